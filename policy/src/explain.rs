@@ -8,6 +8,7 @@ use crate::forecast::Case;
 use crate::names::Name;
 use crate::policy::Policy;
 use crate::rules::{Effect, Rule};
+use crate::tools::Entry;
 use crate::yaml::Place;
 
 /// One entry of the file that bears on a case.
@@ -26,48 +27,16 @@ impl Policy {
             Ok(name) => name,
             Err(bad) => return vec![note(Place::NOWHERE, "the URI", bad.to_string())],
         };
-        let mut notes = self.prepare(
-            case,
-            self.tool_in(case).as_ref(),
-            Lean::Lenient,
-            |facts, _| {
-                let facts = &facts.named(&name);
-                let named =
-                    |rule: &&Rule| rule.patterns.iter().any(|pattern| pattern.matches(&name));
-                let mut notes: Vec<Note> = self
-                    .rules
-                    .all
-                    .iter()
-                    .filter(named)
-                    .map(|rule| on_rule(rule, facts))
-                    .collect();
-                for entry in self.tools.matching(&name) {
-                    if let Some(approval) = &entry.approval {
-                        let verdict = if approval.is_needed(facts, Lean::Lenient) {
-                            "needed"
-                        } else {
-                            "not needed"
-                        };
-                        notes.push(note(
-                            entry.place,
-                            "approval",
-                            finding(approval.when.as_ref(), facts, verdict),
-                        ));
-                    }
-                    for (argument, value) in &entry.set {
-                        let value = value
-                            .json(facts)
-                            .unwrap_or_else(|doubt| format!("nothing, as {doubt}"));
-                        notes.push(note(
-                            entry.place,
-                            format!("set {argument}"),
-                            format!("becomes {value}"),
-                        ));
-                    }
-                }
-                notes
-            },
-        );
+        let tool = self.tool_in(case);
+        let mut notes = self.prepare(case, tool.as_ref(), Lean::Lenient, |facts, _| {
+            let facts = &facts.named(&name);
+            let named = |rule: &&Rule| rule.patterns.iter().any(|pattern| pattern.matches(&name));
+            let rules = self.rules.all.iter().filter(named);
+            let mut notes = Vec::from_iter(rules.map(|rule| on_rule(rule, facts)));
+            let entries = self.tools.matching(&name).into_iter();
+            notes.extend(entries.flat_map(|entry| on_tool(entry, facts)));
+            notes
+        });
         for flow in self.flows().iter().filter(|flow| flow.guards(case.target)) {
             let finding = match (
                 case.marks.iter().any(|mark| mark.name == flow.name),
@@ -115,6 +84,24 @@ fn on_rule(rule: &Rule, facts: &Facts) -> Note {
         format!("{shadow}{effect} {}", rule.name),
         finding,
     )
+}
+
+fn on_tool(entry: &Entry, facts: &Facts) -> Vec<Note> {
+    let approval = entry.approval.iter().map(|approval| {
+        let verdict = if approval.is_needed(facts, Lean::Lenient) {
+            "needed"
+        } else {
+            "not needed"
+        };
+        let finding = finding(approval.when.as_ref(), facts, verdict);
+        note(entry.place, "approval", finding)
+    });
+    let set = entry.set.iter().map(|(argument, value)| {
+        let value = (value.json(facts)).unwrap_or_else(|doubt| format!("nothing, as {doubt}"));
+        let finding = format!("becomes {value}");
+        note(entry.place, format!("set {argument}"), finding)
+    });
+    approval.chain(set).collect()
 }
 
 fn finding(when: Option<&Expression>, facts: &Facts, verdict: &str) -> String {

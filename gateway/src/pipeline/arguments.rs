@@ -131,8 +131,8 @@ impl Prepared {
         let is_retry = retry.state.is_some() || retry.answers.is_some();
         let is_renamed = params.string(key).as_deref() != Some(&self.found.name);
         let sent = params.get("arguments").unwrap_or(Json::EMPTY);
-        let is_changed =
-            !std::ptr::eq(sent.text(), self.arguments()) && sent.text() != self.arguments();
+        let arguments = self.arguments();
+        let is_changed = !std::ptr::eq(sent.text(), arguments) && sent.text() != arguments;
         if !is_retry && !is_renamed && !is_changed {
             return Ok(turn.frame.clone());
         }
@@ -141,7 +141,7 @@ impl Prepared {
             edit = edit.set_string(key, &self.found.name);
         }
         if is_changed {
-            edit = edit.set("arguments", self.arguments());
+            edit = edit.set("arguments", arguments);
         }
         let mut params = edit.finish();
 
