@@ -1,6 +1,8 @@
 //! The event reader: where a stream's writes were split makes no difference, and its bound holds.
 
-use crate::wire::{Event, EventReader, encode_event};
+use bytes::Bytes;
+
+use crate::wire::{Event, EventReader, STREAM_END, encode_event};
 
 const LIMIT: usize = 64;
 
@@ -27,13 +29,10 @@ pub fn check(input: &[u8]) {
 /// The events up to one that is too large, and the id to resume from.
 fn read(stream: &[u8], size: usize, limit: usize) -> (Vec<Event>, Option<String>) {
     let (mut reader, mut events) = (EventReader::new(limit), Vec::new());
-    for chunk in stream.chunks(size).map(Some).chain([None]) {
-        match chunk {
-            Some(chunk) => reader.push(chunk),
-            None => reader.end(),
-        }
+    let chunks = stream.chunks(size).map(Bytes::copy_from_slice);
+    for mut chunk in chunks.chain([STREAM_END]) {
         loop {
-            match reader.next() {
+            match reader.next(&mut chunk) {
                 Ok(Some(event)) => events.push(event),
                 Ok(None) => break,
                 Err(_) => return (events, None),

@@ -3,7 +3,7 @@
 //! A caller's requests may hold no more than is left free. So one caller gets half at most, a second
 //! half of the rest, and there is always room for somebody who asks for little.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -24,6 +24,7 @@ const RETRY: Duration = Duration::from_millis(20);
 /// Callers are told apart by a keyed hash. Two in one slot have one share between them.
 const SLOTS: usize = 1 << 14;
 
+static TOTAL: AtomicUsize = AtomicUsize::new(usize::MAX);
 static USED: AtomicUsize = AtomicUsize::new(0);
 static HELD: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; SLOTS];
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -31,11 +32,18 @@ static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 /// other for ever.
 static OVERDRAFT: Semaphore = Semaphore::const_new(1);
 
-/// One caller's share.
+/// One caller's share, or one upstream's for what it sends outside any call.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Account {
-    held: &'static AtomicUsize,
-    total: usize,
+pub(crate) struct Account(&'static AtomicUsize);
+
+/// How much an account may hold, in halves of what stays free.
+#[derive(Clone, Copy)]
+enum Share {
+    /// What can be done without must leave room for requests.
+    Spare = 1,
+    Request = 2,
+    /// Its call has run already.
+    Reply = 4,
 }
 
 /// Memory that counts against an account until this is dropped. It only ever grows.
@@ -44,6 +52,10 @@ pub(crate) struct Charge {
     account: Account,
     bytes: usize,
     overdraft: Option<SemaphorePermit<'static>>,
+}
+
+pub(crate) fn set_total(bytes: usize) {
+    TOTAL.store(bytes, Relaxed);
 }
 
 /// The smallest budget that has room for one request with this large a body.
@@ -56,12 +68,12 @@ fn cost_of_request(body: usize) -> usize {
 }
 
 impl Account {
-    pub(crate) fn of(caller: &Caller, total: usize) -> Self {
-        let hash = HASHER.hash_one((&caller.issuer, &caller.subject));
-        Self {
-            held: &HELD[hash as usize % SLOTS],
-            total,
-        }
+    pub(crate) fn of(caller: &Caller) -> Self {
+        Self::named((&caller.issuer, &caller.subject))
+    }
+
+    pub(crate) fn named(name: impl Hash) -> Self {
+        Self(&HELD[HASHER.hash_one(name) as usize % SLOTS])
     }
 
     pub(crate) fn charge(self) -> Charge {
@@ -76,7 +88,7 @@ impl Account {
 impl Charge {
     /// Whether there is room now for a request with a body of this size.
     pub(crate) fn try_request(&mut self, body: usize) -> bool {
-        self.grow_to(cost_of_request(body), 1)
+        self.grow_to(cost_of_request(body), Share::Request)
     }
 
     /// The same, after a short wait if need be.
@@ -92,10 +104,9 @@ impl Charge {
         timeout(PATIENCE, room).await.is_ok()
     }
 
-    /// Whether there is room now for a reply of this size. Its call has run, so it gets a larger
-    /// share than a request does.
+    /// Whether there is room now for a reply of this size.
     pub(crate) fn try_reply(&mut self, bytes: usize) -> bool {
-        if bytes <= SMALL_REPLY || self.overdraft.is_some() || self.grow_to(bytes, 2) {
+        if bytes <= SMALL_REPLY || self.overdraft.is_some() || self.grow_to(bytes, Share::Reply) {
             return true;
         }
         self.overdraft = OVERDRAFT.try_acquire().ok();
@@ -111,7 +122,12 @@ impl Charge {
 
     /// Whether there is room for something that can be done without.
     pub(crate) fn try_spare(&mut self, bytes: usize) -> bool {
-        bytes <= SMALL_REPLY || self.grow_to(bytes, 1)
+        bytes <= SMALL_REPLY || self.try_queue(bytes)
+    }
+
+    /// The same for one of many, which counts however small it is.
+    pub(crate) fn try_queue(&mut self, bytes: usize) -> bool {
+        self.grow_to(bytes, Share::Spare)
     }
 
     /// Leaves an empty charge to the same account.
@@ -123,12 +139,12 @@ impl Charge {
         self.bytes == 0 && self.overdraft.is_none()
     }
 
-    /// The account may hold up to `share` times what stays free.
-    fn grow_to(&mut self, bytes: usize, share: usize) -> bool {
-        let (Account { held, total }, more) = (self.account, bytes.saturating_sub(self.bytes));
+    fn grow_to(&mut self, bytes: usize, share: Share) -> bool {
+        let (Account(held), more) = (self.account, bytes.saturating_sub(self.bytes));
         let fits = |used: usize| {
             let used = used.checked_add(more)?;
-            let may_hold = total.checked_sub(used)?.saturating_mul(share);
+            let free = TOTAL.load(Relaxed).checked_sub(used)?;
+            let may_hold = free.saturating_mul(share as usize) / 2;
             (held.load(Relaxed).saturating_add(more) <= may_hold).then_some(used)
         };
         if more > 0 {
@@ -145,7 +161,7 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            self.account.held.fetch_sub(self.bytes, Relaxed);
+            self.account.0.fetch_sub(self.bytes, Relaxed);
             USED.fetch_sub(self.bytes, Relaxed);
         }
     }

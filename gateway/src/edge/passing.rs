@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use bytes::BytesMut;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 
@@ -14,7 +13,7 @@ use crate::budget::Account;
 use crate::net::{Exchange, Gone, Relayed};
 use crate::pipeline::{Place, Reply};
 use crate::revision::Dialect;
-use crate::wire::{Fault, Frame, FrameKind, Refusal, encode_event};
+use crate::wire::{Fault, Frame, FrameKind, Gathered, Refusal, encode_event};
 
 impl Edge {
     pub(super) fn take_passed(self: &Arc<Self>) {
@@ -78,14 +77,17 @@ impl Visit<'_> {
             return Ok(true);
         }
         // Gathered first, so that a reply which breaks off can still be refused in words.
-        let (mut body, mut charge) = (BytesMut::new(), self.arrival.account().map(Account::charge));
+        let mut body = Gathered::default();
+        let mut charge = self.arrival.account().map(Account::charge);
         while let Some(piece) = relayed.piece().await.map_err(|Gone| self.lost(request))? {
             if let Some(charge) = &mut charge {
                 charge.reply(body.len() + piece.len()).await;
             }
-            body.extend_from_slice(&piece);
+            body.push_piece(piece, 0);
         }
-        self.exchange.respond(status, headers, body.freeze()).await;
+        self.exchange
+            .respond(status, headers, body.join().into())
+            .await;
         Ok(true)
     }
 

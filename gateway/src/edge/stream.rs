@@ -23,6 +23,8 @@ use crate::wire::{Frame, KEEP_ALIVE};
 pub(super) const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
 /// A stream keeps its latest event, and as many before it as fit in this.
 const HISTORY_BYTES: usize = 1 << 20;
+/// A larger latest event is kept only if there is room for it, or if it is the reply.
+const ALWAYS_KEPT: usize = 16 << 10;
 /// What an event or a stream costs beside its text.
 const OVERHEAD: usize = 256;
 /// How long a stream that has ended can be resumed, and how much all such streams may hold.
@@ -315,16 +317,19 @@ impl History {
     fn push(&mut self, line: Bytes) {
         self.last += 1;
         self.bytes += line.len() + OVERHEAD;
-        while !self.fits()
+        while !(self.bytes <= HISTORY_BYTES && self.has_room())
             && let Some((_, oldest)) = self.events.pop_front()
         {
             self.bytes -= oldest.len() + OVERHEAD;
         }
-        self.events.push_back((self.last, line));
+        if self.answered || line.len() <= ALWAYS_KEPT || self.has_room() {
+            self.events.push_back((self.last, line));
+        } else {
+            self.bytes -= line.len() + OVERHEAD;
+        }
     }
 
-    fn fits(&mut self) -> bool {
-        let has_room = |charge: &mut Charge| charge.try_spare(self.bytes);
-        self.bytes <= HISTORY_BYTES && self.charge.as_mut().is_none_or(has_room)
+    fn has_room(&mut self) -> bool {
+        (self.charge.as_mut()).is_none_or(|charge| charge.try_spare(self.bytes))
     }
 }

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use pingora_core::protocols::http::v1::common::{
@@ -14,11 +14,11 @@ use pingora_core::protocols::http::v1::common::{
 use pingora_core::protocols::http::{ReusableHttpStream, ServerSession};
 use tokio_util::sync::CancellationToken;
 
-use super::body::append;
 use super::lobby::Guest;
 use crate::budget::Charge;
 use crate::cohort;
 use crate::patience::timeout;
+use crate::wire::Gathered;
 
 /// A client has this long to take each [`WRITE_PIECE`]: a slow one is served, a stalled one is not.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -171,7 +171,7 @@ impl Exchange {
                 .await
                 .map_err(|_| BodyError::Broken)?;
         }
-        let mut body = BytesMut::new();
+        let mut body = Gathered::default();
         while let Some(piece) = session
             .read_request_body()
             .await
@@ -184,9 +184,9 @@ impl Exchange {
             if (charge.as_mut()).is_some_and(|charge| !charge.try_request(length)) {
                 return Err(BodyError::NoRoom);
             }
-            append(&mut body, piece, declared);
+            body.push_piece(piece, declared);
         }
-        Ok(body.freeze())
+        Ok(body.join().into())
     }
 
     fn declared_length(&self) -> Option<usize> {

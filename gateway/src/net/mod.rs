@@ -1,6 +1,5 @@
 //! HTTP in both directions. Every use of pingora is here, and so is every way round its traps.
 
-mod body;
 mod client;
 mod connection;
 mod dns;

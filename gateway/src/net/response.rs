@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, StatusCode};
 use pingora_core::protocols::http::client::HttpSession;
@@ -11,10 +11,10 @@ use pingora_core::protocols::http::v1::common::header_value_content_length;
 use pingora_core::upstreams::peer::HttpPeer;
 
 use super::SendError;
-use super::body::append;
 use super::inflate::Inflater;
 use super::pool::Pool;
 use crate::budget::Charge;
+use crate::wire::Gathered;
 
 const WAIT_FOR_END: Duration = Duration::from_secs(1);
 
@@ -72,7 +72,7 @@ impl Response {
     ) -> Result<Bytes, ReadError> {
         let declared = header_value_content_length(self.headers.get(CONTENT_LENGTH));
         let declared = declared.filter(|_| self.inflater.is_none()).unwrap_or(0);
-        let mut body = BytesMut::new();
+        let mut body = Gathered::default();
         while let Some(piece) = self.chunk().await? {
             let length = declared.max(body.len() + piece.len());
             if length > limit {
@@ -81,9 +81,9 @@ impl Response {
             if let Some(charge) = &mut charge {
                 charge.reply(length).await;
             }
-            append(&mut body, piece, declared);
+            body.push_piece(piece, declared);
         }
-        Ok(body.freeze())
+        Ok(body.join().into())
     }
 
     /// The next piece of the body, decompressed, and never empty. Cancel-safe.

@@ -84,8 +84,7 @@ impl Arrival {
 
     /// `None` before sign-in.
     pub(crate) fn account(&self) -> Option<Account> {
-        let total = self.snapshot.config.bounds.in_flight;
-        Some(Account::of(&self.sign_in.as_ref()?.caller, total))
+        Some(Account::of(&self.sign_in.as_ref()?.caller))
     }
 
     pub(crate) fn agreed(&self) -> Option<Dialect> {

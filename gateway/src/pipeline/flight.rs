@@ -185,7 +185,7 @@ pub(super) fn forward(
         timeout: rules.and_then(|rules| rules.timeout),
         logs: turn.viewer.dialect.logs,
         task_wish: turn.viewer.dialect.task_wish(request.params()),
-        account: Account::of(&prepared.caller, turn.snapshot.config.bounds.in_flight),
+        account: Account::of(&prepared.caller),
         request,
     };
     found.upstream.forward(permit, order)

@@ -23,6 +23,7 @@ use super::switches::Switches;
 use super::tasks::Tasks;
 use crate::audit::Event;
 use crate::auth::{Authenticator, SignIn};
+use crate::budget;
 use crate::catalog::Catalog;
 use crate::catalog::pins::Pins;
 use crate::config::{self, Config, Loaded, Lock, Watcher};
@@ -71,6 +72,7 @@ impl Gateway {
         );
         let changed = watch::Sender::new(());
         let snapshot = Snapshot::new(loaded, bound, &services, &changed, None)?;
+        budget::set_total(snapshot.config.bounds.in_flight);
         snapshot.catalog.take_over(None);
         let gateway = Arc::new(Self {
             switches: Switches::new(records.store.clone(), changed.clone()),
@@ -187,6 +189,7 @@ impl Gateway {
             tracing::warn!("`{setting}` has changed, and needs a restart to take effect");
         }
         self.snapshot.store(new.clone());
+        budget::set_total(new.config.bounds.in_flight);
         new.catalog.take_over(Some(&old.catalog));
         self.changed.send_replace(());
         Ok(())

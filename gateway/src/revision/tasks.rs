@@ -8,6 +8,8 @@ use super::questions::input_requests;
 use super::{Ask, Dialect, Method, RELATED_TASK_KEY, Revision, TASKS_EXTENSION};
 use crate::wire::{Frame, Json, object, quote};
 
+/// A status is kept for as long as its task, so a longer one is left out.
+const LONGEST_MESSAGE: usize = 16 << 10;
 /// Polling the gateway costs the upstream nothing, so it needn't follow the upstream's interval.
 const POLL_MS: &str = "500";
 
@@ -43,7 +45,9 @@ impl TaskProgress {
             .or(state.get("ttl"))
             .and_then(Json::as_u64);
         Self {
-            message: state.string("statusMessage").map(Into::into),
+            message: (state.string("statusMessage"))
+                .filter(|message| message.len() <= LONGEST_MESSAGE)
+                .map(Into::into),
             ttl: ttl.map(Duration::from_millis),
         }
     }

@@ -269,6 +269,13 @@ async fn ask(
     asks: Vec<Ask>,
     restart: Option<String>,
 ) -> Result<Vec<(String, String)>, Refusal> {
+    // They may wait for minutes, long after the reply that brought them has gone.
+    let mut charge = errand.account().charge();
+    let texts = asks.iter().map(|ask| &ask.params).chain(&restart);
+    if !charge.try_spare(texts.map(String::len).sum()) {
+        let cause = "there is no room for its questions (bounds.in_flight)";
+        return Err(Failure::BadAnswer(cause.into()).into());
+    }
     let labels: Vec<_> = asks.iter().map(|ask| (ask.key.clone(), ask.kind)).collect();
     let (questions, answers): (Vec<_>, Vec<_>) = asks.into_iter().map(Question::new).unzip();
     errand.emit(Event::Questions { questions, restart }).await;

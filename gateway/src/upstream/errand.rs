@@ -12,6 +12,7 @@ use super::failure::Failure;
 use super::links::{Link, Live};
 use super::router::{Incoming, Recipient};
 use super::{Change, Event, Party, Reach, Upstream};
+use crate::budget::Account;
 use crate::revision::{Logs, Stamp, Terms};
 use crate::telemetry::CallSpan;
 use crate::wire::{Frame, Json};
@@ -44,6 +45,14 @@ impl Errand {
             party: party.clone(),
             timeout: upstream.site.config.timeout,
             client: None,
+        }
+    }
+
+    /// Of the caller on whose behalf it runs.
+    pub(super) fn account(&self) -> Account {
+        match &self.party.principal {
+            Some(principal) => Account::of(&principal.sign_in.caller),
+            None => self.upstream.site.account,
         }
     }
 

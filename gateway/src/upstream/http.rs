@@ -9,17 +9,17 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::connection::{Connection, Outgoing};
+use super::events::{EVENT_STREAM, Events, is_event_stream};
 use super::failure::Failure;
 use super::replicas::{Replica, Replicas, Request};
-use crate::budget::{Account, Charge};
+use crate::budget::Account;
 use crate::cohort;
 use crate::net::{ReadError, Response};
 use crate::revision::Terms;
-use crate::wire::{Event, EventReader, Frame, Message};
+use crate::wire::{Frame, Message};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
-pub(super) const EVENT_STREAM: HeaderValue = HeaderValue::from_static("text/event-stream");
 const ERROR_BODY: usize = 64 << 10;
 const RESUME_AFTER: Duration = Duration::from_millis(100);
 
@@ -28,15 +28,6 @@ pub(super) struct Session {
     /// Where the handshake goes. An upstream that gives a session id is kept to there.
     home: usize,
     id: OnceLock<HeaderValue>,
-}
-
-/// A response that is an event stream.
-pub(super) struct Events {
-    response: Response,
-    pub(super) reader: EventReader,
-    ended: bool,
-    /// For the event under way, on the stream of a client's call.
-    charge: Option<Charge>,
 }
 
 impl Session {
@@ -106,16 +97,14 @@ impl Session {
             return Ok(());
         };
         if is_event_stream(&response) {
-            let events = Events::new(response, connection.site.bounds.response);
-            return Box::pin(self.follow(connection, events, id, account)).await;
+            return Box::pin(self.follow(connection, response, id, account)).await;
         }
-        let (limit, mut charge) = (
-            connection.site.bounds.response,
-            account.map(Account::charge),
-        );
-        let body = response.bytes_charged(limit, charge.as_mut()).await?;
+        let site = &connection.site;
+        let mut charge = account.unwrap_or(site.account).charge();
+        let body = (response.bytes_charged(site.bounds.response, Some(&mut charge))).await?;
         cohort::next_stage().await;
-        let message = Message::parse(body.into(), connection.site.strictness());
+        let message = Message::parse(body.into(), site.strictness());
+        let charge = account.and(Some(charge));
         connection
             .receive(message.map(|message| message.charged(charge)), Some(id))
             .await;
@@ -131,7 +120,7 @@ impl Session {
         &self,
         connection: &Connection,
         last_event: Option<&str>,
-    ) -> Result<Events, Failure> {
+    ) -> Result<Response, Failure> {
         let mut headers = HeaderMap::from_iter([(ACCEPT, EVENT_STREAM)]);
         let last_event = last_event.and_then(|id| HeaderValue::from_str(id).ok());
         headers.extend(last_event.map(|id| (HeaderName::from_static("last-event-id"), id)));
@@ -139,7 +128,7 @@ impl Session {
         if !response.status.is_success() || !is_event_stream(&response) {
             return Err(Failure::Refused(response.status));
         }
-        Ok(Events::new(response, connection.site.bounds.response))
+        Ok(response)
     }
 
     /// Tells the upstream that the session is over, if it gave one.
@@ -179,16 +168,16 @@ impl Session {
     async fn follow(
         &self,
         connection: &Arc<Connection>,
-        mut events: Events,
+        mut response: Response,
         id: u64,
         account: Option<Account>,
     ) -> Result<(), Failure> {
         let (mut last_event, mut retry) = (None, RESUME_AFTER);
         loop {
-            events.charge = account.map(Account::charge);
+            let mut events = Events::new(response, &connection.site, account);
             let ended = events.relay(connection, Some(id)).await;
             if !connection.router.awaits(id) {
-                events.response.release();
+                events.release();
                 return Ok(());
             }
             let failure = ended
@@ -200,8 +189,9 @@ impl Session {
             if !resumes || last_event.is_none() || matches!(failure, Failure::BadAnswer(_)) {
                 return Err(failure);
             }
+            drop(events);
             tokio::time::sleep(retry).await;
-            events = self
+            response = self
                 .get(connection, last_event.as_deref())
                 .await
                 .map_err(|_| failure)?;
@@ -257,60 +247,6 @@ impl Session {
     }
 }
 
-impl Events {
-    pub(super) fn new(response: Response, limit: usize) -> Self {
-        Self {
-            response,
-            reader: EventReader::new(limit),
-            ended: false,
-            charge: None,
-        }
-    }
-
-    /// Routes messages until the stream ends, or until the request that it belongs to is answered.
-    pub(super) async fn relay(
-        &mut self,
-        connection: &Arc<Connection>,
-        request: Option<u64>,
-    ) -> Result<(), Failure> {
-        while request.is_none_or(|id| connection.router.awaits(id))
-            && let Some(event) = self.next().await?
-        {
-            if event.is_message() {
-                let charge = self.charge.as_mut().map(Charge::take);
-                let message = Message::parse(event.data, connection.site.strictness());
-                let message = message.map(|message| message.charged(charge));
-                connection.receive(message, request).await;
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) async fn next(&mut self) -> Result<Option<Event>, Failure> {
-        loop {
-            let event = self
-                .reader
-                .next()
-                .map_err(|error| Failure::BadAnswer(error.to_string()))?;
-            if event.is_some() || self.ended {
-                return Ok(event);
-            }
-            match self.response.chunk().await? {
-                Some(chunk) => {
-                    self.reader.push(&chunk);
-                    if let Some(charge) = &mut self.charge {
-                        charge.reply(self.reader.held()).await;
-                    }
-                }
-                None => {
-                    self.reader.end();
-                    self.ended = true;
-                }
-            }
-        }
-    }
-}
-
 impl From<ReadError> for Failure {
     fn from(error: ReadError) -> Self {
         match error {
@@ -318,14 +254,6 @@ impl From<ReadError> for Failure {
             ReadError::Broken(_) => Self::Lost(error.to_string()),
         }
     }
-}
-
-pub(super) fn is_event_stream(response: &Response) -> bool {
-    let kind = response
-        .headers
-        .get(CONTENT_TYPE)
-        .map(|kind| kind.as_bytes().to_ascii_lowercase());
-    kind.is_some_and(|kind| kind.starts_with(EVENT_STREAM.as_bytes()))
 }
 
 fn rest(replica: &Replica, failure: &Failure) {

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Change;
 use super::connection::{Channel, Connection};
+use super::events::Events;
 use super::failure::Failure;
 use super::http::Session;
 use super::router::{Incoming, Recipient};
@@ -47,7 +48,8 @@ async fn keep_stream(connection: &Arc<Connection>, session: &Session, ready: one
         let opened = session.get(connection, last_event.as_deref()).await;
         let is_first = ready.take().is_some();
         match opened {
-            Ok(mut events) => {
+            Ok(response) => {
+                let mut events = Events::new(response, &connection.site, None);
                 let _broken = events.relay(connection, None).await;
                 last_event = events.reader.last_id.take().or(last_event);
             }

@@ -10,6 +10,7 @@ mod child;
 mod connection;
 mod credentials;
 mod errand;
+mod events;
 mod failure;
 mod handshake;
 mod health;
@@ -39,6 +40,7 @@ use self::links::Links;
 pub(crate) use self::party::{Mailbox, Owner, Party, PartyKey, Principal, Unasked};
 use self::replicas::Replicas;
 pub(crate) use self::subscription::Subscription;
+use crate::budget::Account;
 use crate::config::{self, Bounds, Transport};
 use crate::net::TlsError;
 use crate::revision::{ListKind, Opening, Terms};
@@ -78,6 +80,8 @@ struct Site {
     config: config::Upstream,
     name: Arc<str>,
     bounds: Bounds,
+    /// For what it sends outside any client's call.
+    account: Account,
     reach: Reach,
     credentials: Credentials,
     health: Health,
@@ -124,6 +128,7 @@ impl Upstream {
             },
             credentials: Credentials::new(config, services.signer.clone())?,
             health: Health::new(name.clone(), services.metrics.clone()),
+            account: Account::named(&name),
             proven: Mutex::default(),
             config: config.clone(),
             services: services.clone(),

@@ -10,8 +10,9 @@ use url::Url;
 
 use super::Site;
 use super::connection::{Channel, Connection, Outgoing};
+use super::events::{EVENT_STREAM, Events, is_event_stream};
 use super::failure::Failure;
-use super::http::{EVENT_STREAM, Events, JSON, is_event_stream};
+use super::http::JSON;
 use super::replicas::{Replicas, Request, on_same_server};
 use super::router::Audience;
 
@@ -39,7 +40,7 @@ pub(super) async fn connect(
     if !response.status.is_success() || !is_event_stream(&response) {
         return Err(Failure::Refused(response.status));
     }
-    let mut events = Events::new(response, site.bounds.response);
+    let mut events = Events::new(response, site, None);
     let named = loop {
         let event = events
             .next()

@@ -6,11 +6,14 @@ use http::HeaderMap;
 use tokio::sync::mpsc;
 use toolward_policy::Caller;
 
-use super::Question;
 use super::credentials::Behalf;
+use super::{Question, Site};
 use crate::auth::SignIn;
 use crate::revision::Profile;
 use crate::wire::Frame;
+
+/// A larger notification that belongs to no call is dropped, unless nothing waits before it.
+const WORTH_QUEUEING: usize = 16 << 10;
 
 /// Whose child or session it is. No two owners share one, unless the child is `shared`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -55,6 +58,31 @@ pub(crate) enum Unasked {
         notice: Frame,
         prefix: Arc<str>,
     },
+}
+
+impl Site {
+    /// A client that keeps no stream open isn't waited for.
+    pub(super) fn post(&self, mailbox: &Mailbox, unasked: Unasked) {
+        let _full = mailbox.try_send((self.name.clone(), unasked));
+    }
+
+    /// It may wait for as long as a session lasts, so it is dropped if there is no room for it.
+    pub(super) fn post_notice(
+        &self,
+        mailbox: &Mailbox,
+        notice: Frame,
+        unasked: impl FnOnce(Frame) -> Unasked,
+    ) {
+        let (bytes, mut charge) = (notice.text().len(), self.account.charge());
+        let has_room = if mailbox.capacity() == mailbox.max_capacity() {
+            charge.try_spare(bytes)
+        } else {
+            bytes <= WORTH_QUEUEING && charge.try_queue(bytes)
+        };
+        if has_room {
+            self.post(mailbox, unasked(notice.charged(Some(charge))));
+        }
+    }
 }
 
 impl Party {

@@ -27,8 +27,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_WHEN_SHARED: Duration = Duration::from_millis(250);
 /// How long a call that was given up is taken to be running, unless its reply comes.
 const ABANDONED: Duration = Duration::from_secs(60);
-/// A larger notification that belongs to no call is dropped, unless nothing waits before it.
-const WORTH_QUEUEING: usize = 16 << 10;
 
 pub(super) enum Incoming {
     /// The error is why the reply was refused.
@@ -236,7 +234,7 @@ impl Connection {
                         self.hand_over(own_id(id), Incoming::Notice(notice.clone()))
                             .await
                     }
-                    None => self.audience.subscribers.tell(&self.site.name, &notice),
+                    None => self.audience.subscribers.tell(&self.site, &notice),
                 }
             }
             // Any other notification is one that no policy covers, so it stops here.
@@ -265,7 +263,16 @@ impl Connection {
             "q{}",
             self.router.last_id.fetch_add(1, Ordering::Relaxed) + 1
         );
+        let mut charge = self.site.account.charge();
+        let has_room = charge.try_spare(request.text().len());
+        if !has_room {
+            tracing::warn!(
+                upstream = &*self.site.name,
+                "a question is refused for want of room (bounds.in_flight)"
+            );
+        }
         let (question, answer) = Ask::new(key, request.method(), request.params())
+            .filter(|_| has_room)
             .map(Question::new)
             .unzip();
         let is_ping = request.method() == "ping";
@@ -281,6 +288,7 @@ impl Connection {
                     None if is_ping => Frame::success(&id, "{}"),
                     None => Frame::failure(&id, -32601, "The client can't be asked this.", None),
                 });
+            drop(charge);
             if let Some(response) = response
                 && let Err(failure) = connection.tell(response).await
             {
@@ -302,22 +310,14 @@ impl Connection {
             mailbox,
         ) {
             (Some(id), incoming, _) => self.hand_over(Some(id), incoming).await,
-            (None, Incoming::Notice(notice), Some(mailbox))
-                if notice.text().len() <= WORTH_QUEUEING
-                    || mailbox.capacity() == mailbox.max_capacity() =>
-            {
-                self.post(&mailbox, Unasked::Notice(notice))
+            (None, Incoming::Notice(notice), Some(mailbox)) => {
+                self.site.post_notice(&mailbox, notice, Unasked::Notice)
             }
             (None, Incoming::Question(question), Some(mailbox)) => {
-                self.post(&mailbox, Unasked::Question(question))
+                self.site.post(&mailbox, Unasked::Question(question))
             }
             _ => {}
         }
-    }
-
-    fn post(&self, mailbox: &Mailbox, unasked: Unasked) {
-        // A client that keeps no stream open isn't waited for.
-        let _full = mailbox.try_send((self.site.name.clone(), unasked));
     }
 
     async fn hand_over(&self, id: Option<u64>, incoming: Incoming) {

@@ -11,9 +11,14 @@ use super::errand::Errand;
 use super::failure::Failure;
 use super::listen::Backoff;
 use super::router::Incoming;
-use super::{Mailbox, Party, Unasked, Upstream};
+use super::{Mailbox, Party, Site, Unasked, Upstream};
+use crate::budget::Charge;
 use crate::revision::Subscribing;
 use crate::wire::{Frame, Refusal};
+
+/// What a subscription takes beside its URI, and how many copies of that are kept.
+const OVERHEAD: usize = 4 << 10;
+const COPIES: usize = 8;
 
 /// Dropping it unsubscribes.
 pub(crate) struct Subscription {
@@ -29,6 +34,7 @@ struct Subscriber {
     uri: String,
     prefix: Arc<str>,
     mailbox: Mailbox,
+    _charge: Charge,
 }
 
 /// The first attempt's outcome: nothing, or the upstream's own error.
@@ -45,10 +51,16 @@ impl Upstream {
         mailbox: Mailbox,
     ) -> Result<Result<Subscription, Frame>, Refusal> {
         self.check(&permit)?;
+        let errand = Errand::own(self, party);
+        let mut charge = errand.account().charge();
+        if !charge.try_queue(OVERHEAD + uri.len() * COPIES) {
+            return Err(Refusal::NoRoom);
+        }
         let subscriber = Arc::new(Subscriber {
             uri: uri.to_owned(),
             prefix,
             mailbox,
+            _charge: charge,
         });
         let ended = self.retired.child_token();
         let subscription = Subscription {
@@ -56,12 +68,7 @@ impl Upstream {
             ended: ended.clone(),
         };
         let (accepted, outcome) = oneshot::channel();
-        tokio::spawn(keep(
-            Errand::own(self, party),
-            subscriber,
-            ended,
-            Some(accepted),
-        ));
+        tokio::spawn(keep(errand, subscriber, ended, Some(accepted)));
         let outcome = tokio::time::timeout(self.site.config.timeout, outcome)
             .await
             .map_err(|_| Failure::TimedOut)?;
@@ -78,11 +85,11 @@ impl Subscription {
 }
 
 impl Subscribers {
-    pub(super) fn tell(&self, upstream: &Arc<str>, notice: &Frame) {
+    pub(super) fn tell(&self, site: &Site, notice: &Frame) {
         self.0
             .lock()
             .iter()
-            .for_each(|subscriber| subscriber.tell(upstream, notice));
+            .for_each(|subscriber| subscriber.tell(site, notice));
     }
 
     /// Says whether it was the resource's last subscriber.
@@ -95,17 +102,16 @@ impl Subscribers {
 
 impl Subscriber {
     /// An update may name a part of the resource that was subscribed to.
-    fn tell(&self, upstream: &Arc<str>, notice: &Frame) {
+    fn tell(&self, site: &Site, notice: &Frame) {
         let uri = notice.params().string("uri").unwrap_or_default();
         let below = |rest: &str| {
             rest.is_empty() || rest.starts_with(['/', '#', '?']) || self.uri.ends_with('/')
         };
         if uri.strip_prefix(&self.uri).is_some_and(below) {
-            let updated = Unasked::Updated {
-                notice: notice.clone(),
+            site.post_notice(&self.mailbox, notice.clone(), |notice| Unasked::Updated {
+                notice,
                 prefix: self.prefix.clone(),
-            };
-            let _full = self.mailbox.try_send((upstream.clone(), updated));
+            });
         }
     }
 }
@@ -175,7 +181,7 @@ async fn hold(
                         return Ok(Some(reply.map_err(Failure::BadAnswer)?)
                             .filter(|reply| reply.error().is_some()));
                     }
-                    Incoming::Notice(notice) => subscriber.tell(errand.upstream.name(), &notice),
+                    Incoming::Notice(notice) => subscriber.tell(&errand.upstream.site, &notice),
                     Incoming::Question(_) => {}
                 }
                 accept();

@@ -3,15 +3,20 @@
 use std::mem;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
+
+use super::Gathered;
 
 /// A comment line, which keeps an idle stream open and which clients ignore.
 pub(crate) const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 pub(crate) const EVENT_END: &str = "\n\n";
+/// For a reader whose stream is over: some servers leave out the blank line after the last event.
+pub(crate) const STREAM_END: Bytes = Bytes::from_static(b"\n\n\n");
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// Room for a field's name beside the largest data.
-const FIELD_NAME: usize = 16;
-const LARGE: usize = 64 << 10;
+/// Room for the event's name, and a field's, beside the largest data.
+const NAMES: usize = 32;
+/// An id is kept for as long as its stream. A longer one would hardly get back through in a header.
+const LONGEST_ID: usize = 16 << 10;
 
 /// `data` is one line.
 pub(crate) fn encode_event(name: &str, data: &str) -> Bytes {
@@ -44,13 +49,13 @@ impl Event {
 pub(crate) struct EventTooLarge(usize);
 
 /// Turns a stream's bytes into events, wherever the writes were split.
+#[derive(Default)]
 pub(crate) struct EventReader {
     limit: usize,
-    buffer: BytesMut,
-    /// How much of `buffer` is known to hold no line break.
-    searched: usize,
+    line: Gathered,
     after_cr: bool,
-    event: Event,
+    name: String,
+    data: Option<Gathered>,
     /// Where to resume from, and how soon, as the server last said.
     pub(crate) last_id: Option<String>,
     pub(crate) retry: Option<Duration>,
@@ -58,95 +63,77 @@ pub(crate) struct EventReader {
 
 impl EventReader {
     pub(crate) fn new(limit: usize) -> Self {
-        let (buffer, event) = Default::default();
         Self {
             limit,
-            buffer,
-            searched: 0,
-            after_cr: false,
-            event,
-            last_id: None,
-            retry: None,
+            ..Self::default()
         }
-    }
-
-    pub(crate) fn push(&mut self, chunk: &[u8]) {
-        self.buffer.extend_from_slice(chunk);
     }
 
     /// The bytes of the event that is under way.
     pub(crate) fn held(&self) -> usize {
-        self.event.data.len() + self.buffer.len()
+        self.name.len() + self.data_length() + self.line.len()
     }
 
-    /// Some servers close the stream without the blank line that ends the last event.
-    pub(crate) fn end(&mut self) {
-        self.push(b"\n\n\n");
-    }
+    /// Takes from the front of `input`, up to the end of the next event that has data.
+    pub(crate) fn next(&mut self, input: &mut Bytes) -> Result<Option<Event>, EventTooLarge> {
+        while !input.is_empty() {
+            if mem::take(&mut self.after_cr) && input.starts_with(b"\n") {
+                input.advance(1);
+            }
+            let Some(end) = memchr::memchr2(b'\n', b'\r', input) else {
+                self.line.push(&mem::take(input));
+                break;
+            };
+            self.line.push(&input[..end]);
+            self.after_cr = input[end] == b'\r';
+            input.advance(end + 1);
 
-    /// The next event that has data.
-    pub(crate) fn next(&mut self) -> Result<Option<Event>, EventTooLarge> {
-        while let Some(line) = self.line() {
-            if !line.is_empty() {
-                self.field(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line));
-                if self.event.data.len() > self.limit.saturating_add(1) {
-                    return Err(EventTooLarge(self.limit));
+            if self.line.len() == 0 {
+                let name = mem::take(&mut self.name);
+                let data = self.data.take().unwrap_or_default().join();
+                if !data.trim_ascii().is_empty() {
+                    return Ok(Some(Event { name, data }));
                 }
                 continue;
             }
-            let mut event = mem::take(&mut self.event);
-            event.data.pop();
-            if event.data.len() > LARGE {
-                // Or the room that it came in would be kept while it is passed on.
-                self.buffer = BytesMut::from(&self.buffer[..]);
-            }
-            if !event.data.trim_ascii().is_empty() {
-                return Ok(Some(event));
+            self.end_line();
+            if self.data_length() > self.limit {
+                return Err(EventTooLarge(self.limit));
             }
         }
-        if self.held() > self.limit.saturating_add(FIELD_NAME) {
+        if self.held() > self.limit.saturating_add(NAMES) {
             return Err(EventTooLarge(self.limit));
-        }
-        if self.buffer.is_empty() {
-            // An idle stream shouldn't keep the room that its largest event needed.
-            self.buffer = BytesMut::new();
         }
         Ok(None)
     }
 
-    fn line(&mut self) -> Option<BytesMut> {
-        if !self.buffer.is_empty()
-            && mem::take(&mut self.after_cr)
-            && self.buffer.starts_with(b"\n")
-        {
-            self.buffer.advance(1);
-        }
-        let Some(offset) = memchr::memchr2(b'\n', b'\r', self.buffer.get(self.searched..)?) else {
-            self.searched = self.buffer.len();
-            return None;
-        };
-        let line = self.buffer.split_to(mem::take(&mut self.searched) + offset);
-        self.after_cr = self.buffer.get_u8() == b'\r';
-        Some(line)
+    fn data_length(&self) -> usize {
+        self.data.as_ref().map_or(0, Gathered::len)
     }
 
-    fn field(&mut self, line: &[u8]) {
-        let mut parts = line.splitn(2, |&byte| byte == b':');
+    fn end_line(&mut self) {
+        let mut line = mem::take(&mut self.line).join();
+        let field = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line);
+        let mut parts = field.splitn(2, |&byte| byte == b':');
         let (name, value) = (
             parts.next().unwrap_or_default(),
             parts.next().unwrap_or_default(),
         );
         let value = value.strip_prefix(b" ").unwrap_or(value);
         let text = || String::from_utf8_lossy(value).into_owned();
-        match name {
-            b"data" => {
-                self.event.data.reserve(value.len() + 1);
-                self.event.data.extend_from_slice(value);
-                self.event.data.push(b'\n');
+        match (name, &mut self.data) {
+            (b"data", Some(data)) => {
+                data.push(b"\n");
+                data.push(value);
             }
-            b"event" => self.event.name = text(),
-            b"id" => self.last_id = Some(text()).filter(|id| !id.is_empty()),
-            b"retry" => self.retry = text().parse().ok().map(Duration::from_millis),
+            (b"data", None) => {
+                line.drain(..line.len() - value.len());
+                self.data = Some(line.into());
+            }
+            (b"id", _) if value.len() > LONGEST_ID => self.last_id = None,
+            (b"event", _) => self.name = text(),
+            (b"id", _) => self.last_id = Some(text()).filter(|id| !id.is_empty()),
+            (b"retry", _) => self.retry = text().parse().ok().map(Duration::from_millis),
             _ => {}
         }
     }

@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
-use super::{Flaw, Json, Rejected};
+use super::{Flaw, Gathered, Json, Rejected};
 
 /// How much of each end of an overlong line is kept.
 const END: usize = 1024;
@@ -28,14 +28,9 @@ impl Line {
         reader: &mut (impl AsyncBufRead + Unpin),
         limit: usize,
     ) -> io::Result<Option<Self>> {
-        let mut line = Vec::new();
         let with_line_end = u64::try_from(limit).unwrap_or(u64::MAX).saturating_add(2);
-        if reader
-            .take(with_line_end)
-            .read_until(b'\n', &mut line)
-            .await?
-            == 0
-        {
+        let mut line = through_line_end(reader.take(with_line_end)).await?;
+        if line.is_empty() {
             return Ok(None);
         }
         let length = line.trim_ascii_end().len();
@@ -57,6 +52,20 @@ impl Line {
             }
         }
         Ok(Some(Self::Endless))
+    }
+}
+
+async fn through_line_end(mut reader: impl AsyncBufRead + Unpin) -> io::Result<Vec<u8>> {
+    let mut line = Gathered::default();
+    loop {
+        let arrived = reader.fill_buf().await?;
+        let end = memchr::memchr(b'\n', arrived);
+        let taken = end.map_or(arrived.len(), |end| end + 1);
+        line.push(&arrived[..taken]);
+        reader.consume(taken);
+        if end.is_some() || taken == 0 {
+            return Ok(line.join());
+        }
     }
 }
 

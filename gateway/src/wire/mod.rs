@@ -6,6 +6,7 @@
 mod edit;
 mod events;
 mod frame;
+mod gathered;
 mod json;
 mod lines;
 mod message;
@@ -17,8 +18,11 @@ mod scan;
 mod strings;
 
 pub(crate) use edit::{array, object};
-pub(crate) use events::{EVENT_END, Event, EventReader, KEEP_ALIVE, encode_event, event_start};
+pub(crate) use events::{
+    EVENT_END, Event, EventReader, KEEP_ALIVE, STREAM_END, encode_event, event_start,
+};
 pub(crate) use frame::{Frame, FrameKind};
+pub(crate) use gathered::Gathered;
 pub(crate) use json::{Json, no_lookalike, quote, same_but_for_case};
 pub(crate) use lines::Line;
 pub(crate) use message::{Message, Rejected};

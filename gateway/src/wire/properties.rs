@@ -1,5 +1,6 @@
 //! The parser and the splicer against serde_json, and the event reader against any split.
 
+use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -151,14 +152,29 @@ proptest! {
         let mut reader = EventReader::new(64);
         let mut events = Vec::new();
         for chunk in stream.replace('\n', &end).as_bytes().chunks(size) {
-            reader.push(chunk);
-            events.extend(std::iter::from_fn(|| reader.next().unwrap()));
+            let mut chunk = Bytes::copy_from_slice(chunk);
+            events.extend(std::iter::from_fn(|| reader.next(&mut chunk).unwrap()));
         }
-        reader.end();
-        events.extend(reader.next().unwrap());
+        events.extend(reader.next(&mut { STREAM_END }).unwrap());
         let event = |name: &str, data: &str| Event { name: name.into(), data: data.into() };
         prop_assert_eq!(events, [event("x", "七\nb"), event("", "last")]);
         prop_assert_eq!(reader.last_id.as_deref(), Some("2"));
+    }
+
+    #[test]
+    fn what_is_gathered_is_whole_and_takes_no_room_to_spare(
+        sizes in prop::collection::vec(1..150_000_usize, 2..6),
+        is_declared: bool,
+    ) {
+        let pieces = Vec::from_iter((0..).zip(&sizes).map(|(byte, size)| vec![byte; *size]));
+        let (whole, mut gathered) = (pieces.concat(), Gathered::default());
+        for piece in pieces {
+            gathered.push_piece(piece.into(), if is_declared { whole.len() } else { 0 });
+        }
+        prop_assert_eq!(gathered.len(), whole.len());
+        let joined = gathered.join();
+        prop_assert!(joined.capacity() <= whole.len() + (64 << 10));
+        prop_assert!(joined == whole);
     }
 }
 

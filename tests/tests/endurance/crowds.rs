@@ -1,43 +1,14 @@
 //! With the default bounds and 512 MiB, `bob` is served whatever `alice` and strangers do.
 
-use std::process::Command;
 use std::thread;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use toolward_tests::http::Connection;
 use toolward_tests::{
-    ALLOW_ALL, Client, Frames, Gate, Gateway, Kind, LEGACY, Ran, Reply, Setup, Upstream, Usage,
-    eventually, json,
+    ALLOW_ALL, Client, Gate, Gateway, Kind, LEGACY, Reply, Upstream, Usage, eventually, json,
 };
 
-const MIB: usize = 1 << 20;
-const CAP: usize = 512 * MIB;
-
-/// `CAP` is held against peak resident memory. The limit on data only stops a runaway: it also
-/// counts pages that were never touched, or that the allocator has given back.
-fn capped(upstream: &Upstream, adjust: impl FnOnce(Setup) -> Setup) -> Gateway {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-    setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most).unwrap();
-    let setup = Setup::new().upstream("up", &upstream.tools(["echo"]));
-    let gateway = adjust(setup.set("upstreams.up.prefix", "")).start();
-    let mapped = 2 * CAP;
-    let limit = [
-        format!("--pid={}", gateway.pid()),
-        format!("--data={mapped}"),
-    ];
-    Ran::from(Command::new("prlimit").args(limit)).ok();
-    gateway
-}
-
-#[track_caller]
-fn assert_serves_bob(gateway: &Gateway) {
-    let arguments = json!({ "text": "b".repeat(200_000) });
-    let reply = gateway.modern("bob").call("echo", arguments.clone());
-    let sent = arguments.to_string();
-    assert!(reply.text() == sent);
-    assert!(Usage::of(gateway.pid()).peak < CAP as u64);
-}
+use crate::cap::{MIB, assert_serves_bob, capped, reply, start, with_one_mib};
 
 /// This many who stop short of the end of a large head, and then as many of a large body.
 fn slow_strangers(gateway: &Gateway, each: usize) -> Vec<Connection> {
@@ -50,15 +21,6 @@ fn slow_strangers(gateway: &Gateway, each: usize) -> Vec<Connection> {
         connection.write(unfinished[turn / each]);
         connection
     }))
-}
-
-fn start(client: &Client, tool: &str) -> Connection {
-    let frame = client.frame("tools/call", json!({ "name": tool }));
-    client.post(&frame).start().unwrap()
-}
-
-fn reply(connection: Connection) -> Reply {
-    Frames::from(connection.response().unwrap()).reply()
 }
 
 fn recorded(gateway: &Gateway, tool: &str) -> Vec<serde_json::Value> {
@@ -184,9 +146,7 @@ fn a_burst_past_the_share_waits_and_is_served_whole() {
     let upstream = Upstream::modern().on_tool("big", move |call| {
         call.reply_raw(&format!(r#"{{"jsonrpc":"2.0","id":{},{result}"#, call.id()));
     });
-    let gateway = capped(&upstream, |setup| {
-        setup.set("bounds", json!({ "request": "64KiB", "in_flight": "1MiB" }))
-    });
+    let gateway = capped(&upstream, with_one_mib);
     let alice = gateway.modern("alice");
     let calls = Vec::from_iter((0..12).map(|_| start(&alice, "big")));
     thread::scope(|scope| {
@@ -267,51 +227,24 @@ fn sessions_without_end_push_out_only_their_callers_own() {
     bob.call("echo", json!({})).result();
     assert_serves_bob(&gateway);
 }
-
 #[test]
-fn an_upstream_that_streams_for_ever_is_cut_off_at_max_time() {
-    let upstream = Upstream::legacy().on_tool("chatter", |call| {
-        let token = &call.request.params()["_meta"]["progressToken"];
-        let params =
-            json!({ "progressToken": token, "progress": 1, "message": "m".repeat(100_000) });
-        let notice =
-            json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": params });
-        let notice = notice.to_string();
-        while call.send(&notice) {}
-    });
-    let gateway = capped(&upstream, |setup| {
-        (setup.set("upstreams.up.timeout", "6s")).set("upstreams.up.max_time", "6s")
-    });
+fn subscriptions_stop_at_their_callers_share_and_leave_room_for_calls() {
+    let upstream = Upstream::legacy().template("file:///{name}");
+    let gateway = capped(&upstream, with_one_mib);
     let alice = gateway.legacy("alice");
-    let params = json!({ "name": "chatter", "_meta": { "progressToken": 1 } });
+    let uri = |number: usize| json!({ "uri": format!("file:///{number:02000}") });
+    let subscribe = |client: &Client, number| client.request("resources/subscribe", uri(number));
 
-    let mut calls = Vec::from_iter((0..20).map(|_| alice.open("tools/call", params.clone())));
-    calls[0].until("notifications/progress");
+    let mut replies = (0..100).map(|number| subscribe(&alice, number));
+    let refusal = replies.find(|reply| !reply.succeeded()).unwrap();
 
-    assert_serves_bob(&gateway);
-    assert!(
-        calls[0]
-            .reply()
-            .message()
-            .contains("did not answer in time")
-    );
-    assert_serves_bob(&gateway);
-}
-
-#[test]
-fn events_that_never_end_are_cut_off_however_many_there_are() {
-    let upstream = Upstream::modern().on_tool("endless", |call| {
-        let (piece, _) = (vec![b'a'; 64 << 10], call.write("data: "));
-        while call.write(&piece) {}
-    });
-    let gateway = capped(&upstream, |setup| setup);
-    let alice = gateway.modern("alice");
-
-    let calls = Vec::from_iter((0..20).map(|_| start(&alice, "endless")));
-
-    assert_serves_bob(&gateway);
-    for call in calls {
-        assert!(reply(call).message().contains("bounds.response"));
+    assert!(refusal.message().contains("bounds.in_flight"));
+    alice.call("echo", json!({})).result();
+    subscribe(&gateway.legacy("bob"), 0).result();
+    for number in 0..10 {
+        alice.request("resources/unsubscribe", uri(number)).result();
     }
-    assert_serves_bob(&gateway);
+    eventually("the room is given back", || {
+        subscribe(&alice, 0).succeeded()
+    });
 }

@@ -2,5 +2,7 @@
 
 #![cfg(test)]
 
+mod cap;
 mod crowds;
+mod floods;
 mod soak;

@@ -1,7 +1,7 @@
 //! Long calls that are polled by id: core in 2025-11-25, an extension in 2026-07-28.
 
 use toolward_tests::{
-    ALLOW_ALL, Client, Gate, Gateway, Kind, LEGACY, Upstream, Value, json, wait_for,
+    ALLOW_ALL, Client, Gate, Gateway, Kind, LEGACY, MODERN, Upstream, Value, json, wait_for,
 };
 
 use crate::rig::{ERAS, each, front, text_result};
@@ -110,6 +110,23 @@ fn finished_tasks_with_large_arguments_push_out_their_callers_oldest() {
 
     let is_known = tasks.map(|task| alice.request("tasks/get", task).succeeded());
     assert_eq!(is_known, [false, true, true]);
+}
+
+#[test]
+fn a_status_message_is_shown_unless_it_is_too_long_to_keep() {
+    for (bytes, is_shown) in [(16 << 10, true), ((16 << 10) + 1, false)] {
+        let upstream = builder(Kind::Modern, &Gate::default()).on_tool("build", move |call| {
+            call.reply(json!({
+                "resultType": "task", "taskId": "job-1", "status": "working",
+                "pollIntervalMs": 600_000, "statusMessage": "a".repeat(bytes),
+            }));
+        });
+        let gateway = front(&upstream).start();
+
+        let created = with_tasks(&gateway, "alice", MODERN).call("up_build", json!({}));
+
+        assert_eq!(created.result()["statusMessage"].is_string(), is_shown);
+    }
 }
 
 #[test]

@@ -1,0 +1,115 @@
+//! An upstream's response that is an event stream, read as fast as there is room for it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::HeaderValue;
+use http::header::CONTENT_TYPE;
+use tokio::time::timeout;
+
+use super::Site;
+use super::connection::Connection;
+use super::failure::Failure;
+use crate::budget::{Account, Charge};
+use crate::net::Response;
+use crate::wire::{Event, EventReader, Message, STREAM_END};
+
+pub(super) const EVENT_STREAM: HeaderValue = HeaderValue::from_static("text/event-stream");
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) struct Events {
+    response: Response,
+    pub(super) reader: EventReader,
+    unread: Bytes,
+    ended: bool,
+    /// For the event under way.
+    charge: Charge,
+    /// Set on a stream that belongs to no client's call. Nothing else would end such a stream, so an
+    /// event that holds a charge has this long to finish.
+    patience: Option<Duration>,
+}
+
+impl Events {
+    /// `caller` is the account of the client whose call it answers.
+    pub(super) fn new(response: Response, site: &Site, caller: Option<Account>) -> Self {
+        Self {
+            response,
+            reader: EventReader::new(site.bounds.response),
+            unread: Bytes::new(),
+            ended: false,
+            charge: caller.unwrap_or(site.account).charge(),
+            patience: caller
+                .is_none()
+                .then_some(PATIENCE.min(site.config.max_time)),
+        }
+    }
+
+    /// Routes messages until the stream ends, or until the request that it belongs to is answered.
+    pub(super) async fn relay(
+        &mut self,
+        connection: &Arc<Connection>,
+        request: Option<u64>,
+    ) -> Result<(), Failure> {
+        while request.is_none_or(|id| connection.router.awaits(id))
+            && let Some(event) = self.next().await?
+        {
+            // Outside a call, the router finds whom to charge.
+            let charge = Some(self.charge.take()).filter(|_| self.patience.is_none());
+            if event.is_message() {
+                let message = Message::parse(event.data, connection.site.strictness());
+                let message = message.map(|message| message.charged(charge));
+                connection.receive(message, request).await;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Event>, Failure> {
+        let mut charged_since = None;
+        loop {
+            let event = (self.reader.next(&mut self.unread))
+                .map_err(|error| Failure::BadAnswer(error.to_string()))?;
+            if event.is_some() || self.ended {
+                return Ok(event);
+            }
+            if self.reader.held() == 0 {
+                // All that came was comments.
+                self.charge.take();
+                charged_since = None;
+            }
+            let Some(patience) = self.patience.filter(|_| !self.charge.is_empty()) else {
+                self.read().await?;
+                continue;
+            };
+            let spent = charged_since.get_or_insert_with(Instant::now).elapsed();
+            // Boxed, so that idle streams hold no room for a timer.
+            Box::pin(timeout(patience.saturating_sub(spent), self.read()))
+                .await
+                .map_err(|_| Failure::Lost("one event took too long to arrive".into()))??;
+        }
+    }
+
+    pub(super) fn release(self) {
+        self.response.release();
+    }
+
+    async fn read(&mut self) -> Result<(), Failure> {
+        // Or an idle stream would keep its last piece.
+        self.unread = Bytes::new();
+        let piece = self.response.chunk().await?;
+        self.ended = piece.is_none();
+        self.unread = piece.unwrap_or(STREAM_END);
+        let held = self.reader.held() + self.unread.len();
+        self.charge.reply(held).await;
+        Ok(())
+    }
+}
+
+pub(super) fn is_event_stream(response: &Response) -> bool {
+    let kind = response
+        .headers
+        .get(CONTENT_TYPE)
+        .map(|kind| kind.as_bytes().to_ascii_lowercase());
+    kind.is_some_and(|kind| kind.starts_with(EVENT_STREAM.as_bytes()))
+}
