@@ -28,6 +28,7 @@
     reason = "the harness fails a test by panicking"
 )]
 
+mod authority;
 mod client;
 pub mod counterparts;
 mod folder;
@@ -44,6 +45,7 @@ mod upstream;
 mod usage;
 mod wait;
 
+pub use authority::Authority;
 pub use client::Client;
 pub use folder::{Folder, Ran, binary};
 pub use gateway::Gateway;

@@ -18,11 +18,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 use url::{Host, Position, Url};
 
-use super::Response;
 use super::dns::Names;
 use super::pool::{Line, Pool};
 use super::response::{Connection, describe};
 use super::tls::{ClientTls, TlsError, Trust};
+use super::{Response, http2};
 use crate::{cohort, patience};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,7 +31,6 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 const EARLY_REPLY: Duration = Duration::from_secs(1);
 /// A body up to this size leaves in the same system call as its head.
 const WITH_HEAD: usize = 16 << 10;
-const H2_STREAMS: usize = 100;
 const AGENT: &str = concat!("toolward/", env!("CARGO_PKG_VERSION"));
 
 /// A pool of connections under one [`Trust`]. Clones share it.
@@ -132,7 +131,9 @@ impl Client {
             peer.options.total_connection_timeout = Some(CONNECT_TIMEOUT);
             if tls {
                 peer.options.alpn = ALPN::H2H1;
-                peer.options.max_h2_streams = H2_STREAMS;
+                peer.options.max_h2_streams = http2::STREAMS as usize;
+                peer.options.h2_stream_window_size = Some(http2::STREAM_WINDOW);
+                peer.options.h2_connection_window_size = Some(http2::CONNECTION_WINDOW);
                 self.0.tls.apply(&mut peer);
             }
             match pool.take(&peer).await {

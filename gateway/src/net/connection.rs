@@ -3,40 +3,33 @@
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use bytes::BytesMut;
 use http::StatusCode;
 use memchr::memchr_iter;
-use pingora_core::apps::{HttpServerApp, HttpServerOptions, ReusedHttpStream, ServerApp};
-use pingora_core::protocols::http::v2::server::{H2Options, default_h2_options};
 use pingora_core::protocols::http::{ReusableHttpStream, ServerSession};
 use pingora_core::protocols::{ALPN, Stream};
-use pingora_core::server::ShutdownWatch;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::lobby::Guest;
+use super::lobby::{Guest, Lobby};
 use super::parting::{QUIET, Traffic};
-use super::{Exchange, Handler};
+use super::{Exchange, Handler, http2};
 use crate::{cohort, patience};
 
 /// Longer than the 60 s that load balancers keep a connection, so that they close first.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const FIRST_READ: usize = 4 << 10;
 /// As pingora has it for HTTP/2. For HTTP/1 it would take a mebibyte.
-const LARGEST_HEAD: usize = 64 << 10;
-const H2_WINDOW: u32 = 1 << 20;
-const H2_BUFFERS: usize = 64 << 10;
+pub(super) const LARGEST_HEAD: usize = 64 << 10;
 
 const TOO_SLOW: (StatusCode, &str) = (
     StatusCode::REQUEST_TIMEOUT,
     "The request's headers did not arrive in time (bounds.read_timeout).\n",
 );
-const CROWDED: (StatusCode, &str) = (
+pub(super) const CROWDED: (StatusCode, &str) = (
     StatusCode::REQUEST_TIMEOUT,
     "Too many connections are waiting, and this one has waited longest.\n",
 );
@@ -53,23 +46,20 @@ pub(super) struct Connection<H> {
     pub(super) closed: CancellationToken,
     pub(super) traffic: Arc<Traffic>,
     pub(super) guest: Arc<Guest>,
+    /// For its requests, if it speaks HTTP/2.
+    pub(super) streams: Arc<Lobby>,
 }
 
 impl<H: Handler> Connection<H> {
-    pub(super) async fn serve(self, stream: Stream, stopped: &ShutdownWatch) {
-        let guest = self.guest.clone();
-        let serving = async {
-            if matches!(stream.selected_alpn_proto(), Some(ALPN::H2)) {
-                Box::pin(self.serve_http2(stream, stopped)).await;
-            } else {
-                self.serve_http1(stream).await;
-            }
-        };
+    pub(super) async fn serve(self, stream: Stream) {
+        if matches!(stream.selected_alpn_proto(), Some(ALPN::H2)) {
+            return Box::pin(http2::serve(self, stream)).await;
+        }
         tokio::select! {
             // First, so that it can say why it closes, or find that its request has come.
             biased;
-            () = serving => {}
-            () = guest.shown_out() => {}
+            _ = self.serve_http1(stream) => {}
+            () = self.guest.shown_out() => {}
         }
     }
 
@@ -115,7 +105,7 @@ impl<H: Handler> Connection<H> {
         rest.await.ok();
     }
 
-    async fn may_close(&self, idle_since: Instant) {
+    pub(super) async fn may_close(&self, idle_since: Instant) {
         self.closed.cancelled().await;
         self.traffic.until_quiet(idle_since).await;
     }
@@ -180,32 +170,6 @@ impl<H: Handler> Connection<H> {
         drop(running);
         exchange.conclude().await
     }
-
-    async fn serve_http2(self, stream: Stream, stopped: &ShutdownWatch) {
-        self.guest.wait(H2_BUFFERS);
-        let mut options = HttpServerOptions::default();
-        options.h2_idle_timeout = Some(KEEP_ALIVE);
-        let http2 = Arc::new(Http2 {
-            connection: self,
-            options,
-            used: AtomicBool::new(false),
-        });
-        // pingora waits for the preface for ever.
-        let never_used = async {
-            let Http2 {
-                connection, used, ..
-            } = &*http2;
-            let closing = connection.may_close(Instant::now());
-            timeout(connection.read_timeout, closing).await.ok();
-            if used.load(Ordering::Relaxed) {
-                std::future::pending().await
-            }
-        };
-        tokio::select! {
-            _ = http2.process_new(stream, stopped) => {}
-            () = never_used => {}
-        }
-    }
 }
 
 /// Whether pingora can tell, with no more reading, that this is a request's head or that it isn't.
@@ -214,35 +178,4 @@ fn is_whole(head: &[u8]) -> bool {
     let is_blank_line = |at: usize| matches!(head[at + 1..], [b'\n', ..] | [b'\r', b'\n', ..]);
     head.first().is_some_and(|first| !first.is_ascii_graphic())
         || memchr_iter(b'\n', head).any(is_blank_line)
-}
-
-struct Http2<H> {
-    connection: Connection<H>,
-    options: HttpServerOptions,
-    used: AtomicBool,
-}
-
-#[async_trait]
-impl<H: Handler> HttpServerApp for Http2<H> {
-    async fn process_new_http(
-        self: &Arc<Self>,
-        session: ServerSession,
-        _: &ShutdownWatch,
-    ) -> Option<ReusedHttpStream> {
-        self.used.store(true, Ordering::Relaxed);
-        let deadline = Instant::now().checked_add(self.connection.read_timeout)?;
-        self.connection.answer(session, deadline).await;
-        None
-    }
-
-    fn h2_options(&self) -> Option<H2Options> {
-        let mut options = default_h2_options();
-        options.initial_window_size(H2_WINDOW);
-        options.initial_connection_window_size(H2_WINDOW);
-        Some(options)
-    }
-
-    fn server_options(&self) -> Option<&HttpServerOptions> {
-        Some(&self.options)
-    }
 }

@@ -14,6 +14,8 @@ use pingora_core::protocols::http::v1::common::{
 use pingora_core::protocols::http::{ReusableHttpStream, ServerSession};
 use tokio_util::sync::CancellationToken;
 
+use super::connection::LARGEST_HEAD;
+use super::http2::STREAM_WINDOW;
 use super::lobby::Guest;
 use crate::budget::Charge;
 use crate::cohort;
@@ -120,7 +122,7 @@ impl Exchange {
         &mut self.standing_headers
     }
 
-    /// Takes the connection out of the lobby, since some other bound now counts its request.
+    /// Takes the request out of the lobby, since some other bound now counts it.
     fn vouch(&self) {
         self.guest.as_deref().inspect(|guest| guest.leave());
     }
@@ -137,7 +139,9 @@ impl Exchange {
             return Err(BodyError::TooLarge);
         }
         if let Some(charge) = &mut charge {
-            if !charge.request(declared).await {
+            let fields = self.headers().iter();
+            let head = fields.map(|(name, value)| name.as_str().len() + value.len());
+            if !charge.request(declared.max(head.sum())).await {
                 return Err(BodyError::NoRoom);
             }
             self.vouch();
@@ -149,11 +153,15 @@ impl Exchange {
         (timeout(left, body).await).unwrap_or(Err(BodyError::TimedOut))
     }
 
-    /// Not over HTTP/2, where other requests may be running on the connection.
-    fn wait_in_lobby(&self) {
-        if let Some(guest) = self.guest.as_ref().filter(|_| !self.session.is_http2()) {
-            guest.wait(BODY_BUFFERS);
-        }
+    /// Over HTTP/1, a head has been counted while it came, and an unread body stays in the kernel.
+    pub(super) fn wait_in_lobby(&self) {
+        let buffers = if self.session.is_http2() {
+            let window = STREAM_WINDOW as usize;
+            LARGEST_HEAD + self.declared_length().unwrap_or(window).min(window)
+        } else {
+            BODY_BUFFERS
+        };
+        self.guest.as_deref().inspect(|guest| guest.wait(buffers));
     }
 
     async fn collect_body(
@@ -276,6 +284,15 @@ impl Exchange {
 
     /// The connection, if it can carry another request.
     pub(super) async fn conclude(mut self) -> Option<ReusableHttpStream> {
+        self.settle().await?;
+        timeout(WRITE_TIMEOUT, pin!(self.session.finish()))
+            .await
+            .ok()?
+            .ok()?
+    }
+
+    /// Ends the reply, and throws away what is left of the request.
+    pub(super) async fn settle(&mut self) -> Option<()> {
         self.finish().await;
         if self.reply != Reply::Finished {
             return None;
@@ -285,10 +302,7 @@ impl Exchange {
             let drain = tokio::time::timeout(LINGER, self.session.drain_request_body());
             self.stop.run_until_cancelled(drain).await?.ok()?.ok()?;
         }
-        timeout(WRITE_TIMEOUT, pin!(self.session.finish()))
-            .await
-            .ok()?
-            .ok()?
+        Some(())
     }
 }
 

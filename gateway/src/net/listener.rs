@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use pingora_core::apps::ServerApp;
-use pingora_core::listeners::tls::TlsSettings;
+use pingora_core::listeners::tls::{self as listening_tls, TlsSettings};
 use pingora_core::listeners::{L4BufferSettings, ListenerConfig};
 use pingora_core::protocols::Stream;
+use pingora_core::protocols::l4::stream::Stream as Socket;
 use pingora_core::server::{Fds, ShutdownWatch};
 use pingora_core::services::Service as _;
 use pingora_core::services::listening::Service;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -27,6 +28,8 @@ use crate::config::Tls;
 
 /// Lets a reply's head and a small body leave in one system call.
 const WRITE_BUFFER: usize = 8 * 1024;
+/// rustls takes a handshake message of up to this size.
+const HANDSHAKE_BUFFERS: usize = 64 << 10;
 
 /// Answers requests. One that returns without answering closes the connection.
 pub(crate) trait Handler: Send + Sync + 'static {
@@ -84,7 +87,7 @@ impl Listener {
     /// Serves until `stop` resolves. It then accepts nothing more, answers what still comes on the
     /// open connections, and returns when they have closed.
     ///
-    /// A request's head and body together have `read_timeout` to arrive.
+    /// A TLS handshake has `read_timeout` to finish, and so have a request's head and body together.
     pub(crate) async fn serve<H: Handler>(
         self,
         handler: Arc<H>,
@@ -101,14 +104,13 @@ impl Listener {
             connections: connections.clone(),
             traffic: Arc::default(),
             lobby: Arc::default(),
+            streams: Arc::default(),
+            tls: self.tls.map(TlsSettings::build),
             _in_use: all_gone.clone().drop_guard(),
         };
         let endpoint = ListenerConfig::tcp(&name).l4_buffer(L4BufferSettings::new(0, WRITE_BUFFER));
         let mut service = Service::new(name.clone(), acceptor);
-        service.add_listener(match self.tls {
-            Some(tls) => endpoint.tls(tls),
-            None => endpoint,
-        });
+        service.add_listener(endpoint);
         let mut sockets = Fds::new();
         sockets.add(name, self.socket.into_raw_fd());
 
@@ -141,17 +143,41 @@ struct Acceptor<H> {
     connections: TaskTracker,
     traffic: Arc<Traffic>,
     lobby: Arc<Lobby>,
+    streams: Arc<Lobby>,
+    tls: Option<listening_tls::Acceptor>,
     /// pingora holds the acceptor for each connection from the moment that it accepts it.
     _in_use: DropGuard,
 }
 
+impl<H> Acceptor<H> {
+    /// pingora would shake hands itself, but with any number of clients at once, for a minute each.
+    async fn secure(
+        &self,
+        tls: &listening_tls::Acceptor,
+        stream: Stream,
+        guest: &Guest,
+    ) -> Option<Stream> {
+        let socket = stream.into_any().downcast::<Socket>().ok()?;
+        guest.wait(HANDSHAKE_BUFFERS);
+        tokio::select! {
+            biased;
+            secured = timeout(self.read_timeout, tls.tls_handshake(*socket)) => {
+                let failed = |error: &_| tracing::debug!(%error, "a TLS handshake failed");
+                Some(Box::new(secured.ok()?.inspect_err(failed).ok()?))
+            }
+            () = guest.shown_out() => None,
+        }
+    }
+}
+
 #[async_trait]
 impl<H: Handler> ServerApp for Acceptor<H> {
-    async fn process_new(
-        self: &Arc<Self>,
-        stream: Stream,
-        stopped: &ShutdownWatch,
-    ) -> Option<Stream> {
+    async fn process_new(self: &Arc<Self>, stream: Stream, _: &ShutdownWatch) -> Option<Stream> {
+        let guest = Arc::new(Guest::new(&self.lobby));
+        let stream = match &self.tls {
+            Some(tls) => Box::pin(self.secure(tls, stream, &guest)).await?,
+            None => stream,
+        };
         let _open = self.connections.token();
         let connection = Connection {
             handler: Arc::clone(&self.handler),
@@ -159,9 +185,10 @@ impl<H: Handler> ServerApp for Acceptor<H> {
             read_timeout: self.read_timeout,
             closed: self.closed.child_token(),
             traffic: self.traffic.clone(),
-            guest: Arc::new(Guest::new(&self.lobby)),
+            guest,
+            streams: self.streams.clone(),
         };
-        connection.serve(stream, stopped).await;
+        connection.serve(stream).await;
         None
     }
 }

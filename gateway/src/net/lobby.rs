@@ -86,13 +86,12 @@ impl Guest {
     /// Resolves when it is to close. Only for the connection's own task, after its other work.
     pub(super) async fn shown_out(&self) {
         poll_fn(|context| {
-            if self.is_waiting() {
-                self.notice.task.register(context.waker());
-                if self.notice.is_given.load(Relaxed) {
-                    return Poll::Ready(());
-                }
+            // Also while it is outside: over HTTP/2, another task brings the connection in.
+            self.notice.task.register(context.waker());
+            match self.notice.is_given.load(Relaxed) {
+                true => Poll::Ready(()),
+                false => Poll::Pending,
             }
-            Poll::Pending
         })
         .await;
     }

@@ -5,6 +5,7 @@ mod connection;
 mod dns;
 mod exchange;
 pub(crate) mod handover;
+mod http2;
 mod inflate;
 mod listener;
 mod lobby;

@@ -40,3 +40,18 @@ pub fn reply(connection: Connection) -> Reply {
 pub fn with_one_mib(setup: Setup) -> Setup {
     setup.set("bounds", json!({ "request": "64KiB", "in_flight": "1MiB" }))
 }
+
+pub fn recorded(gateway: &Gateway, tool: &str) -> Vec<serde_json::Value> {
+    let records = gateway.folder.audit().into_iter();
+    records
+        .filter(|record| record["toolName"] == tool)
+        .collect()
+}
+
+/// A result whose text is made once, since it is large.
+pub fn large_result(bytes: usize) -> String {
+    let text = "a".repeat(bytes);
+    format!(
+        r#""result":{{"resultType":"complete","content":[{{"type":"text","text":"{text}"}}]}}}}"#
+    )
+}

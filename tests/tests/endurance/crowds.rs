@@ -8,7 +8,9 @@ use toolward_tests::{
     ALLOW_ALL, Client, Gate, Gateway, Kind, LEGACY, Reply, Upstream, Usage, eventually, json,
 };
 
-use crate::cap::{MIB, assert_serves_bob, capped, reply, start, with_one_mib};
+use crate::cap::{
+    MIB, assert_serves_bob, capped, large_result, recorded, reply, start, with_one_mib,
+};
 
 /// This many who stop short of the end of a large head, and then as many of a large body.
 fn slow_strangers(gateway: &Gateway, each: usize) -> Vec<Connection> {
@@ -21,21 +23,6 @@ fn slow_strangers(gateway: &Gateway, each: usize) -> Vec<Connection> {
         connection.write(unfinished[turn / each]);
         connection
     }))
-}
-
-fn recorded(gateway: &Gateway, tool: &str) -> Vec<serde_json::Value> {
-    let records = gateway.folder.audit().into_iter();
-    records
-        .filter(|record| record["toolName"] == tool)
-        .collect()
-}
-
-/// A result whose text is made once, since it is large.
-fn large_result(bytes: usize) -> String {
-    let text = "a".repeat(bytes);
-    format!(
-        r#""result":{{"resultType":"complete","content":[{{"type":"text","text":"{text}"}}]}}}}"#
-    )
 }
 
 #[test]
@@ -138,6 +125,29 @@ fn the_largest_bodies_on_many_connections_get_their_callers_share_and_no_more() 
         assert!(reply.message().contains("bounds.in_flight"));
     }
     assert!(send().succeeded());
+}
+
+#[test]
+fn small_calls_that_hang_stop_at_their_callers_share_whatever_their_heads_hold() {
+    for (padding, share) in [(0, 2900), (60_000, 460)] {
+        let upstream = Upstream::modern().on_tool("hang", |call| call.hang());
+        let gateway = capped(&upstream, |setup| setup);
+        let alice = gateway.modern("alice");
+        let alice = alice.header("X-Padding", &"p".repeat(padding));
+        let refusals = || gateway.metric("toolward_errors_total", &[("category", "RATE_LIMITED")]);
+
+        let mut calls = Vec::new();
+        while refusals() == 0.0 {
+            calls.extend((0..100).map(|_| start(&alice, "hang")));
+            eventually("each is held or refused", || {
+                upstream.calls().len() == calls.len() || refusals() > 0.0
+            });
+        }
+
+        let held = upstream.calls().len();
+        assert!(held.abs_diff(share) < share / 10, "{held}");
+        assert_serves_bob(&gateway);
+    }
 }
 
 #[test]

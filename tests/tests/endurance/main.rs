@@ -5,4 +5,5 @@
 mod cap;
 mod crowds;
 mod floods;
+mod http2;
 mod soak;

@@ -1,0 +1,78 @@
+//! A private certificate authority from `openssl`, with `curl` as its client and Node as its server.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::counterparts::node;
+use crate::{Folder, Program, Upstream};
+
+pub struct Authority(pub Folder);
+
+impl Default for Authority {
+    fn default() -> Self {
+        let authority = Self(Folder::default());
+        authority.certify("ca", "-addext basicConstraints=critical,CA:TRUE");
+        authority
+    }
+}
+
+impl Authority {
+    /// Writes `NAME.pem` and `NAME.key`, good for this machine, and returns what they hold.
+    pub fn issue(&self, name: &str) -> (String, String) {
+        self.certify(
+            name,
+            "-CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:localhost,IP:127.0.0.1",
+        );
+        (
+            self.0.read(&format!("{name}.pem")),
+            self.0.read(&format!("{name}.key")),
+        )
+    }
+
+    /// A server that fronts `upstream`, and the settings that reach it.
+    pub fn front(&self, upstream: &Upstream) -> (Program, Value) {
+        self.issue("server");
+        self.issue("client");
+        let path = |name: &str| self.0.path(name);
+        let mut command = node("oauth/tls-front.ts");
+        command
+            .arg(upstream.server.address.port().to_string())
+            .args(["server.pem", "server.key", "ca.pem"].map(path));
+        let front = Program::start(&mut command);
+        let url = format!("https://localhost:{}/mcp", front.read_line("the port"));
+        (
+            front,
+            json!({ "url": url, "ca": path("ca.pem"), "client_cert": path("client.pem"), "client_key": path("client.key") }),
+        )
+    }
+
+    fn certify(&self, name: &str, options: &str) {
+        let arguments = format!(
+            "req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
+             -subj /CN={name} -out {name}.pem -keyout {name}.key {options}"
+        );
+        self.run(Command::new("openssl").args(arguments.split_whitespace()))
+            .expect("openssl 3 makes the certificate");
+    }
+
+    /// What `curl` prints when it trusts this authority alone; `None` if it fails.
+    pub fn curl(&self, arguments: &[&str]) -> Option<String> {
+        self.run(
+            Command::new("curl")
+                .args(["-s", "--max-time", "30", "--cacert", "ca.pem"])
+                .args(arguments),
+        )
+    }
+
+    fn run(&self, command: &mut Command) -> Option<String> {
+        let output = command
+            .current_dir(self.0.path(""))
+            .output()
+            .expect("the program is installed");
+        output
+            .status
+            .success()
+            .then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+}
