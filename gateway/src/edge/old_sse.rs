@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use super::duplex::{Outlet, dispatch};
-use super::reply::{event_stream_headers, write_event};
+use super::reply::{event_stream_headers, in_pieces};
 use super::stream::KEEP_ALIVE_EVERY;
 use super::{Served, Visit};
 use crate::net::Gone;
@@ -143,7 +143,9 @@ impl Visit<'_> {
         loop {
             tokio::select! {
                 () = self.exchange.closed() => return Err(Gone),
-                line = lines.recv() => write_event(self.exchange, None, line.ok_or(Gone)?).await?,
+                line = lines.recv() => for piece in in_pieces([(None, &line.ok_or(Gone)?)]) {
+                    self.exchange.write(piece).await?;
+                },
                 () = sleep(KEEP_ALIVE_EVERY) => self.exchange.write(KEEP_ALIVE).await?,
             }
         }

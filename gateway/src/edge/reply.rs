@@ -5,13 +5,12 @@ use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::Visit;
-use crate::net::{Exchange, Gone};
 use crate::pipeline::Reply;
 use crate::wire::{EVENT_END, Refusal, encode_event, event_start};
 
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 /// A larger frame is not copied into its event.
-const WORTH_COPYING: usize = 64 << 10;
+pub(super) const WORTH_COPYING: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub(super) struct Accepts {
@@ -68,20 +67,24 @@ pub(super) fn event_stream_headers() -> HeaderMap {
     ])
 }
 
-pub(super) async fn write_event(
-    exchange: &mut Exchange,
-    id: Option<&str>,
-    line: Bytes,
-) -> Result<(), Gone> {
-    let start = event_start("message", id);
-    if line.len() <= WORTH_COPYING {
-        let event = [start.as_bytes(), &line, EVENT_END.as_bytes()].concat();
-        return exchange.write(event.into()).await;
+/// The events for these ids and lines, in as few pieces to write as is worth while.
+pub(super) fn in_pieces<'a>(
+    events: impl IntoIterator<Item = (Option<String>, &'a Bytes)>,
+) -> Vec<Bytes> {
+    let (mut pieces, mut piece) = (Vec::new(), Vec::new());
+    for (id, line) in events {
+        let start = event_start("message", id.as_deref());
+        piece.extend_from_slice(start.as_bytes());
+        if line.len() <= WORTH_COPYING {
+            piece.reserve(line.len() + EVENT_END.len());
+            piece.extend_from_slice(line);
+        } else {
+            pieces.extend([std::mem::take(&mut piece).into(), line.clone()]);
+        }
+        piece.extend_from_slice(EVENT_END.as_bytes());
     }
-    for piece in [start.into(), line, EVENT_END.into()] {
-        exchange.write(piece).await?;
-    }
-    Ok(())
+    pieces.push(piece.into());
+    pieces
 }
 
 impl Visit<'_> {

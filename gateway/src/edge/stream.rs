@@ -9,11 +9,12 @@ use bytes::Bytes;
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use tokio::task::yield_now;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::Visit;
-use super::reply::{event_stream_headers, write_event};
+use super::reply::{WORTH_COPYING, event_stream_headers, in_pieces};
 use crate::budget::{Account, Charge};
 use crate::net::{Exchange, Gone};
 use crate::pipeline::{Outbound, Pending};
@@ -250,19 +251,28 @@ impl Stream {
         reading
     }
 
-    /// A frame is taken only once the last is written, so a slow reader holds the upstream back.
+    /// Frames are taken only once the last are written, so a slow reader holds the upstream back.
     async fn write_to(&self, exchange: &mut Exchange, after: u64) -> Result<(), Gone> {
         let mut frames = self.frames.lock().await;
-        exchange
-            .start_stream(StatusCode::OK, event_stream_headers())
-            .await?;
-        let mut due = self.since(after);
+        let (mut due, mut has_begun) = (self.since(after), false);
         loop {
-            for (number, line) in due.drain(..) {
-                let id = self.name.as_ref().map(|(id, _)| format!("{id}-{number}"));
-                write_event(exchange, id.as_deref(), line).await?;
+            self.take_ready(&mut frames, &mut due).await;
+            let answered = self.history.lock().answered;
+            let id = |number| self.name.as_ref().map(|(id, _)| format!("{id}-{number}"));
+            let pieces = in_pieces(due.iter().map(|(number, line)| (id(*number), line)));
+            if !std::mem::replace(&mut has_begun, true) {
+                let (status, headers) = (StatusCode::OK, event_stream_headers());
+                if answered && let [whole] = &pieces[..] {
+                    exchange.respond(status, headers, whole.clone()).await;
+                    return Ok(());
+                }
+                exchange.start_stream(status, headers).await?;
             }
-            if self.history.lock().answered {
+            for piece in pieces {
+                exchange.write(piece).await?;
+            }
+            due.clear();
+            if answered {
                 return Ok(());
             }
             tokio::select! {
@@ -274,6 +284,24 @@ impl Stream {
                 },
                 () = sleep(KEEP_ALIVE_EVERY) => exchange.write(KEEP_ALIVE).await?,
             }
+        }
+    }
+
+    /// Each write costs a system call and wakes the client, so frames that came together leave together.
+    async fn take_ready(&self, frames: &mut Frames, due: &mut Vec<(u64, Bytes)>) {
+        let mut bytes: usize = due.iter().map(|(_, line)| line.len()).sum();
+        while bytes < WORTH_COPYING && !self.history.lock().answered {
+            let mut frame = frames.try_recv();
+            if frame.is_none() && bytes > 0 {
+                // The call may be in the middle of those that it has read.
+                yield_now().await;
+                frame = frames.try_recv();
+            }
+            let Some(event) = self.record(frame) else {
+                return;
+            };
+            bytes += event.1.len();
+            due.push(event);
         }
     }
 
@@ -310,6 +338,11 @@ impl Frames {
             Some(frame) => Some(Outbound::Interim(frame)),
             None => self.rest.recv().await,
         }
+    }
+
+    fn try_recv(&mut self) -> Option<Outbound> {
+        let first = self.first.take().map(Outbound::Interim);
+        first.or_else(|| self.rest.try_recv().ok())
     }
 }
 
