@@ -5,7 +5,7 @@ use std::time::Instant;
 use toolward_tests::{Usage, eventually};
 
 use crate::driver::{Caller, Load, Times};
-use crate::rig::{Rig, Size, alternate};
+use crate::rig::{Cost, Rig, Size, alternate};
 use crate::{micros, prose, small};
 
 const STREAMS: usize = 10_000;
@@ -104,6 +104,9 @@ pub fn growth() {
     });
     let idle = Usage::of(before.0.gateway.pid()).resident;
     compare("body (2.5 MiB)", &before, &after);
+    // Bodies this large outgrow the processor's caches. nginx shows what that alone costs.
+    let nginx = [&before, &after].map(|(rig, load)| ((rig.nginx.address(), rig.nginx.pid()), load));
+    print_change("body, through nginx", alternate(nginx));
     let [before, after] =
         [before, after].map(|(rig, _)| (Usage::of(rig.gateway.pid()).peak - idle) as f64 / MIB);
     println!(
@@ -112,8 +115,12 @@ pub fn growth() {
 }
 
 fn compare(name: &str, before: &(Rig, Load), after: &(Rig, Load)) {
-    let [before, after] = alternate([before, after].map(|(rig, load)| (rig.as_proxy(), load)))
-        .map(|cost| micros(cost.cpu_per_call));
+    let gateways = [before, after].map(|(rig, load)| (rig.as_proxy(), load));
+    print_change(name, alternate(gateways));
+}
+
+fn print_change(name: &str, costs: [Cost; 2]) {
+    let [before, after] = costs.map(|cost| micros(cost.cpu_per_call));
     println!(
         "| {name} | {before:.0} µs | {after:.0} µs | {:.2}× |",
         after / before
