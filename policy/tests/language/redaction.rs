@@ -63,6 +63,33 @@ fn a_card_is_found_wherever_it_falls_in_a_long_text() {
 }
 
 #[test]
+fn a_secret_is_found_wherever_the_sieve_cuts_a_long_text() {
+    let token = token();
+    let clean = "and so on, ".repeat(3100);
+    for (label, secret, kind) in [
+        ("", token.as_str(), "secret"),
+        ("password: ", "hunter2,Hunter3", "secret"),
+        ("postgres://app:", "hunter2,Hunter3", "secret"),
+        ("", "4111 1111 1111 1111", "card"),
+    ] {
+        let host = if label.contains("//") { "@db" } else { "" };
+        // The first cut is at the first comma past 32 KiB, and clean pieces come between the rest.
+        for before in ((32 << 10) - 60..(32 << 10) + 4).step_by(3) {
+            let around = |middle: &str| {
+                let (lead, found) = ("x".repeat(before - 10), format!("{label}{middle}{host}"));
+                format!(
+                    r#"{{"text":["{lead},{found} ,{clean}","{clean}","{found}","{clean}{found}"]}}"#
+                )
+            };
+            let result = around(secret);
+            let redacted = SIFTED.redact(Direction::Results, tool("kb/a"), &result);
+            let expected = around(&format!("[REDACTED:{kind}]"));
+            assert!(redacted.text == expected, "{label}{secret} at {before}");
+        }
+    }
+}
+
+#[test]
 fn only_the_secret_goes() {
     let key = format!(
         "-----BEGIN RSA PRIVATE KEY-----\n{}\nAb==\n-----END RSA PRIVATE KEY-----",
@@ -386,6 +413,14 @@ proptest! {
         let sent = format!(r#"{{"content":[{{"text":{text}}}],"structuredContent":{data}}}"#);
         let [sifted, unsifted] = [&SIFTED, &UNSIFTED].map(|policy| policy.redact(Direction::Results, tool("kb/a"), &sent).text);
         prop_assert_eq!(sifted, unsifted);
+    }
+
+    #[test]
+    fn the_sieve_changes_no_answer_where_it_cuts(data in document(), back in 0..200_usize) {
+        let lead = " ".repeat((32 << 10) - back);
+        let sent = format!(r#"{{"structuredContent":{lead}[{data},{data}]}}"#);
+        let [sifted, unsifted] = [&SIFTED, &UNSIFTED].map(|policy| policy.redact(Direction::Results, tool("kb/a"), &sent).text);
+        prop_assert_eq!(sifted.replace(&lead, ""), unsifted.replace(&lead, ""));
     }
 
     #[test]
