@@ -93,8 +93,14 @@ pub fn growth() {
         compare(name, &before, &after);
     }
 
-    let [before, after] = [256 << 10, 2560 << 10].map(|bytes| {
-        let rig = Rig::new(usual, |setup| setup);
+    body_growth("256 KiB", 256 << 10);
+    body_growth("2.5 MiB", 2560 << 10);
+}
+
+/// From a tenth of `bytes` to all of it, four calls at once.
+fn body_growth(size: &str, bytes: usize) {
+    let [before, after] = [bytes / 10, bytes].map(|bytes| {
+        let rig = Rig::new(Size::USUAL, |setup| setup);
         let load = Load {
             query: prose(bytes),
             connections: 4,
@@ -103,14 +109,15 @@ pub fn growth() {
         (rig, load)
     });
     let idle = Usage::of(before.0.gateway.pid()).resident;
-    compare("body (2.5 MiB)", &before, &after);
-    // Bodies this large outgrow the processor's caches. nginx shows what that alone costs.
+    compare(&format!("body ({size})"), &before, &after);
+    // A large body outgrows the processor's caches. nginx shows what that alone costs.
     let nginx = [&before, &after].map(|(rig, load)| ((rig.nginx.address(), rig.nginx.pid()), load));
-    print_change("body, through nginx", alternate(nginx));
+    print_change("the same, through nginx", alternate(nginx));
     let [before, after] =
         [before, after].map(|(rig, _)| (Usage::of(rig.gateway.pid()).peak - idle) as f64 / MIB);
     println!(
-        "\nPeak memory above idle, with four such calls at once: {before:.0} MiB, then {after:.0} MiB"
+        "| the same, peak memory above idle | {before:.1} MiB | {after:.1} MiB | {:.2}× |",
+        after / before
     );
 }
 
