@@ -100,7 +100,8 @@ fn plain_blocks([a, b, c, d]: [&[[u8; BLOCK]]; 4]) -> usize {
 /// Has the start and length of a card network's numbers, and passes the Luhn check.
 pub(super) fn is_card(number: &str) -> bool {
     let digits = digits(number);
-    !number.contains('.') && has_network(&digits) && passes_luhn(&digits)
+    let is_measure = number.contains(['.', 'e', 'E']);
+    !is_measure && has_network(&digits) && passes_luhn(&digits)
 }
 
 /// A mistyped card number still gives most of one away.

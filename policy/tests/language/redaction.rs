@@ -90,6 +90,20 @@ fn a_secret_is_found_wherever_the_sieve_cuts_a_long_text() {
 }
 
 #[test]
+fn a_number_with_a_fraction_or_an_exponent_is_no_card() {
+    for number in [
+        "41111111111111.11",
+        "41111111111111e11",
+        "41111111111111E-11",
+        "411111111e+1111111",
+    ] {
+        let result = format!(r#"{{"structuredContent":{{"card":{number}}}}}"#);
+        assert_eq!(mask(&result), result);
+        assert_eq!(scrub_json(&result), result);
+    }
+}
+
+#[test]
 fn only_the_secret_goes() {
     let key = format!(
         "-----BEGIN RSA PRIVATE KEY-----\n{}\nAb==\n-----END RSA PRIVATE KEY-----",
