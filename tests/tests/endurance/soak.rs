@@ -222,8 +222,13 @@ impl Soak {
         }
     }
 
-    /// What may stay open is a stream to each of two upstreams, for each caller and its two sessions.
+    /// Unused sessions push out the used ones. What may then stay open is a stream to each of three
+    /// upstreams in each of two eras, for the gateway and for each caller's calls without a session.
     fn settle(&self, start: Usage) -> Usage {
+        for caller in (0..CALLERS).chain(0..CALLERS) {
+            let client = self.gateway.client(&format!("user{caller}"));
+            eventually("a session opens", || client.initialize(LEGACY).succeeded());
+        }
         let usage = || Usage::of(self.gateway.pid());
         eventually("no child is left but the reaper", || {
             self.children().len() == 1
@@ -233,7 +238,7 @@ impl Soak {
             children.all(|child| !child.running)
         });
         eventually("the descriptors are closed", || {
-            usage().descriptors <= start.descriptors + 2 * 3 * CALLERS
+            usage().descriptors <= start.descriptors + 3 * 2 * (CALLERS + 1)
         });
         self.check_upstreams();
         usage()
