@@ -1,8 +1,7 @@
 //! The event reader: where a stream's writes were split makes no difference, and its bound holds.
 
 use bytes::Bytes;
-
-use crate::wire::{Event, EventReader, STREAM_END, encode_event};
+use toolward_protocol::{Event, EventReader, STREAM_END, encode_event};
 
 const LIMIT: usize = 64;
 
@@ -38,7 +37,7 @@ fn read(stream: &[u8], size: usize, limit: usize) -> (Vec<Event>, Option<String>
                 Err(_) => return (events, None),
             }
         }
-        assert!(reader.held() <= limit.saturating_add(LIMIT));
+        assert!(reader.buffered() <= limit.saturating_add(LIMIT));
     }
     (events, reader.last_id)
 }

@@ -2,8 +2,7 @@
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
-
-use crate::wire::{Flaw, Frame, FrameKind, Json, Message, Strictness};
+use toolward_protocol::{Flaw, Frame, FrameKind, Json, Message, Strictness};
 
 pub fn check(input: &[u8]) {
     compare(input);

@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use toolward_policy::{Direction, Policy, Target, scrub_json, scrub_text};
-
-use crate::wire::{Message, Strictness};
+use toolward_protocol::{Message, Strictness};
 
 /// Only the first is sifted. The second differs by a pattern that matches nothing.
 const ENTRIES: [&str; 3] = [

@@ -3,22 +3,22 @@
 use std::time::Duration;
 
 use crate::Millis;
-use crate::vault::Vault;
+use crate::keyring::Keyring;
 
 pub fn check(input: &[u8]) {
-    let vault = Vault::new(b"a secret");
+    let keyring = Keyring::new(b"a secret");
     let text = String::from_utf8_lossy(input);
-    assert_eq!(vault.open("task", "alice", &text), None);
+    assert_eq!(keyring.open("task", "alice", &text), None);
 
-    let sealed = vault.seal(
+    let sealed = keyring.seal(
         "task",
         &text,
         input,
         Millis::after(Duration::from_secs(3600)),
     );
-    assert_eq!(vault.open("task", &text, &sealed).as_deref(), Some(input));
-    assert_eq!(vault.open("state", &text, &sealed), None);
-    assert_eq!(vault.open("task", &format!("{text} "), &sealed), None);
+    assert_eq!(keyring.open("task", &text, &sealed).as_deref(), Some(input));
+    assert_eq!(keyring.open("state", &text, &sealed), None);
+    assert_eq!(keyring.open("task", &format!("{text} "), &sealed), None);
 
     // Counted from the end, where base64 has its spare bits and its padding.
     if let [back, length, patch @ ..] = input {
@@ -27,7 +27,7 @@ pub fn check(input: &[u8]) {
         let end = sealed.len().min(at + usize::from(*length));
         altered.replace_range(at..end, &String::from_utf8_lossy(patch));
         assert_eq!(
-            vault.open("task", &text, &altered).is_some(),
+            keyring.open("task", &text, &altered).is_some(),
             altered == sealed
         );
     }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 use toolward_policy::Caller;
+use toolward_protocol::MemoryCharge;
 
 /// What a running request takes beside its body: two tasks, two connections and a small reply.
 const REQUEST: usize = 32 << 10;
@@ -18,7 +19,7 @@ const SMALL_REPLY: usize = 4 << 10;
 /// A body is held as it came, as the policy judged it, and as it is sent.
 const COPIES: usize = 3;
 /// A burst passes within this long, and so is served and not refused.
-const PATIENCE: Duration = Duration::from_secs(2);
+const ROOM_TIMEOUT: Duration = Duration::from_secs(2);
 /// Those who wait look again this often, so that giving memory back needs no lock.
 const RETRY: Duration = Duration::from_millis(20);
 /// Callers are told apart by a keyed hash. Two in one slot have one share between them.
@@ -26,7 +27,7 @@ const SLOTS: usize = 1 << 14;
 
 static TOTAL: AtomicUsize = AtomicUsize::new(usize::MAX);
 static USED: AtomicUsize = AtomicUsize::new(0);
-static HELD: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; SLOTS];
+static BY_ACCOUNT: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; SLOTS];
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 /// One reply at a time may go past the budget, or replies that are half read could wait for each
 /// other for ever.
@@ -73,7 +74,7 @@ impl Account {
     }
 
     pub(crate) fn named(name: impl Hash) -> Self {
-        Self(&HELD[HASHER.hash_one(name) as usize % SLOTS])
+        Self(&BY_ACCOUNT[HASHER.hash_one(name) as usize % SLOTS])
     }
 
     pub(crate) fn charge(self) -> Charge {
@@ -101,7 +102,7 @@ impl Charge {
                 sleep(RETRY).await;
             }
         };
-        timeout(PATIENCE, room).await.is_ok()
+        timeout(ROOM_TIMEOUT, room).await.is_ok()
     }
 
     /// Whether there is room now for a reply of this size.
@@ -140,21 +141,27 @@ impl Charge {
     }
 
     fn grow_to(&mut self, bytes: usize, share: Share) -> bool {
-        let (Account(held), more) = (self.account, bytes.saturating_sub(self.bytes));
+        let (Account(account), more) = (self.account, bytes.saturating_sub(self.bytes));
         let fits = |used: usize| {
             let used = used.checked_add(more)?;
             let free = TOTAL.load(Relaxed).checked_sub(used)?;
             let may_hold = free.saturating_mul(share as usize) / 2;
-            (held.load(Relaxed).saturating_add(more) <= may_hold).then_some(used)
+            (account.load(Relaxed).saturating_add(more) <= may_hold).then_some(used)
         };
         if more > 0 {
             if USED.fetch_update(Relaxed, Relaxed, fits).is_err() {
                 return false;
             }
-            held.fetch_add(more, Relaxed);
+            account.fetch_add(more, Relaxed);
             self.bytes = bytes;
         }
         true
+    }
+}
+
+impl MemoryCharge for Charge {
+    fn is_empty(&self) -> bool {
+        Self::is_empty(self)
     }
 }
 

@@ -12,8 +12,7 @@ mod edge;
 mod net;
 mod patience;
 mod pipeline;
-mod revision;
+
 mod store;
 mod telemetry;
 mod upstream;
-mod wire;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::caller::Who;
-use crate::condition::{Doubt, Expression, Facts};
-use crate::decision::{Lean, Verdict};
+use crate::condition::{EvaluationError, Expression, Facts};
+use crate::decision::{UnknownMode, Verdict};
 use crate::document::{self, Context};
 use crate::yaml::Mistake;
 
@@ -32,15 +32,15 @@ impl Approval {
         })
     }
 
-    pub(crate) fn is_needed(&self, facts: &Facts, lean: Lean) -> bool {
+    pub(crate) fn is_needed(&self, facts: &Facts, mode: UnknownMode) -> bool {
         match self.when.as_ref().map(|when| when.holds(facts)) {
             Some(Ok(holds)) => holds,
-            Some(Err(Doubt::Unknown(_))) => lean == Lean::Strict,
+            Some(Err(EvaluationError::Unknown(_))) => mode == UnknownMode::Strict,
             Some(Err(_)) | None => true,
         }
     }
 
     pub(crate) fn hold(&self, verdict: Verdict) -> Verdict {
-        verdict.held_for(&self.by, self.ttl, self.wait)
+        verdict.needing_approval(&self.by, self.ttl, self.wait)
     }
 }

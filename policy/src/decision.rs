@@ -117,7 +117,7 @@ impl Pending {
 
 impl Verdict {
     /// Adds a need for approval to a verdict that would let the request through.
-    pub(crate) fn held_for(self, by: &Who, ttl: Duration, wait: Duration) -> Self {
+    pub(crate) fn needing_approval(self, by: &Who, ttl: Duration, wait: Duration) -> Self {
         let mut pending = match self {
             Self::Allow(permit) => Pending {
                 permit,
@@ -143,7 +143,7 @@ impl Verdict {
 
 /// How to take a condition that needs something unknown. One that fails is always taken strictly.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Lean {
+pub(crate) enum UnknownMode {
     /// In the caller's favour: could some call be allowed?
     Lenient,
     Strict,

@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use crate::condition::{Doubt, Expression, Facts};
-use crate::decision::Lean;
+use crate::condition::{EvaluationError, Expression, Facts};
+use crate::decision::UnknownMode;
 use crate::forecast::Case;
 use crate::names::Name;
 use crate::policy::Policy;
 use crate::rules::{Effect, Rule};
-use crate::tools::Entry;
+use crate::tools::ToolEntry;
 use crate::yaml::Place;
 
 /// One entry of the file that bears on a case.
@@ -28,7 +28,7 @@ impl Policy {
             Err(bad) => return vec![note(Place::NOWHERE, "the URI", bad.to_string())],
         };
         let tool = self.tool_in(case);
-        let mut notes = self.prepare(case, tool.as_ref(), Lean::Lenient, |facts, _| {
+        let mut notes = self.prepare(case, tool.as_ref(), UnknownMode::Lenient, |facts, _| {
             let facts = &facts.named(&name);
             let named = |rule: &&Rule| rule.patterns.iter().any(|pattern| pattern.matches(&name));
             let rules = self.rules.all.iter().filter(named);
@@ -59,7 +59,7 @@ impl Policy {
 
 fn on_rule(rule: &Rule, facts: &Facts) -> Note {
     let finding = if rule.who.matches(facts.caller) {
-        let verdict = if rule.condition_is_met(facts, Lean::Strict) {
+        let verdict = if rule.condition_is_met(facts, UnknownMode::Strict) {
             "matches"
         } else {
             "doesn't match"
@@ -86,9 +86,9 @@ fn on_rule(rule: &Rule, facts: &Facts) -> Note {
     )
 }
 
-fn on_tool(entry: &Entry, facts: &Facts) -> Vec<Note> {
+fn on_tool(entry: &ToolEntry, facts: &Facts) -> Vec<Note> {
     let approval = entry.approval.iter().map(|approval| {
-        let verdict = if approval.is_needed(facts, Lean::Lenient) {
+        let verdict = if approval.is_needed(facts, UnknownMode::Lenient) {
             "needed"
         } else {
             "not needed"
@@ -97,7 +97,7 @@ fn on_tool(entry: &Entry, facts: &Facts) -> Vec<Note> {
         note(entry.place, "approval", finding)
     });
     let set = entry.set.iter().map(|(argument, value)| {
-        let value = (value.json(facts)).unwrap_or_else(|doubt| format!("nothing, as {doubt}"));
+        let value = (value.json(facts)).unwrap_or_else(|error| format!("nothing, as {error}"));
         let finding = format!("becomes {value}");
         note(entry.place, format!("set {argument}"), finding)
     });
@@ -111,8 +111,8 @@ fn finding(when: Option<&Expression>, facts: &Facts, verdict: &str) -> String {
     let text = when.text.split_whitespace().collect::<Vec<_>>().join(" ");
     match when.holds(facts) {
         Ok(holds) => format!("{verdict}: `{text}` is {holds}"),
-        Err(doubt @ Doubt::Unknown(_)) => format!("depends on `{text}`: {doubt}"),
-        Err(doubt) => format!("{verdict}: `{text}` fails closed, as {doubt}"),
+        Err(error @ EvaluationError::Unknown(_)) => format!("depends on `{text}`: {error}"),
+        Err(error) => format!("{verdict}: `{text}` fails closed, as {error}"),
     }
 }
 

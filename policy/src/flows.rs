@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::approval::Approval;
 use crate::decision::{Decision, Verdict};
 use crate::document::{self, Context};
-use crate::names::{Kind, Name, Pattern, Reach, Target};
+use crate::names::{Breadth, Kind, Name, Pattern, Target};
 use crate::yaml::{Located, Mistake, Place};
 
 pub struct Flow {
@@ -101,7 +101,7 @@ fn of_every_kind(
         patterns.extend(Pattern::compile_all(
             &fitting.cloned().collect::<Vec<_>>(),
             kind,
-            Reach::Broad,
+            Breadth::Broad,
             context,
         )?);
     }
@@ -111,7 +111,7 @@ fn of_every_kind(
 /// A completion names a template, which counts if any of its URIs would.
 fn names(patterns: &[Located<Pattern>], target: Target) -> bool {
     let expands = || {
-        Pattern::of_template(target.upstream, target.name, Reach::Broad)
+        Pattern::of_template(target.upstream, target.name, Breadth::Broad)
             .is_some_and(|template| patterns.iter().any(|pattern| pattern.overlaps(&template)))
     };
     Name::new(target).is_ok_and(|name| patterns.iter().any(|pattern| pattern.matches(&name)))

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::caller::Caller;
-use crate::condition::{Doubt, Evidence, Facts};
-use crate::decision::{Decision, Lean, Verdict};
+use crate::condition::{EvaluationError, Evidence, Facts};
+use crate::decision::{Decision, UnknownMode, Verdict};
 use crate::flows::Flow;
 use crate::names::{Kind, Target};
 use crate::policy::Policy;
@@ -54,12 +54,12 @@ impl Policy {
     /// limits, or check arguments against a schema.
     pub fn forecast(&self, case: &Case) -> Forecast {
         if self.knows_all_of(case) {
-            return self.foresee(case, Lean::Strict);
+            return self.foresee(case, UnknownMode::Strict);
         }
         // Each step only gets stricter with the lean, so the two ends bound every possibility.
         let (best, worst) = (
-            self.foresee(case, Lean::Lenient),
-            self.foresee(case, Lean::Strict),
+            self.foresee(case, UnknownMode::Lenient),
+            self.foresee(case, UnknownMode::Strict),
         );
         if best.outcome == worst.outcome {
             return Forecast {
@@ -86,11 +86,11 @@ impl Policy {
             && (case.definition.is_some() || !self.reads_annotations)
     }
 
-    fn foresee(&self, case: &Case, lean: Lean) -> Forecast {
+    fn foresee(&self, case: &Case, mode: UnknownMode) -> Forecast {
         let tool = self.tool_in(case);
-        self.prepare(case, tool.as_ref(), lean, |facts, obstacle| {
+        self.prepare(case, tool.as_ref(), mode, |facts, obstacle| {
             let guards = case.marks.iter().filter(|flow| flow.guards(case.target));
-            let decision = guards.fold(self.judge(case.target, facts, lean), |decision, flow| {
+            let decision = guards.fold(self.judge(case.target, facts, mode), |decision, flow| {
                 flow.restrict(decision)
             });
             let keyless = || {
@@ -98,7 +98,7 @@ impl Policy {
                 tool.as_ref()?
                     .idempotency_of(facts)
                     .err()
-                    .and_then(|error| refusal(&error, Lean::Lenient))
+                    .and_then(|error| refusal(&error, UnknownMode::Lenient))
             };
             let stop = match decision.verdict {
                 Verdict::Hidden => None,
@@ -124,7 +124,7 @@ impl Policy {
         &self,
         case: &Case,
         tool: Option<&ToolRules>,
-        lean: Lean,
+        mode: UnknownMode,
         then: impl FnOnce(&Facts, Option<Forecast>) -> T,
     ) -> T {
         let Case {
@@ -140,13 +140,13 @@ impl Policy {
         let blocker = self
             .redactions
             .blocker(Direction::Arguments, target)
-            .filter(|_| lean == Lean::Strict);
+            .filter(|_| mode == UnknownMode::Strict);
         let (Evidence::Exact(sent) | Evidence::Redacted(sent)) = arguments else {
             return then(&facts, blocker.map(blocked));
         };
         let masked = self.redact(Direction::Arguments, target, sent);
-        let in_doubt = matches!(arguments, Evidence::Redacted(_)) && sent.contains(MASK_START);
-        let evidence = if in_doubt {
+        let is_masked = matches!(arguments, Evidence::Redacted(_)) && sent.contains(MASK_START);
+        let evidence = if is_masked {
             Evidence::Redacted
         } else {
             Evidence::Exact
@@ -154,7 +154,7 @@ impl Policy {
         let blocked = masked
             .blocked_by
             .clone()
-            .or(blocker.filter(|_| in_doubt))
+            .or(blocker.filter(|_| is_masked))
             .map(blocked);
         let set = match tool {
             Some(tool) => tool.overwrite(&masked.text, &facts.of_call(evidence(&masked.text), now)),
@@ -164,15 +164,15 @@ impl Policy {
             Ok(set) => then(&facts.of_call(evidence(set), now), blocked),
             Err(error) => then(
                 &facts.of_call(Evidence::Missing, now),
-                blocked.or(refusal(error, lean)),
+                blocked.or(refusal(error, mode)),
             ),
         }
     }
 }
 
-fn refusal(error: &Unevaluable, lean: Lean) -> Option<Forecast> {
-    let certain = !matches!(error.doubt, Doubt::Unknown(_));
-    (certain || lean == Lean::Strict).then(|| denied(None, &error.to_string()))
+fn refusal(error: &Unevaluable, mode: UnknownMode) -> Option<Forecast> {
+    let certain = !matches!(error.error, EvaluationError::Unknown(_));
+    (certain || mode == UnknownMode::Strict).then(|| denied(None, &error.to_string()))
 }
 
 fn blocked(entry: Arc<str>) -> Forecast {

@@ -11,7 +11,7 @@ mod expectations;
 mod explain;
 mod flows;
 mod forecast;
-mod json;
+
 mod limits;
 mod lint;
 mod listing;

@@ -13,7 +13,7 @@ use crate::caller::Caller;
 use crate::condition::Expression;
 use crate::decision::Request;
 use crate::document::{self, Context};
-use crate::names::{Kind, Name, Pattern, Reach, Target};
+use crate::names::{Breadth, Kind, Name, Pattern, Target};
 use crate::yaml::{Located, Mistake};
 
 /// A longer key is replaced by its digest, so that a caller can't choose a bucket's size.
@@ -81,7 +81,7 @@ impl Limit {
                 .collect::<Result<_, _>>()?,
             None => vec![Per::Subject],
         };
-        let tools = Pattern::compile_all(&written.tools, Kind::Tool, Reach::Broad, context)?;
+        let tools = Pattern::compile_all(&written.tools, Kind::Tool, Breadth::Broad, context)?;
         Ok(Self {
             name: written.name.shared(),
             rate,

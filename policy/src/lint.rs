@@ -139,7 +139,7 @@ impl<'a> Catalog<'a> {
 
     fn may_have(&self, pattern: &Pattern) -> bool {
         let expands = |template: &Target| {
-            Pattern::of_template(template.upstream, template.name, pattern.reach)
+            Pattern::of_template(template.upstream, template.name, pattern.breadth)
                 .is_some_and(|all| all.overlaps(pattern))
         };
         pattern.kind == Kind::Ask

@@ -2,8 +2,8 @@
 
 use crate::caller::Caller;
 use crate::condition::Facts;
-use crate::decision::{Lean, Permit};
-use crate::names::{Kind, Name, Pattern, Reach, Target};
+use crate::decision::{Permit, UnknownMode};
+use crate::names::{Breadth, Kind, Name, Pattern, Target};
 use crate::policy::Policy;
 use crate::rules::{Effect, Rule, Ruling, rule_on};
 
@@ -26,7 +26,7 @@ impl Policy {
         rule_on(
             &rules,
             &Facts::new(caller, upstream, "", None),
-            Lean::Lenient,
+            UnknownMode::Lenient,
         )
         .is_open()
     }
@@ -56,7 +56,7 @@ impl Policy {
                     rule_on(
                         &denies.chain([allow]).collect::<Vec<_>>(),
                         &facts,
-                        Lean::Lenient,
+                        UnknownMode::Lenient,
                     )
                     .is_open()
                 })
@@ -75,7 +75,7 @@ impl Policy {
             rule_on(
                 &rules,
                 &Facts::new(caller, target.upstream, "", None),
-                Lean::Strict,
+                UnknownMode::Strict,
             )
         } else {
             self.standing(caller, target, None)
@@ -88,7 +88,11 @@ impl Policy {
             return Ruling::Unmet(None);
         };
         let facts = Facts::new(caller, target.upstream, &name.exact, definition);
-        rule_on(&self.rules.bearing_on(caller, &name), &facts, Lean::Lenient)
+        rule_on(
+            &self.rules.bearing_on(caller, &name),
+            &facts,
+            UnknownMode::Lenient,
+        )
     }
 
     fn rules_with(&self, caller: &Caller, wanted: impl Fn(&Rule, &Pattern) -> bool) -> Vec<&Rule> {
@@ -107,8 +111,8 @@ struct Template {
 impl Template {
     fn new(upstream: &str, template: &str) -> Option<Self> {
         Some(Self {
-            exact: Pattern::of_template(upstream, template, Reach::Narrow)?,
-            loose: Pattern::of_template(upstream, template, Reach::Broad)?,
+            exact: Pattern::of_template(upstream, template, Breadth::Narrow)?,
+            loose: Pattern::of_template(upstream, template, Breadth::Broad)?,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::condition::Facts;
-use crate::decision::{Decision, Lean, Permit, Request, Verdict};
+use crate::decision::{Decision, Permit, Request, UnknownMode, Verdict};
 use crate::document::{Context, Document, VERSION};
 use crate::flows::Flow;
 use crate::limits::Limit;
@@ -80,10 +80,10 @@ impl Policy {
 
     /// Judges a request by the rules and by the tool entries' approvals. [`Flow::restrict`] comes after.
     pub fn decide(&self, request: &Request) -> Decision {
-        self.judge(request.target, &request.facts(), Lean::Strict)
+        self.judge(request.target, &request.facts(), UnknownMode::Strict)
     }
 
-    pub(crate) fn judge(&self, target: Target, call: &Facts, lean: Lean) -> Decision {
+    pub(crate) fn judge(&self, target: Target, call: &Facts, mode: UnknownMode) -> Decision {
         let Ok(name) = Name::new(target) else {
             return Decision {
                 verdict: Verdict::Hidden,
@@ -98,17 +98,17 @@ impl Policy {
         let parsed = is_shared.then(|| call.parse_arguments());
         let call = &call.reusing(parsed.as_ref());
         // The same question that `lists` asks, so whatever can be called is listed.
-        let listed = rule_on(&rules, &call.before_the_call(), Lean::Lenient);
+        let listed = rule_on(&rules, &call.before_the_call(), UnknownMode::Lenient);
         let conditional = listed.is_open() && rules.iter().any(|rule| rule.when.is_some());
         let ruling = if conditional {
-            rule_on(&rules, call, lean)
+            rule_on(&rules, call, mode)
         } else {
             listed
         };
         let (verdict, rule) = match ruling {
             Ruling::Denied(rule) if !listed.is_open() => (Verdict::Hidden, Some(rule)),
             _ if !listed.is_open() => (Verdict::Hidden, None),
-            Ruling::Allowed(rule) => (self.permit(&name, target, call, lean), Some(rule)),
+            Ruling::Allowed(rule) => (self.permit(&name, target, call, mode), Some(rule)),
             Ruling::StepUp(rule, scope) => {
                 (Verdict::NeedsScopes(vec![scope.to_owned()]), Some(rule))
             }
@@ -128,7 +128,7 @@ impl Policy {
         let mut shadow: Vec<Arc<str>> = rules
             .iter()
             .filter(|rule| {
-                rule.shadow && rule.who.matches(call.caller) && rule.condition_is_met(call, lean)
+                rule.shadow && rule.who.matches(call.caller) && rule.condition_is_met(call, mode)
             })
             .map(|rule| rule.name.clone())
             .collect();
@@ -140,11 +140,11 @@ impl Policy {
         }
     }
 
-    fn permit(&self, name: &Name, target: Target, call: &Facts, lean: Lean) -> Verdict {
+    fn permit(&self, name: &Name, target: Target, call: &Facts, mode: UnknownMode) -> Verdict {
         let entries = self.tools.matching(name);
         let approvals = entries.iter().filter_map(|entry| entry.approval.as_ref());
         approvals
-            .filter(|approval| approval.is_needed(call, lean))
+            .filter(|approval| approval.is_needed(call, mode))
             .fold(Verdict::Allow(Permit::new(target)), |verdict, approval| {
                 approval.hold(verdict)
             })

@@ -7,14 +7,14 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
+use toolward_protocol::{Frame, Json, Message, Refusal, Strictness, object};
 
 use super::actor::Actor;
 use super::reply::{Answer, Reply};
 use super::tools;
 use crate::audit::Event;
 use crate::net::{BodyError, Exchange};
-use crate::pipeline::{Arrival, Gateway, Outbound, switches};
-use crate::wire::{Frame, Json, Message, Refusal, Strictness, object};
+use crate::pipeline::{Gateway, Outbound, Transport, switches};
 
 const SWITCH_BODY: usize = 4096;
 const LONGEST_ID: usize = 1024;
@@ -59,7 +59,7 @@ pub(super) async fn switch(
     }
 
     let (audit, disabled) = (&gateway.records.audit, status == Status::Disabled);
-    audit.flush()?;
+    audit.flush().await?;
     let outcome = gateway
         .switches
         .set(id, disabled, &actor.caller().subject)
@@ -70,11 +70,13 @@ pub(super) async fn switch(
         "tool_enabled"
     };
     // The switch stands either way, and a record that fails is written when the log is back.
-    let _ = audit.event(&Event {
-        failed: outcome.is_err(),
-        detail: reason.as_deref(),
-        ..about(actor, name, id)
-    });
+    let _ = audit
+        .event(&Event {
+            failed: outcome.is_err(),
+            detail: reason.as_deref(),
+            ..about(actor, name, id)
+        })
+        .await;
     outcome?;
     Reply::json(&json!({ "id": id, "status": status }))
 }
@@ -110,12 +112,13 @@ pub(super) async fn test(
     gateway
         .records
         .audit
-        .event(&about(actor, "tool_tested", id))?;
-    let mut arrival = Arrival::new(snapshot, exchange.headers().clone());
-    (arrival.ip, arrival.sign_in) = (Some(actor.ip), Some(actor.sign_in.clone()));
-    (arrival.only, arrival.streams) = (Some(upstream.into()), false);
+        .event(&about(actor, "tool_tested", id))
+        .await?;
+    let mut transport = Transport::new(snapshot, exchange.headers().clone());
+    (transport.ip, transport.sign_in) = (Some(actor.ip), Some(actor.sign_in.clone()));
+    (transport.only, transport.streams) = (Some(upstream.into()), false);
     let mut pending = gateway
-        .accept(&arrival, frame)
+        .accept(&transport, frame)
         .ok_or_else(|| Reply::broken("a request was taken for a notification"))?;
     let reply = loop {
         match pending.frames.recv().await {
@@ -139,7 +142,7 @@ pub(super) async fn test(
         .set("ok", (!failed).to_string())
         .set(
             "durationMs",
-            (arrival.at.elapsed().as_micros() as f64 / 1000.0).to_string(),
+            (transport.at.elapsed().as_micros() as f64 / 1000.0).to_string(),
         )
         .put("result", result.map(Json::text))
         .put("error", error.map(Json::text))

@@ -8,13 +8,13 @@ use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use toolward_policy::Caller;
+use toolward_protocol::Refusal;
 
 use super::reply::Reply;
 use crate::audit::{Event, Unwritable};
 use crate::auth::{Failure, SignIn};
 use crate::pipeline::Gateway;
 use crate::pipeline::records::Records;
-use crate::wire::Refusal;
 
 /// The console asks again every few seconds, so the same reading is recorded only this often.
 const SAME_READING: Duration = Duration::from_secs(15 * 60);
@@ -52,13 +52,16 @@ impl Actor {
             Err(failure) => failure,
         };
         let detail = failure.to_string();
-        records.audit.event(&Event {
-            name: "admin_sign_in",
-            ip: Some(ip),
-            failed: true,
-            detail: Some(&detail),
-            ..Event::default()
-        })?;
+        records
+            .audit
+            .event(&Event {
+                name: "admin_sign_in",
+                ip: Some(ip),
+                failed: true,
+                detail: Some(&detail),
+                ..Event::default()
+            })
+            .await?;
         let refusal = match failure {
             Failure::Invalid(_) => records.sign_ins.failed(ip),
             failure => failure.refusal(),
@@ -90,12 +93,12 @@ impl Actor {
 
 impl Readings {
     /// Records `event`, unless the same caller read the same `what` from there a moment ago.
-    pub(super) fn record(
+    pub(super) async fn record(
         &self,
         records: &Records,
         actor: &Actor,
         what: &str,
-        event: &Event,
+        event: &Event<'_>,
     ) -> Result<(), Unwritable> {
         let parts = [
             &*actor.caller().id(),
@@ -103,15 +106,13 @@ impl Readings {
             event.name,
             what,
         ];
-        let reading = records.vault.digest("admin reading", &parts);
-        let mut recorded = self.0.lock();
-        if recorded
-            .get(&reading)
-            .is_some_and(|at| at.elapsed() < SAME_READING)
-        {
+        let reading = records.keyring.digest("admin reading", &parts);
+        let last = self.0.lock().get(&reading).copied();
+        if last.is_some_and(|at| at.elapsed() < SAME_READING) {
             return Ok(());
         }
-        records.audit.event(event)?;
+        records.audit.event(event).await?;
+        let mut recorded = self.0.lock();
         if recorded.len() >= MOST_READINGS {
             recorded.clear();
         }

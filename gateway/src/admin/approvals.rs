@@ -55,7 +55,7 @@ pub(super) async fn list(records: &Records, actor: &Actor, readings: &Readings) 
         if approval.status != Status::Waiting || !(can_decide || actor.is_admin) {
             continue;
         }
-        let Some(arguments) = approval.arguments(&records.vault) else {
+        let Some(arguments) = approval.arguments(&records.keyring) else {
             continue;
         };
         bytes += arguments.len();
@@ -75,12 +75,14 @@ pub(super) async fn list(records: &Records, actor: &Actor, readings: &Readings) 
     }
     // Seeing another call's arguments is another reading.
     let ids = String::from_iter(list.approvals.iter().map(|listed| &*listed.id));
-    readings.record(records, actor, &ids, &actor.event("approvals_listed"))?;
+    readings
+        .record(records, actor, &ids, &actor.event("approvals_listed"))
+        .await?;
     Reply::json(&list)
 }
 
 pub(super) async fn decide(records: &Records, actor: &Actor, id: &str, status: Status) -> Answer {
-    records.audit.flush()?;
+    records.audit.flush().await?;
     let (code, reason) = match Approval::find(records, id).await? {
         None => (
             StatusCode::NOT_FOUND,
@@ -102,10 +104,13 @@ pub(super) async fn decide(records: &Records, actor: &Actor, id: &str, status: S
                     "approval_denied"
                 };
                 // The decision stands either way, and a record that fails is written when the log is back.
-                let _ = records.audit.event(&Event {
-                    ip: Some(actor.ip),
-                    ..approval.event(name, actor.caller())
-                });
+                let _ = records
+                    .audit
+                    .event(&Event {
+                        ip: Some(actor.ip),
+                        ..approval.event(name, actor.caller())
+                    })
+                    .await;
                 return Reply::json(&json!({ "id": id, "status": status }));
             }
             (
@@ -114,11 +119,14 @@ pub(super) async fn decide(records: &Records, actor: &Actor, id: &str, status: S
             )
         }
     };
-    records.audit.event(&Event {
-        approval_id: Some(id),
-        failed: true,
-        detail: Some(reason),
-        ..actor.event("approval_attempt")
-    })?;
+    records
+        .audit
+        .event(&Event {
+            approval_id: Some(id),
+            failed: true,
+            detail: Some(reason),
+            ..actor.event("approval_attempt")
+        })
+        .await?;
     Err(Reply::error(code, reason))
 }

@@ -5,13 +5,13 @@ use std::time::SystemTime;
 use http::StatusCode;
 use serde_json::{Value, json};
 use toolward_policy::{Case, Kind};
+use toolward_protocol::object;
 
 use super::reply::{Answer, Reply};
 use super::{tools, trail};
-use crate::audit::{Decision, Entry, Filter};
+use crate::audit::{Decision, Filter, StoredRecord};
 use crate::config;
 use crate::pipeline::{Gateway, Snapshot, switches};
-use crate::wire::object;
 
 pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     let filter = Filter {
@@ -28,7 +28,7 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
             "No record has this request id, in this replica's log or among the others' latest.";
         Reply::error(StatusCode::NOT_FOUND, message)
     })?;
-    let entry = Entry::parse(line.as_bytes()).map_err(Reply::broken)?;
+    let entry = StoredRecord::parse(line.as_bytes()).map_err(Reply::broken)?;
     let policy = by_policy(&gateway.snapshot(), &entry).await;
     let body = object()
         .set_string("reason", &reason(&entry))
@@ -38,7 +38,7 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
 }
 
 /// `None` for a request that never came before the policy.
-async fn by_policy(snapshot: &Snapshot, entry: &Entry<'_>) -> Option<Value> {
+async fn by_policy(snapshot: &Snapshot, entry: &StoredRecord<'_>) -> Option<Value> {
     let (policy, caller, target) = (&snapshot.policy, entry.caller.as_ref()?, entry.target()?);
     let tool = match target.kind {
         Kind::Tool => tools::find(snapshot, &target.to_string())
@@ -69,7 +69,7 @@ async fn by_policy(snapshot: &Snapshot, entry: &Entry<'_>) -> Option<Value> {
     }))
 }
 
-fn reason(entry: &Entry) -> String {
+fn reason(entry: &StoredRecord) -> String {
     let (rule, resolved) = (entry.rule.as_deref(), entry.upstream.is_some());
     let fixed = match (entry.decision.unwrap_or_default(), entry.category, rule) {
         (Decision::Allow, ..) if entry.ahead => {

@@ -27,7 +27,7 @@ pub(super) async fn readiness(gateway: &Gateway) -> Reply {
     let records = &gateway.records;
     let obstacle = if gateway.draining.is_cancelled() {
         "stopping"
-    } else if records.audit.flush().is_err() {
+    } else if records.audit.flush().await.is_err() {
         "the audit log can't be written"
     } else if !store_will_do(gateway).await {
         "the store can't be read"

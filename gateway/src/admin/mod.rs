@@ -88,17 +88,20 @@ impl Admin {
         match route {
             Api::SignIn => {
                 // The record waits for the log to come back, and the console shows what is wrong.
-                let _ = records.audit.event(&actor.event("admin_sign_in"));
+                let _ = records.audit.event(&actor.event("admin_sign_in")).await;
                 Reply::json(&json!({ "caller": actor.caller(), "admin": actor.is_admin }))
             }
             Api::Approvals => approvals::list(records, actor, &self.readings).await,
             Api::Decide(id, status) => approvals::decide(records, actor, &id, status).await,
             _ if !actor.is_admin => {
-                records.audit.event(&Event {
-                    failed: true,
-                    detail: Some(&request),
-                    ..actor.event("admin_refused")
-                })?;
+                records
+                    .audit
+                    .event(&Event {
+                        failed: true,
+                        detail: Some(&request),
+                        ..actor.event("admin_refused")
+                    })
+                    .await?;
                 let message = "This route is for callers who match `admin.who`.";
                 Err(Reply::error(StatusCode::FORBIDDEN, message))
             }
@@ -109,7 +112,8 @@ impl Admin {
                     detail: Some(&request),
                     ..actor.event("admin_read")
                 };
-                let _as_for_a_sign_in = self.readings.record(records, actor, &request, &event);
+                let _as_for_a_sign_in =
+                    self.readings.record(records, actor, &request, &event).await;
                 match reading {
                     Reading::Tools => tools::list(gateway).await,
                     Reading::Tool(id) => tools::definition(gateway, &id).await,

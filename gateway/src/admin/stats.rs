@@ -95,7 +95,7 @@ pub(super) async fn stats(gateway: &Gateway) -> Answer {
         disabled_tools: switches.map_or(0, |switches| disabled(&switches).len()),
         approvals_waiting: waiting.unwrap_or_default(),
         replicas: running.map(|(_, pulse)| replica(pulse)).collect(),
-        audit_writable: records.audit.flush().is_ok(),
+        audit_writable: records.audit.flush().await.is_ok(),
         partial,
     })
 }

@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
+use toolward_protocol::{Dialect, Json, object};
 
 use super::reply::{Answer, Reply};
 use crate::catalog::Shown;
 use crate::pipeline::counters::Usage;
 use crate::pipeline::switches::Positions;
 use crate::pipeline::{Gateway, Snapshot};
-use crate::revision::Dialect;
-use crate::wire::{Json, object};
 
 /// How many bytes of a description the list has. The definition has all of it.
 const SUMMARY: usize = 300;

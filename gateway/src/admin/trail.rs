@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use clap::ValueEnum;
+use toolward_protocol::{Json, array, object};
 
 use super::reply::{Answer, Reply};
 use crate::audit::{self, AuditError, Decision, Filter, Tail};
 use crate::pipeline::Gateway;
 use crate::pipeline::reports::Latest;
-use crate::wire::{Json, array, object};
 
 const MOST: usize = 1000;
 
@@ -93,7 +93,7 @@ fn newest<'a>(
     });
     let mut found = BTreeMap::new();
     for (line, replica) in filed.iter().map(|line| (&**line, None)).chain(reported) {
-        if let (Ok(Some(audit::Entry { timestamp, seq, .. })), Ok(text)) =
+        if let (Ok(Some(audit::StoredRecord { timestamp, seq, .. })), Ok(text)) =
             (filter.pick(line), str::from_utf8(line))
         {
             found.insert(Reverse((timestamp, seq, text)), replica);

@@ -2,9 +2,9 @@
 
 use serde_json::value::RawValue;
 use toolward_policy::scrub_json;
+use toolward_protocol::{Json, quote};
 
-use crate::store::Vault;
-use crate::wire::{Json, quote};
+use crate::store::Keyring;
 
 /// Arguments up to this many bytes are kept whole.
 const WHOLE: usize = 8 * 1024;
@@ -21,7 +21,7 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    pub(super) fn new(json: Json<'_>, vault: &Vault) -> Self {
+    pub(super) fn new(json: Json<'_>, keyring: &Keyring) -> Self {
         let short = (json.text().len() > WHOLE).then(|| cap(json));
         let kept = short.as_deref().unwrap_or(json.text());
         let scrubbed = scrub_json(kept);
@@ -32,7 +32,7 @@ impl Arguments {
         };
         Self {
             json: RawValue::from_string(one_line).unwrap_or_default(),
-            digest: vault.digest("audit arguments", &[json.text()]),
+            digest: keyring.digest("audit arguments", &[json.text()]),
             masked: scrubbed != kept,
             capped: short.is_some(),
         }

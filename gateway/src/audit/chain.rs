@@ -10,7 +10,7 @@ use ring::hmac;
 use serde::Deserialize;
 
 use super::record::Members;
-use crate::store::Vault;
+use crate::store::Keyring;
 
 const VERSION: u32 = 1;
 const HASH_OPENS: &[u8] = br#","hash":""#;
@@ -36,10 +36,10 @@ impl Head {
 }
 
 impl Key {
-    pub(super) fn new(vault: &Vault) -> Self {
+    pub(super) fn new(keyring: &Keyring) -> Self {
         Self(hmac::Key::new(
             hmac::HMAC_SHA256,
-            &vault.derive("audit chain"),
+            &keyring.derive("audit chain"),
         ))
     }
 

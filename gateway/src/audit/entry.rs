@@ -14,7 +14,7 @@ use super::chain::check_version;
 /// A record as it was written. Reading it doesn't check the chain.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Entry<'a> {
+pub(crate) struct StoredRecord<'a> {
     #[serde(default)]
     v: u32,
     #[serde(default)]
@@ -58,7 +58,7 @@ pub(crate) struct Entry<'a> {
     pub(crate) detail: Option<Cow<'a, str>>,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> StoredRecord<'a> {
     pub(crate) fn parse(line: &'a [u8]) -> io::Result<Self> {
         // Checked at once, or serde_json checks each string apart.
         let entry: Self = serde_json::from_str(str::from_utf8(line).map_err(io::Error::other)?)?;

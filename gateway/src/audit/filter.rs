@@ -1,6 +1,6 @@
 //! Which records somebody asks for, on the command line or through the admin API.
 
-use super::{Decision, Entry};
+use super::{Decision, StoredRecord};
 
 /// Records of somebody looking. They would otherwise push out what that person looks for.
 pub(super) const READINGS: [&str; 2] = ["admin_read", "approvals_listed"];
@@ -29,20 +29,20 @@ pub(crate) struct Filter {
 impl Filter {
     /// The record on `line`, if it is wanted. Damage is for `verify` to report, but a newer format
     /// must not look like an empty log.
-    pub(crate) fn pick<'a>(&self, line: &'a [u8]) -> std::io::Result<Option<Entry<'a>>> {
+    pub(crate) fn pick<'a>(&self, line: &'a [u8]) -> std::io::Result<Option<StoredRecord<'a>>> {
         // Far cheaper than parsing, so that one request can be found in a large log.
         if let Some(id) = &self.request_id
             && memchr::memmem::find(line, id.as_bytes()).is_none()
         {
             return Ok(None);
         }
-        match Entry::parse(line) {
+        match StoredRecord::parse(line) {
             Err(error) if error.kind() == std::io::ErrorKind::Other => Err(error),
             entry => Ok(entry.ok().filter(|entry| self.wants(entry))),
         }
     }
 
-    fn wants(&self, entry: &Entry) -> bool {
+    fn wants(&self, entry: &StoredRecord) -> bool {
         let is = |wanted: &Option<String>, found: Option<&str>| {
             wanted.is_none() || wanted.as_deref() == found
         };

@@ -9,13 +9,13 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::lines::Forwards;
-use super::{AuditError, Entry, folder, no_records};
+use super::{AuditError, StoredRecord, folder, no_records};
 
-/// Shows `visit` each request in `files` once, with the count of bytes read so far. Events and
+/// Shows `serve_http` each request in `files` once, with the count of bytes read so far. Events and
 /// write-ahead records are passed over, and so is a last line that is torn or still being written.
 pub(crate) fn read(
     files: &[PathBuf],
-    mut visit: impl FnMut(&Entry, u64),
+    mut serve_http: impl FnMut(&StoredRecord, u64),
 ) -> Result<(), AuditError> {
     let mut chains = BTreeMap::<_, Vec<&Path>>::new();
     for path in files {
@@ -33,7 +33,7 @@ pub(crate) fn read(
     while let Some(Reverse((_, index))) = due.pop() {
         let cursor = &mut cursors[index];
         if let Some(entry) = cursor.request()? {
-            visit(&entry, bytes);
+            serve_http(&entry, bytes);
         }
         due.extend(
             cursor
@@ -101,8 +101,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn request(&self) -> Result<Option<Entry<'_>>, AuditError> {
-        match Entry::parse(&self.text) {
+    fn request(&self) -> Result<Option<StoredRecord<'_>>, AuditError> {
+        match StoredRecord::parse(&self.text) {
             Err(cause) if self.finished => {
                 let message = format!("line {} can't be read as a record: {cause}", self.number);
                 Err(AuditError::at(self.path)(io::Error::other(message)))

@@ -17,13 +17,12 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use prometheus::IntCounter;
+use toolward_protocol::Json;
 
 use crate::config;
-use crate::store::Vault;
-use crate::wire::Json;
-
+use crate::store::Keyring;
 pub(crate) use arguments::Arguments;
-pub(crate) use entry::Entry;
+pub(crate) use entry::StoredRecord;
 pub(crate) use filter::Filter;
 pub(crate) use folder::files;
 pub(crate) use merge::read;
@@ -46,7 +45,7 @@ pub(crate) struct Audit {
     /// Filled from the log when asked for, so that no request waits while it is copied.
     latest: Mutex<latest::Latest>,
     folder: Option<PathBuf>,
-    vault: Vault,
+    keyring: Keyring,
     write_ahead: bool,
 }
 
@@ -75,10 +74,10 @@ impl Audit {
     /// Takes the first chain in the folder that no running process holds, and carries it on.
     pub(crate) fn open(
         settings: &config::Audit,
-        vault: &Vault,
+        keyring: &Keyring,
         failures: IntCounter,
     ) -> Result<Self, AuditError> {
-        let log = log::Log::open(settings, chain::Key::new(vault), failures)?;
+        let log = log::Log::open(settings, chain::Key::new(keyring), failures)?;
         Ok(Self {
             log: Mutex::new(log),
             latest: Mutex::default(),
@@ -86,39 +85,43 @@ impl Audit {
                 config::AuditSink::Dir(dir) => Some(dir.clone()),
                 config::AuditSink::Stdout => None,
             },
-            vault: vault.clone(),
+            keyring: keyring.clone(),
             write_ahead: settings.write_ahead,
         })
     }
 
     /// The form in which a record holds a call's arguments.
     pub(crate) fn arguments(&self, json: Json<'_>) -> Arguments {
-        Arguments::new(json, &self.vault)
+        Arguments::new(json, &self.keyring)
     }
 
     /// Asked before anything goes upstream: nothing may run that can't be recorded.
-    pub(crate) fn before_forward(&self, record: &Record) -> Result<(), Unwritable> {
+    pub(crate) async fn before_forward(
+        &self,
+        record: &Record,
+        _may_write: bool,
+    ) -> Result<(), Unwritable> {
         if !self.write_ahead {
-            return self.flush();
+            return self.flush().await;
         }
-        let members = record.members(&self.vault, true);
+        let members = record.members(&self.keyring, true);
         self.log.lock().write(members)
     }
 
     /// The record goes out with the next that is written, or at the next [`Self::flush`].
     pub(crate) fn queue(&self, record: &Record) -> Result<(), Unwritable> {
-        let members = record.members(&self.vault, false);
+        let members = record.members(&self.keyring, false);
         self.log.lock().queue(members)
     }
 
     /// Records something that isn't a client's request.
-    pub(crate) fn event(&self, event: &Event) -> Result<(), Unwritable> {
+    pub(crate) async fn event(&self, event: &Event<'_>) -> Result<(), Unwritable> {
         let members = event.members();
         self.log.lock().write(members)
     }
 
     /// On `Ok` every record so far is in the operating system's hands. After a failure, asking tries again.
-    pub(crate) fn flush(&self) -> Result<(), Unwritable> {
+    pub(crate) async fn flush(&self) -> Result<(), Unwritable> {
         self.log.lock().flush()
     }
 

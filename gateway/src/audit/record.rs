@@ -9,11 +9,11 @@ use std::time::Duration;
 use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Serialize};
 use toolward_policy::{Caller, Kind};
+use toolward_protocol::{Method, Sent};
 
 use super::Arguments;
 use super::filter::READINGS;
-use crate::revision::Method;
-use crate::store::Vault;
+use crate::store::Keyring;
 use crate::telemetry::scrub_within;
 
 /// The most bytes kept of a name, a URI or an event's detail.
@@ -47,6 +47,12 @@ pub(crate) struct Record {
     /// The request was allowed, and ended in an error or a result with `isError`.
     pub(crate) failed: bool,
     pub(crate) category: Option<&'static str>,
+    /// What failed behind the gateway, in the operator's words.
+    pub(crate) cause: Option<String>,
+    /// For an allowed request that got no reply from its upstream: whether the upstream got it.
+    pub(crate) sent: Option<Sent>,
+    /// The upstream has not listed what it offers, so `target` may be a name that the caller made up.
+    pub(crate) unlisted: bool,
     pub(crate) duration: Duration,
     /// The part of `duration` spent on the upstream. It goes to the metrics only.
     pub(crate) upstream_duration: Option<Duration>,
@@ -97,12 +103,12 @@ pub(crate) struct Event<'a> {
 }
 
 impl Record {
-    pub(crate) fn session_digest(&self, vault: &Vault) -> Option<String> {
-        Some(vault.digest("audit session", &[self.session_id.as_deref()?]))
+    pub(crate) fn session_digest(&self, keyring: &Keyring) -> Option<String> {
+        Some(keyring.digest("audit session", &[self.session_id.as_deref()?]))
     }
 
-    pub(super) fn members(&self, vault: &Vault, ahead: bool) -> Members {
-        let session = self.session_digest(vault);
+    pub(super) fn members(&self, keyring: &Keyring, ahead: bool) -> Members {
+        let session = self.session_digest(keyring);
         let is_routine = ahead || (self.decision == Decision::Allow && !self.failed);
         Members::build(is_routine, |map| {
             map.serialize_entry("requestId", &self.request_id)?;
@@ -151,6 +157,8 @@ impl Record {
             flag(map, "idempotentReplay", self.idempotent_replay)?;
             flag(map, "failed", self.failed)?;
             optional(map, "category", self.category)?;
+            optional(map, "cause", self.cause.as_deref().map(clean))?;
+            optional(map, "sent", self.sent)?;
             map.serialize_entry("durationMs", &(self.duration.as_micros() as f64 / 1000.0))?;
             optional(map, "resultBytes", self.result_bytes)?;
             flag(map, "truncated", self.truncated)?;

@@ -60,10 +60,10 @@ impl Tail {
         })
     }
 
-    /// Shows `visit` the lines written since the last look, in new files too, until it says to stop.
+    /// Shows `serve_http` the lines written since the last look, in new files too, until it says to stop.
     pub(crate) fn look(
         &mut self,
-        mut visit: impl FnMut(&[u8]) -> bool,
+        mut serve_http: impl FnMut(&[u8]) -> bool,
     ) -> Result<bool, AuditError> {
         let paths = files(&self.paths)?;
         self.offsets.retain(|path, _| paths.contains(path));
@@ -73,7 +73,7 @@ impl Tail {
             let mut lines = Forwards::open(&path, *offset).map_err(&failed)?;
             while let Some(line) = lines.next().map_err(&failed)?.filter(|line| line.finished) {
                 *offset += line.length;
-                if !visit(line.text) {
+                if !serve_http(line.text) {
                     return Ok(false);
                 }
             }

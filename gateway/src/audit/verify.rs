@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::chain::{Head, Key, Link};
 use super::lines::{Forwards, Line};
 use super::{AuditError, folder, no_records};
-use crate::store::Vault;
+use crate::store::Keyring;
 
 /// What was found of one chain.
 #[derive(Debug, Default, Serialize)]
@@ -63,8 +63,8 @@ impl fmt::Display for Fault {
 }
 
 /// Checks every chain in an audit folder. Each must start at 1, or where it says it was pruned.
-pub(crate) fn verify_folder(dir: &Path, vault: &Vault) -> Result<Vec<Verdict>, AuditError> {
-    let key = Key::new(vault);
+pub(crate) fn verify_folder(dir: &Path, keyring: &Keyring) -> Result<Vec<Verdict>, AuditError> {
+    let key = Key::new(keyring);
     let mut verdicts = Vec::new();
     for (chain, files) in folder::chains(dir).map_err(AuditError::at(dir))? {
         let files: Vec<_> = files.into_values().collect();
@@ -86,15 +86,15 @@ pub(crate) fn verify_folder(dir: &Path, vault: &Vault) -> Result<Vec<Verdict>, A
         .iter()
         .filter(|path| folder::place(path).is_none())
     {
-        verdicts.push(verify_file(stray, vault)?);
+        verdicts.push(verify_file(stray, keyring)?);
     }
     Ok(verdicts)
 }
 
 /// Checks one file by itself: an archived one, or captured stdout, where each run prints a
 /// greeting and starts at 1.
-pub(crate) fn verify_file(path: &Path, vault: &Vault) -> Result<Verdict, AuditError> {
-    let key = Key::new(vault);
+pub(crate) fn verify_file(path: &Path, keyring: &Keyring) -> Result<Verdict, AuditError> {
+    let key = Key::new(keyring);
     let mut walk = Walk::new(&key, path.display().to_string(), true);
     walk.through(&[path.to_owned()])?;
     if walk.head.is_none() && walk.verdict.fault.is_none() {

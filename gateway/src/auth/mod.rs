@@ -13,6 +13,7 @@ use std::time::SystemTime;
 
 use http::HeaderMap;
 use toolward_policy::Caller;
+use toolward_protocol::Refusal;
 
 pub(crate) use self::cache::Cache;
 pub(crate) use self::keys::Digest;
@@ -20,7 +21,6 @@ use self::oauth::{Issuers, Token};
 pub(crate) use self::provider::{Provider, ProviderError};
 use crate::config::{Config, Key, Secret};
 use crate::net::TlsError;
-use crate::wire::Refusal;
 
 /// How generated keys begin. A revoked one must not be shown to an issuer as if it were a token.
 const KEY_PREFIX: &str = "tw_";

@@ -6,12 +6,11 @@ use miette::IntoDiagnostic;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use similar::TextDiff;
+use toolward_protocol::{Json, ListKind, quote};
 
 use super::Survey;
 use super::pins::{Pinned, definitions, readable};
 use crate::config::Reviewed;
-use crate::revision::ListKind;
-use crate::wire::{Json, quote};
 
 /// How far into the lock file a definition stands.
 const DEPTH_IN_LOCK: usize = 4;

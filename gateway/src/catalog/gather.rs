@@ -7,76 +7,76 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout_at};
+use toolward_protocol::Refusal;
 
-use super::shelf::Shelf;
-use super::{Catalog, Viewer};
-use crate::upstream::Party;
-use crate::wire::Refusal;
+use super::cache::ListCache;
+use super::{Catalog, ClientContext};
+use crate::upstream::UpstreamClient;
 
 /// How long the upstreams that have answered wait for one that hasn't.
-pub(super) const PATIENCE: Duration = Duration::from_millis(2500);
+pub(super) const SLOW_UPSTREAM_WAIT: Duration = Duration::from_millis(2500);
 /// The same, for an upstream that failed last time.
-const SHORT_PATIENCE: Duration = Duration::from_millis(200);
+const FAILED_UPSTREAM_WAIT: Duration = Duration::from_millis(200);
 /// How long a client waits when no upstream has answered at all.
-const LONG_PATIENCE: Duration = Duration::from_secs(30);
+const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(30);
 
 impl Catalog {
     /// Asks the upstreams that the viewer can reach. One that is late is stood in for by what the
     /// gateway itself was told, or is left out.
     pub(super) async fn gather<'a, T, F>(
         &'a self,
-        viewer: &Viewer,
-        ask: impl Fn(&'a Arc<Shelf>, Party) -> F,
-        known: impl Fn(&Shelf) -> Option<T>,
-    ) -> Vec<(&'a Arc<Shelf>, T)>
+        client: &ClientContext,
+        ask: impl Fn(&'a Arc<ListCache>, UpstreamClient) -> F,
+        known: impl Fn(&ListCache) -> Option<T>,
+    ) -> Vec<(&'a Arc<ListCache>, T)>
     where
         F: Future<Output = Result<T, Refusal>>,
     {
         let began = Instant::now();
         let reached: Vec<_> = self
-            .shelves
+            .caches
             .iter()
-            .filter(|shelf| self.reaches(viewer, shelf))
+            .filter(|cache| self.reaches(client, cache))
             .collect();
         let (mut asked, mut due) = (FuturesUnordered::new(), BTreeMap::new());
-        for (index, shelf) in reached.iter().enumerate() {
-            let party = self.party(viewer, &shelf.upstream);
-            let patience = if shelf.upstream.trouble().is_some() {
-                SHORT_PATIENCE
+        for (index, cache) in reached.iter().enumerate() {
+            let upstream_client = self.upstream_client(client, &cache.upstream);
+            let wait = if cache.upstream.trouble().is_some() {
+                FAILED_UPSTREAM_WAIT
             } else {
-                PATIENCE
+                SLOW_UPSTREAM_WAIT
             };
             due.insert(
                 index,
-                shelf.waiting_since(&party).unwrap_or(began) + patience,
+                cache.waiting_since(&upstream_client).unwrap_or(began) + wait,
             );
-            let answer = ask(shelf, party);
+            let answer = ask(cache, upstream_client);
             asked.push(async move { (index, answer.await) });
         }
 
         let mut answers = BTreeMap::new();
-        let mut deadline = began + LONG_PATIENCE;
+        let mut deadline = began + FIRST_ANSWER_WAIT;
         while let Ok(Some((index, answer))) = timeout_at(deadline, asked.next()).await {
             due.remove(&index);
-            if answer.is_ok() && answers.is_empty() && began.elapsed() > PATIENCE {
+            if answer.is_ok() && answers.is_empty() && began.elapsed() > SLOW_UPSTREAM_WAIT {
                 // Even the first was slow, so it is the machine, and the others deserve their time.
                 due.values_mut()
-                    .for_each(|due| *due = Instant::now() + PATIENCE);
+                    .for_each(|due| *due = Instant::now() + SLOW_UPSTREAM_WAIT);
             }
             answers.extend(answer.ok().map(|answer| (index, answer)));
             if !answers.is_empty() {
                 deadline = due.values().copied().max().unwrap_or(deadline);
             }
         }
-        let stand_in = |shelf: &Shelf| known(shelf).filter(|_| !shelf.upstream.is_personal());
-        let answer = |(index, shelf): (usize, &'a Arc<Shelf>)| {
-            Some((shelf, answers.remove(&index).or_else(|| stand_in(shelf))?))
+        let stand_in = |cache: &ListCache| known(cache).filter(|_| !cache.upstream.is_personal());
+        let answer = |(index, cache): (usize, &'a Arc<ListCache>)| {
+            Some((cache, answers.remove(&index).or_else(|| stand_in(cache))?))
         };
         reached.into_iter().enumerate().filter_map(answer).collect()
     }
 
     /// An upstream of which the caller may use nothing is never started or asked on its behalf.
-    pub(super) fn reaches(&self, viewer: &Viewer, shelf: &Shelf) -> bool {
-        viewer.covers(shelf) && self.policy.reaches(viewer.caller(), shelf.upstream.name())
+    pub(super) fn reaches(&self, client: &ClientContext, cache: &ListCache) -> bool {
+        client.covers(cache) && self.policy.reaches(client.caller(), cache.upstream.name())
     }
 }

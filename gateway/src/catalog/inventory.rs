@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
+use toolward_protocol::{ListKind, Profile, quote};
 
-use super::gather::PATIENCE;
+use super::cache::ListCache;
+use super::gather::SLOW_UPSTREAM_WAIT;
 use super::offers::{Naming, Shown};
 use super::pins::{Fingerprint, Pinned};
-use super::shelf::Shelf;
 use super::{Catalog, Survey};
-use crate::revision::{ListKind, Profile};
-use crate::upstream::{Party, Upstream};
-use crate::wire::quote;
+use crate::upstream::{Upstream, UpstreamClient};
 
 pub(crate) struct Stock {
     pub(crate) upstream: Arc<Upstream>,
@@ -33,26 +32,29 @@ impl Shown {
 impl Catalog {
     /// Each upstream, or the one named, in the config's order.
     pub(crate) async fn inventory(&self, only: Option<&str>) -> Vec<Stock> {
-        let named = |shelf: &&Arc<Shelf>| only.is_none_or(|only| only == &**shelf.upstream.name());
-        let stocks = self.shelves.iter().filter(named).map(|shelf| async {
-            freshen(shelf, ListKind::Tools).await;
-            let lists = shelf.known_lists(ListKind::Tools);
+        let named =
+            |cache: &&Arc<ListCache>| only.is_none_or(|only| only == &**cache.upstream.name());
+        let stocks = self.caches.iter().filter(named).map(|cache| async {
+            freshen(cache, ListKind::Tools).await;
+            let lists = cache.known_lists(ListKind::Tools);
             let (mut tools, mut seen) = (Vec::new(), HashSet::new());
             // Most views repeat the first, and presenting a list has a cost.
             for list in &lists {
                 if list.entries.iter().any(|entry| !seen.contains(&entry.key)) {
-                    let offers = self.offers(shelf, list);
+                    let offers = self.offers(cache, list);
                     let new = offers
                         .all
                         .iter()
                         .filter(|offer| !seen.contains(&offer.entry.key));
-                    tools.extend(new.map(|offer| Shown::new(shelf, offer, Naming::Qualified)));
+                    tools.extend(new.map(|offer| Shown::new(cache, offer, Naming::Qualified)));
                     seen.extend(list.entries.iter().map(|entry| &entry.key));
                 }
             }
             Stock {
-                upstream: shelf.upstream.clone(),
-                version: shelf.known_terms().map(|terms| terms.version()),
+                upstream: cache.upstream.clone(),
+                version: cache
+                    .known_negotiated()
+                    .map(|negotiated| negotiated.version()),
                 tools: (!lists.is_empty()).then_some(tools),
             }
         });
@@ -62,21 +64,21 @@ impl Catalog {
     /// For each upstream, the definitions that are withheld because the lock doesn't hold them.
     /// Unlike [`Catalog::survey`], it leaves every connection as it is.
     pub(crate) async fn unreviewed(&self) -> Vec<(String, Survey)> {
-        let surveys = self.shelves.iter().map(|shelf| async {
-            let upstream = shelf.upstream.name();
+        let surveys = self.caches.iter().map(|cache| async {
+            let upstream = cache.upstream.name();
             let (mut survey, mut seen) = (Survey::default(), HashSet::new());
             let mut is_new =
                 |print: Fingerprint| !self.pins.admits(upstream, &print) && seen.insert(print);
             for kind in [ListKind::Tools, ListKind::Prompts] {
-                freshen(shelf, kind).await;
-                let lists = shelf.known_lists(kind);
+                freshen(cache, kind).await;
+                let lists = cache.known_lists(kind);
                 let entries = lists.iter().flat_map(|list| &list.entries);
                 let new = entries.filter(|entry| entry.fingerprint.is_some_and(&mut is_new));
                 survey.entries[kind as usize] = new.cloned().collect();
             }
-            let instructions = shelf
-                .known_terms()
-                .and_then(|terms| terms.instructions.clone());
+            let instructions = cache
+                .known_negotiated()
+                .and_then(|negotiated| negotiated.instructions.clone());
             survey.instructions.extend(
                 instructions
                     .filter(|text| is_new(Fingerprint::of(Pinned::Instructions, &quote(text)))),
@@ -88,11 +90,18 @@ impl Catalog {
 }
 
 /// An upstream that is down or hangs must not hold up the page that would show it.
-async fn freshen(shelf: &Shelf, kind: ListKind) {
-    if shelf.upstream.trouble().is_none() {
-        let party = Party::gateway(Profile::default());
-        let since = shelf.waiting_since(&party).unwrap_or_else(Instant::now);
-        let both = async { (shelf.list(&party, kind).await, shelf.terms(&party).await) };
-        let _what_is_known_stands = timeout_at(since + PATIENCE, both).await;
+async fn freshen(cache: &ListCache, kind: ListKind) {
+    if cache.upstream.trouble().is_none() {
+        let upstream_client = UpstreamClient::gateway(Profile::default());
+        let since = cache
+            .waiting_since(&upstream_client)
+            .unwrap_or_else(Instant::now);
+        let both = async {
+            (
+                cache.list(&upstream_client, kind).await,
+                cache.negotiated(&upstream_client).await,
+            )
+        };
+        let _what_is_known_stands = timeout_at(since + SLOW_UPSTREAM_WAIT, both).await;
     }
 }

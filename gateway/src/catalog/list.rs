@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use toolward_policy::{Kind, Target};
+use toolward_protocol::{Fault, Flaw, Json, ListKind, Refusal, object};
 
 use super::offers::Offers;
 use super::pins::{Fingerprint, Pinned};
 use super::schema::InputSchema;
 use super::slot::Fetched;
-use crate::revision::ListKind;
-use crate::upstream::{Party, Upstream};
-use crate::wire::{Fault, Flaw, Json, Refusal, object};
+use crate::upstream::{Upstream, UpstreamClient};
 
 const MAX_PAGES: usize = 10_000;
 /// A server that filters its pages may send empty ones, but not this many in a row.
@@ -35,13 +34,13 @@ const FIELDS: [&str; 7] = [
 
 pub(super) struct List {
     pub(super) kind: ListKind,
-    pub(super) entries: Vec<Arc<Entry>>,
+    pub(super) entries: Vec<Arc<ListItem>>,
     /// As the catalog of that edition presents it.
     pub(super) presented: Mutex<Option<(u64, Arc<Offers>)>>,
 }
 
 /// A tool, prompt, resource or template, as the upstream listed it.
-pub(crate) struct Entry {
+pub(crate) struct ListItem {
     /// Its name, URI or URI template.
     pub(crate) key: String,
     pub(crate) text: Arc<str>,
@@ -58,7 +57,7 @@ impl PartialEq for List {
     }
 }
 
-impl Entry {
+impl ListItem {
     fn new(kind: ListKind, json: Json<'_>) -> Option<Self> {
         json.no_lookalikes(&FIELDS).ok()?;
         let pinned = match kind {
@@ -117,7 +116,7 @@ impl Entry {
 /// Follows the cursors to the end, or to one that repeats. `largest` bounds the list's bytes.
 pub(super) async fn fetch(
     upstream: Arc<Upstream>,
-    party: Party,
+    upstream_client: UpstreamClient,
     kind: ListKind,
     largest: usize,
 ) -> Fetched<List> {
@@ -127,7 +126,12 @@ pub(super) async fn fetch(
         presented: Mutex::default(),
     };
     let mut lasts = LASTS;
-    if !upstream.terms(&party).await?.features.lists(kind) {
+    if !upstream
+        .negotiated(&upstream_client)
+        .await?
+        .features
+        .lists(kind)
+    {
         return Ok((list, lasts));
     }
     let warn = |problem: &str| {
@@ -142,7 +146,7 @@ pub(super) async fn fetch(
     loop {
         let reply = upstream
             .list(
-                &party,
+                &upstream_client,
                 kind,
                 &object().put("cursor", cursor.as_deref()).finish(),
             )
@@ -162,7 +166,7 @@ pub(super) async fn fetch(
         };
         let before = list.entries.len();
         for item in page.get(kind.field()).into_iter().flat_map(Json::items) {
-            match Entry::new(kind, item) {
+            match ListItem::new(kind, item) {
                 Some(entry) if keys.insert(entry.key.clone()) => list.entries.push(Arc::new(entry)),
                 Some(_) => {}
                 None => warn("an entry has no name or is ambiguous, and is left out"),

@@ -1,8 +1,9 @@
 //! What upstreams offer, and the names under which clients see it.
 //!
-//! A `Shelf` caches what one upstream lists, and outlives reloads. A [`Catalog`] belongs to one
+//! A `ListCache` caches what one upstream lists, and outlives reloads. A [`Catalog`] belongs to one
 //! snapshot: it presents the shelves as that policy and those pins have them.
 
+mod cache;
 pub(crate) mod drift;
 mod gather;
 mod inventory;
@@ -12,7 +13,6 @@ mod offers;
 pub(crate) mod pins;
 mod resources;
 mod schema;
-mod shelf;
 mod slot;
 mod survey;
 
@@ -22,24 +22,23 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use toolward_policy::{Caller, Direction, Kind, Policy, Target};
+use toolward_protocol::{Dialect, Features, Json, ListKind, Profile, quote};
 
-use self::gather::PATIENCE;
+use self::cache::ListCache;
+use self::gather::SLOW_UPSTREAM_WAIT;
 pub(crate) use self::inventory::Stock;
-pub(crate) use self::list::Entry;
+pub(crate) use self::list::ListItem;
 use self::offers::Offers;
 pub(crate) use self::offers::Shown;
 use self::pins::{Fingerprint, Pinned, Pins};
-use self::shelf::Shelf;
 pub(crate) use self::survey::Survey;
 use crate::config::Config;
 use crate::net::TlsError;
-use crate::revision::{Dialect, Features, ListKind, Profile};
 use crate::telemetry::Metrics;
-use crate::upstream::{Mailbox, Owner, Party, PartyKey, Principal, Services, Upstream};
-use crate::wire::{Json, quote};
+use crate::upstream::{ClientKey, Mailbox, Owner, Principal, Services, Upstream, UpstreamClient};
 
 pub(crate) struct Catalog {
-    shelves: Vec<Arc<Shelf>>,
+    caches: Vec<Arc<ListCache>>,
     policy: Arc<Policy>,
     pins: Pins,
     longest_name: usize,
@@ -50,7 +49,7 @@ pub(crate) struct Catalog {
 
 /// Who is looking, and through which endpoint.
 #[derive(Clone)]
-pub(crate) struct Viewer {
+pub(crate) struct ClientContext {
     pub(crate) principal: Arc<Principal>,
     pub(crate) dialect: Dialect,
     pub(crate) session: Option<Arc<str>>,
@@ -67,7 +66,7 @@ pub(crate) struct Found {
     /// As the upstream spells it.
     pub(crate) name: String,
     /// Absent for a resource.
-    pub(crate) entry: Option<Arc<Entry>>,
+    pub(crate) entry: Option<Arc<ListItem>>,
     /// Whether the client spelt a resource as `name+URI`.
     qualified: bool,
 }
@@ -84,15 +83,15 @@ impl Catalog {
         previous: Option<&Self>,
     ) -> Result<Self, TlsError> {
         static EDITIONS: AtomicU64 = AtomicU64::new(0);
-        let shelves = config.upstreams.iter().map(|settings| {
-            let mut old = previous.into_iter().flat_map(|previous| &previous.shelves);
-            match old.find(|shelf| shelf.upstream.is_as(settings, config.bounds)) {
+        let caches = config.upstreams.iter().map(|settings| {
+            let mut old = previous.into_iter().flat_map(|previous| &previous.caches);
+            match old.find(|cache| cache.upstream.is_as(settings, config.bounds)) {
                 Some(kept) => Ok(kept.clone()),
-                None => Shelf::new(settings, config.bounds, services, changed.clone()),
+                None => ListCache::new(settings, config.bounds, services, changed.clone()),
             }
         });
         Ok(Self {
-            shelves: shelves.collect::<Result<_, _>>()?,
+            caches: caches.collect::<Result<_, _>>()?,
             policy,
             pins,
             longest_name: config.bounds.name,
@@ -103,35 +102,35 @@ impl Catalog {
 
     /// Retires the upstreams of `previous` that this catalog did not keep, and starts to watch its own.
     pub(crate) fn take_over(&self, previous: Option<&Self>) {
-        for old in previous.into_iter().flat_map(|previous| &previous.shelves) {
-            if !self.shelves.iter().any(|shelf| Arc::ptr_eq(shelf, old)) {
+        for old in previous.into_iter().flat_map(|previous| &previous.caches) {
+            if !self.caches.iter().any(|cache| Arc::ptr_eq(cache, old)) {
                 old.upstream.retire();
                 self.metrics.forget_upstream(old.upstream.name());
             }
         }
-        self.shelves.iter().for_each(Shelf::monitor);
+        self.caches.iter().for_each(ListCache::monitor);
     }
 
     pub(crate) fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
-        self.shelves.iter().map(|shelf| &shelf.upstream)
+        self.caches.iter().map(|cache| &cache.upstream)
     }
 
     /// Each upstream's protocol version and number of tools, as far as they are known after a short wait.
-    pub(crate) async fn roll_call(&self) -> Vec<Option<(&'static str, usize)>> {
-        let party = Party::gateway(Profile::default());
-        let deadline = Instant::now() + PATIENCE;
-        let asked = self.shelves.iter().map(|shelf| async {
-            let (terms, tools) = timeout_at(deadline, async {
+    pub(crate) async fn first_contact(&self) -> Vec<Option<(&'static str, usize)>> {
+        let upstream_client = UpstreamClient::gateway(Profile::default());
+        let deadline = Instant::now() + SLOW_UPSTREAM_WAIT;
+        let asked = self.caches.iter().map(|cache| async {
+            let (negotiated, tools) = timeout_at(deadline, async {
                 (
-                    shelf.terms(&party).await,
-                    shelf.list(&party, ListKind::Tools).await,
+                    cache.negotiated(&upstream_client).await,
+                    cache.list(&upstream_client, ListKind::Tools).await,
                 )
             })
             .await
             .ok()?;
             Some((
-                terms.ok()?.version(),
-                self.offers(shelf, &*tools.ok()?).all.len(),
+                negotiated.ok()?.version(),
+                self.offers(cache, &*tools.ok()?).all.len(),
             ))
         });
         futures::future::join_all(asked).await
@@ -139,14 +138,18 @@ impl Catalog {
 
     /// Drops what was kept for a session that has ended.
     pub(crate) fn forget(&self, owner: &Owner) {
-        self.shelves.iter().for_each(|shelf| shelf.forget(owner));
+        self.caches.iter().for_each(|cache| cache.forget(owner));
     }
 
     /// An upstream is told of a capability only if the policy lets it be used.
-    pub(crate) fn party(&self, viewer: &Viewer, upstream: &Upstream) -> Party {
+    pub(crate) fn upstream_client(
+        &self,
+        client: &ClientContext,
+        upstream: &Upstream,
+    ) -> UpstreamClient {
         let may_ask = |name: &str| {
             self.policy.lists(
-                viewer.caller(),
+                client.caller(),
                 Target {
                     kind: Kind::Ask,
                     upstream: upstream.name(),
@@ -155,47 +158,49 @@ impl Catalog {
                 None,
             )
         };
-        let owner = viewer.session.clone().map_or_else(
-            || Owner::Caller(viewer.principal.sign_in.caller.clone()),
+        let owner = client.session.clone().map_or_else(
+            || Owner::Caller(client.principal.sign_in.caller.clone()),
             Owner::Session,
         );
-        Party {
-            key: PartyKey {
+        UpstreamClient {
+            key: ClientKey {
                 owner,
-                profile: viewer.dialect.profile(may_ask),
+                profile: client.dialect.profile(may_ask),
             },
-            principal: Some(viewer.principal.clone()),
-            mailbox: viewer.mailbox.clone(),
+            principal: Some(client.principal.clone()),
+            mailbox: client.mailbox.clone(),
         }
     }
 
     /// What the viewer's upstreams can do between them, and their instructions merged.
-    pub(crate) async fn introduction(&self, viewer: &Viewer) -> (Features, Option<String>) {
+    pub(crate) async fn introduction(&self, client: &ClientContext) -> (Features, Option<String>) {
         let answers = self
             .gather(
-                viewer,
-                |shelf, party| async move { shelf.terms(&party).await },
-                Shelf::known_terms,
+                client,
+                |cache, upstream_client| async move { cache.negotiated(&upstream_client).await },
+                ListCache::known_negotiated,
             )
             .await;
         let any_unknown = answers.len()
             < self
-                .shelves
+                .caches
                 .iter()
-                .filter(|shelf| viewer.covers(shelf))
+                .filter(|cache| client.covers(cache))
                 .count();
         let features = answers
             .iter()
-            .map(|(_, terms)| terms.features)
+            .map(|(_, negotiated)| negotiated.features)
             .chain(any_unknown.then(Features::lists_only));
 
-        let sections = answers.iter().filter_map(|(shelf, terms)| {
-            let text =
-                self.reviewed_instructions(shelf.upstream.name(), terms.instructions.as_deref()?)?;
-            let settings = shelf.upstream.config();
+        let sections = answers.iter().filter_map(|(cache, negotiated)| {
+            let text = self.reviewed_instructions(
+                cache.upstream.name(),
+                negotiated.instructions.as_deref()?,
+            )?;
+            let settings = cache.upstream.config();
             Some(match settings.prefix.as_str() {
-                _ if viewer.only.is_some() => text,
-                "" if self.shelves.len() == 1 => text,
+                _ if client.only.is_some() => text,
+                "" if self.caches.len() == 1 => text,
                 "" => format!("## {}\n\n{text}", settings.name),
                 prefix => format!(
                     "## {} (its tools and prompts begin with `{prefix}`)\n\n{text}",
@@ -211,29 +216,29 @@ impl Catalog {
     }
 
     /// The viewer's list, in the config's order and then each upstream's own.
-    pub(crate) async fn list(&self, viewer: &Viewer, kind: ListKind) -> Vec<Shown> {
-        let lists = self.gather_lists(viewer, kind).await;
+    pub(crate) async fn list(&self, client: &ClientContext, kind: ListKind) -> Vec<Shown> {
+        let lists = self.gather_lists(client, kind).await;
         match kind {
-            ListKind::Tools | ListKind::Prompts => self.named(viewer, kind, &lists),
-            ListKind::Resources | ListKind::Templates => self.addressed(viewer, kind, &lists),
+            ListKind::Tools | ListKind::Prompts => self.named(client, kind, &lists),
+            ListKind::Resources | ListKind::Templates => self.addressed(client, kind, &lists),
         }
     }
 
     async fn gather_lists(
         &self,
-        viewer: &Viewer,
+        client: &ClientContext,
         kind: ListKind,
-    ) -> Vec<(&Arc<Shelf>, Arc<Offers>)> {
+    ) -> Vec<(&Arc<ListCache>, Arc<Offers>)> {
         let lists = self
             .gather(
-                viewer,
-                |shelf, party| async move { shelf.list(&party, kind).await },
-                |shelf| shelf.known_list(kind),
+                client,
+                |cache, upstream_client| async move { cache.list(&upstream_client, kind).await },
+                |cache| cache.known_list(kind),
             )
             .await;
         lists
             .into_iter()
-            .map(|(shelf, list)| (shelf, self.offers(shelf, &list)))
+            .map(|(cache, list)| (cache, self.offers(cache, &list)))
             .collect()
     }
 
@@ -255,15 +260,15 @@ impl Catalog {
     }
 }
 
-impl Viewer {
+impl ClientContext {
     pub(crate) fn caller(&self) -> &Caller {
         &self.principal.sign_in.caller
     }
 
-    fn covers(&self, shelf: &Shelf) -> bool {
+    fn covers(&self, cache: &ListCache) -> bool {
         self.only
             .as_ref()
-            .is_none_or(|only| only == shelf.upstream.name())
+            .is_none_or(|only| only == cache.upstream.name())
     }
 }
 
@@ -274,6 +279,12 @@ impl Found {
             upstream: self.upstream.name(),
             name: &self.name,
         }
+    }
+
+    /// Whether it is a tool that its upstream doesn't mark as read-only.
+    pub(crate) fn may_write(&self) -> bool {
+        let hint = |tool| Json::new(tool).at(&["annotations", "readOnlyHint"]);
+        self.kind == Kind::Tool && !self.definition().and_then(hint).is_some_and(Json::is_true)
     }
 
     pub(crate) fn definition(&self) -> Option<&str> {

@@ -11,13 +11,12 @@ use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
 use toolward_policy::Target;
+use toolward_protocol::{Fault, ListKind, Refusal};
 
+use super::cache::ListCache;
 use super::offers::{Naming, Offers, Shown, policy_kind};
-use super::shelf::Shelf;
-use super::{Catalog, Found, Viewer};
+use super::{Catalog, ClientContext, Found};
 use crate::patience::timeout;
-use crate::revision::ListKind;
-use crate::wire::{Fault, Refusal};
 
 /// `_` and eight hex digits.
 const SUFFIX: usize = 9;
@@ -49,20 +48,20 @@ fn stem(name: &str, longest: usize) -> String {
 impl Catalog {
     pub(super) fn named(
         &self,
-        viewer: &Viewer,
+        client: &ClientContext,
         kind: ListKind,
-        lists: &[(&Arc<Shelf>, Arc<Offers>)],
+        lists: &[(&Arc<ListCache>, Arc<Offers>)],
     ) -> Vec<Shown> {
-        let naming = viewer.naming();
+        let naming = client.naming();
         let mut shown = Vec::new();
-        for (shelf, offers) in lists {
-            let upstream = shelf.upstream.name();
+        for (cache, offers) in lists {
+            let upstream = cache.upstream.name();
             let rivals = self
-                .shelves
+                .caches
                 .iter()
-                .filter(|rival| viewer.only.is_none() && prefix(rival).len() > prefix(shelf).len());
+                .filter(|rival| client.only.is_none() && prefix(rival).len() > prefix(cache).len());
             let rivals: Vec<_> = rivals
-                .filter(|rival| prefix(rival).starts_with(prefix(shelf)))
+                .filter(|rival| prefix(rival).starts_with(prefix(cache)))
                 .collect();
             let is_taken = |name: &str| {
                 rivals
@@ -90,9 +89,9 @@ impl Catalog {
                 };
                 if self
                     .policy
-                    .lists(viewer.caller(), target, Some(&offer.entry.text))
+                    .lists(client.caller(), target, Some(&offer.entry.text))
                 {
-                    shown.push(Shown::new(shelf, offer, naming));
+                    shown.push(Shown::new(cache, offer, naming));
                 }
             }
         }
@@ -102,41 +101,41 @@ impl Catalog {
     /// The tool or prompt that a client means by `name`.
     pub(crate) async fn find_named(
         &self,
-        viewer: &Viewer,
+        client: &ClientContext,
         kind: ListKind,
         name: &str,
     ) -> Result<Found, Refusal> {
         let not_allowed = || Refusal::not_allowed(policy_kind(kind), name);
-        let claims = |shelf: &&Arc<Shelf>| match viewer.only {
-            Some(_) => viewer.covers(shelf),
+        let claims = |cache: &&Arc<ListCache>| match client.only {
+            Some(_) => client.covers(cache),
             None => {
-                name.starts_with(prefix(shelf))
+                name.starts_with(prefix(cache))
                     || (name.len() == self.longest_name
-                        && name.starts_with(&stem(prefix(shelf), self.longest_name)))
+                        && name.starts_with(&stem(prefix(cache), self.longest_name)))
             }
         };
-        let mut claimants: Vec<_> = self.shelves.iter().filter(claims).collect();
-        claimants.sort_by_key(|shelf| Reverse(prefix(shelf).len()));
+        let mut claimants: Vec<_> = self.caches.iter().filter(claims).collect();
+        claimants.sort_by_key(|cache| Reverse(prefix(cache).len()));
 
         for is_second_look in [false, true] {
-            for shelf in &claimants {
+            for cache in &claimants {
                 let own_name = name
-                    .strip_prefix(prefix(shelf))
-                    .filter(|_| viewer.only.is_none())
+                    .strip_prefix(prefix(cache))
+                    .filter(|_| client.only.is_none())
                     .unwrap_or(name);
                 let target = Target {
                     kind: policy_kind(kind),
-                    upstream: shelf.upstream.name(),
+                    upstream: cache.upstream.name(),
                     name: own_name,
                 };
-                let may_exist = || self.policy.lists(viewer.caller(), target, None);
-                let offers = if self.reaches(viewer, shelf) {
-                    let party = self.party(viewer, &shelf.upstream);
+                let may_exist = || self.policy.lists(client.caller(), target, None);
+                let offers = if self.reaches(client, cache) {
+                    let upstream_client = self.upstream_client(client, &cache.upstream);
                     if is_second_look && may_exist() {
-                        shelf.doubt(&party, kind);
+                        cache.invalidate(&upstream_client, kind);
                     }
-                    let limit = shelf.upstream.config().timeout;
-                    let list = timeout(limit, pin!(shelf.list(&party, kind))).await;
+                    let limit = cache.upstream.config().timeout;
+                    let list = timeout(limit, pin!(cache.list(&upstream_client, kind))).await;
                     let list = list.unwrap_or_else(|_| {
                         Err(Refusal::unavailable(
                             Fault::NotSent,
@@ -145,19 +144,19 @@ impl Catalog {
                     });
                     // Only a caller who could use the name learns that its upstream is down.
                     self.offers(
-                        shelf,
+                        cache,
                         &*list
                             .map_err(|refusal| if may_exist() { refusal } else { not_allowed() })?,
                     )
                 } else {
-                    self.known_offers(shelf, kind).ok_or_else(not_allowed)?
+                    self.known_offers(cache, kind).ok_or_else(not_allowed)?
                 };
-                match offers.find(viewer.naming(), name) {
+                match offers.find(client.naming(), name) {
                     Some(offer) if offer.withheld => return Err(not_allowed()),
                     Some(offer) => {
                         let (name, entry) = (offer.entry.key.clone(), Some(offer.entry.clone()));
                         return Ok(Found {
-                            upstream: shelf.upstream.clone(),
+                            upstream: cache.upstream.clone(),
                             kind: target.kind,
                             name,
                             entry,
@@ -171,12 +170,12 @@ impl Catalog {
         Err(not_allowed())
     }
 
-    fn known_offers(&self, shelf: &Shelf, kind: ListKind) -> Option<Arc<Offers>> {
-        shelf.known_list(kind).map(|list| self.offers(shelf, &list))
+    fn known_offers(&self, cache: &ListCache, kind: ListKind) -> Option<Arc<Offers>> {
+        cache.known_list(kind).map(|list| self.offers(cache, &list))
     }
 }
 
-impl Viewer {
+impl ClientContext {
     fn naming(&self) -> Naming {
         if self.only.is_some() {
             Naming::Own
@@ -186,6 +185,6 @@ impl Viewer {
     }
 }
 
-fn prefix(shelf: &Shelf) -> &str {
-    &shelf.upstream.config().prefix
+fn prefix(cache: &ListCache) -> &str {
+    &cache.upstream.config().prefix
 }

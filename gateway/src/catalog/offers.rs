@@ -5,12 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use toolward_policy::{Direction, Kind, Target, ToolRules, normalize_uri};
+use toolward_protocol::{Definition, Dialect, Json, ListKind, array, quote};
 
-use super::list::{Entry, List};
-use super::shelf::Shelf;
+use super::cache::ListCache;
+use super::list::{List, ListItem};
 use super::{Catalog, names};
-use crate::revision::{Definition, Dialect, ListKind};
-use crate::wire::{Json, array, quote};
 
 /// A client that finds `null` in one of these rejects the whole list, the other upstreams' part too.
 const NEVER_NULL: [&str; 10] = [
@@ -42,7 +41,7 @@ pub(super) struct Offers {
 }
 
 pub(super) struct Offer {
-    pub(super) entry: Arc<Entry>,
+    pub(super) entry: Arc<ListItem>,
     /// Not as the lock has it, or blocked for what its description says.
     pub(super) withheld: bool,
     forms: [(String, Definition); 2],
@@ -57,9 +56,9 @@ pub(crate) struct Shown {
 }
 
 impl Shown {
-    pub(super) fn new(shelf: &Shelf, offer: &Arc<Offer>, naming: Naming) -> Self {
+    pub(super) fn new(cache: &ListCache, offer: &Arc<Offer>, naming: Naming) -> Self {
         Self {
-            upstream: shelf.upstream.name().clone(),
+            upstream: cache.upstream.name().clone(),
             offer: offer.clone(),
             naming,
         }
@@ -69,7 +68,7 @@ impl Shown {
         self.offer.name(self.naming)
     }
 
-    pub(crate) fn entry(&self) -> &Entry {
+    pub(crate) fn entry(&self) -> &ListItem {
         &self.offer.entry
     }
 
@@ -99,23 +98,23 @@ impl Offers {
 }
 
 impl Catalog {
-    pub(super) fn offers(&self, shelf: &Shelf, list: &List) -> Arc<Offers> {
+    pub(super) fn offers(&self, cache: &ListCache, list: &List) -> Arc<Offers> {
         let mut presented = list.presented.lock();
         match &*presented {
             Some((edition, offers)) if *edition == self.edition => offers.clone(),
             _ => presented
-                .insert((self.edition, Arc::new(self.present(shelf, list))))
+                .insert((self.edition, Arc::new(self.present(cache, list))))
                 .1
                 .clone(),
         }
     }
 
-    fn present(&self, shelf: &Shelf, list: &List) -> Offers {
-        let upstream = &**shelf.upstream.name();
+    fn present(&self, cache: &ListCache, list: &List) -> Offers {
+        let upstream = &**cache.upstream.name();
         let mut all: Vec<_> = list
             .entries
             .iter()
-            .map(|entry| Arc::new(self.offer(shelf, list.kind, entry)))
+            .map(|entry| Arc::new(self.offer(cache, list.kind, entry)))
             .collect();
         let mut index: [HashMap<String, Arc<Offer>>; 2] = Default::default();
         // A name that the policy gave beats one that the upstream happens to have too.
@@ -151,8 +150,8 @@ impl Catalog {
         Offers { all, index }
     }
 
-    fn offer(&self, shelf: &Shelf, kind: ListKind, entry: &Arc<Entry>) -> Offer {
-        let settings = shelf.upstream.config();
+    fn offer(&self, cache: &ListCache, kind: ListKind, entry: &Arc<ListItem>) -> Offer {
+        let settings = cache.upstream.config();
         let target = Target {
             kind: policy_kind(kind),
             upstream: &settings.name,
@@ -234,7 +233,7 @@ impl Catalog {
         edit.finish()
     }
 
-    fn is_pinned(&self, upstream: &str, entry: &Entry) -> bool {
+    fn is_pinned(&self, upstream: &str, entry: &ListItem) -> bool {
         entry
             .fingerprint
             .as_ref()
@@ -258,7 +257,7 @@ pub(super) fn lookup_key(kind: ListKind, name: &str) -> String {
 }
 
 /// Mends what would make a client reject a merged list over one careless server.
-fn repaired(kind: ListKind, entry: &Entry) -> String {
+fn repaired(kind: ListKind, entry: &ListItem) -> String {
     let json = Json::new(&entry.text);
     let nulls = NEVER_NULL
         .into_iter()

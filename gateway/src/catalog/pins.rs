@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use ring::digest::{SHA256, digest};
+use toolward_protocol::{Json, quote};
 
 use crate::config::{Lock, Reviewed};
 use crate::telemetry::printable;
-use crate::wire::{Json, quote};
 
 /// No frame nests as deep, so only a damaged lock file gets here.
 const DEEPEST: usize = 256;

@@ -5,26 +5,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use toolward_policy::{Kind, Target};
+use toolward_protocol::{Json, ListKind, Refusal, array};
 
+use super::cache::ListCache;
 use super::offers::{Naming, Offer, Offers, Shown, lookup_key};
-use super::shelf::Shelf;
-use super::{Catalog, Found, Viewer};
-use crate::revision::ListKind;
-use crate::wire::{Json, Refusal, array};
+use super::{Catalog, ClientContext, Found};
 
 impl Catalog {
     pub(super) fn addressed(
         &self,
-        viewer: &Viewer,
+        client: &ClientContext,
         kind: ListKind,
-        lists: &[(&Arc<Shelf>, Arc<Offers>)],
+        lists: &[(&Arc<ListCache>, Arc<Offers>)],
     ) -> Vec<Shown> {
         let mut shown = Vec::new();
-        for (shelf, offers) in lists {
+        for (cache, offers) in lists {
             let visible = offers.all.iter().filter(|offer| {
-                !offer.withheld && self.may_see(viewer, shelf, kind, &offer.entry.key)
+                !offer.withheld && self.may_see(client, cache, kind, &offer.entry.key)
             });
-            shown.extend(visible.map(|offer| Shown::new(shelf, offer, Naming::Own)));
+            shown.extend(visible.map(|offer| Shown::new(cache, offer, Naming::Own)));
         }
         let keys: Vec<_> = shown
             .iter()
@@ -36,7 +35,7 @@ impl Catalog {
         for (shown, key) in shown.iter_mut().zip(&keys) {
             // A URI that reads as another upstream's qualified one gets this upstream's name in front.
             if owners.get(key.as_str()) > Some(&1)
-                || self.qualifier(viewer, &shown.offer.entry.key).is_some()
+                || self.qualifier(client, &shown.offer.entry.key).is_some()
             {
                 shown.naming = Naming::Qualified;
             }
@@ -47,30 +46,30 @@ impl Catalog {
     /// The resource, or with [`ListKind::Templates`] the template, that a client means by `uri`.
     pub(crate) async fn find_resource(
         &self,
-        viewer: &Viewer,
+        client: &ClientContext,
         kind: ListKind,
         uri: &str,
     ) -> Result<Found, Refusal> {
-        let found = |shelf: &Shelf, name: &str| Found {
-            upstream: shelf.upstream.clone(),
+        let found = |cache: &ListCache, name: &str| Found {
+            upstream: cache.upstream.clone(),
             kind: Kind::Resource,
             name: name.to_owned(),
             entry: None,
             qualified: name != uri,
         };
-        if let Some((shelf, own)) = self.qualifier(viewer, uri) {
-            return Ok(found(shelf, own));
+        if let Some((cache, own)) = self.qualifier(client, uri) {
+            return Ok(found(cache, own));
         }
         let mut owners: Vec<_> = self
-            .shelves
+            .caches
             .iter()
-            .filter(|shelf| viewer.covers(shelf))
+            .filter(|cache| client.covers(cache))
             .collect();
         if owners.len() > 1 {
-            owners.retain(|shelf| self.may_see(viewer, shelf, kind, uri));
+            owners.retain(|cache| self.may_see(client, cache, kind, uri));
         }
         if owners.len() > 1 {
-            owners = self.likeliest(viewer, kind, uri, &owners).await;
+            owners = self.likeliest(client, kind, uri, &owners).await;
         }
         match owners.as_slice() {
             [owner] => Ok(found(owner, uri)),
@@ -79,7 +78,7 @@ impl Catalog {
                 let spellings: Vec<_> = several
                     .iter()
                     .take(8)
-                    .map(|shelf| format!("{}+{uri:.200}", shelf.upstream.name()))
+                    .map(|cache| format!("{}+{uri:.200}", cache.upstream.name()))
                     .collect();
                 Err(Refusal::InvalidArgument(format!(
                     "Several servers may have this resource. Name one: {}",
@@ -92,22 +91,23 @@ impl Catalog {
     /// Those of `allowed` that list `uri`; failing that, have a template for it; failing that, use its scheme.
     async fn likeliest<'a>(
         &self,
-        viewer: &Viewer,
+        client: &ClientContext,
         kind: ListKind,
         uri: &str,
-        allowed: &[&'a Arc<Shelf>],
-    ) -> Vec<&'a Arc<Shelf>> {
+        allowed: &[&'a Arc<ListCache>],
+    ) -> Vec<&'a Arc<ListCache>> {
         let (resources, templates) = tokio::join!(
-            self.gather_lists(viewer, ListKind::Resources),
-            self.gather_lists(viewer, ListKind::Templates)
+            self.gather_lists(client, ListKind::Resources),
+            self.gather_lists(client, ListKind::Templates)
         );
-        let having = |lists: &[&[(&Arc<Shelf>, Arc<Offers>)]], has: &dyn Fn(&Offers) -> bool| {
-            let has = |shelf: &&Arc<Shelf>| {
+        let having = |lists: &[&[(&Arc<ListCache>, Arc<Offers>)]],
+                      has: &dyn Fn(&Offers) -> bool| {
+            let has = |cache: &&Arc<ListCache>| {
                 lists
                     .iter()
                     .copied()
                     .flatten()
-                    .any(|(owner, offers)| Arc::ptr_eq(owner, shelf) && has(offers))
+                    .any(|(owner, offers)| Arc::ptr_eq(owner, cache) && has(offers))
             };
             Some(allowed.iter().copied().filter(has).collect::<Vec<_>>())
                 .filter(|owners| !owners.is_empty())
@@ -140,10 +140,10 @@ impl Catalog {
         })
         .unwrap_or_else(|| {
             // A tool's result may link to a resource that no list has. An upstream that is down may be its owner too.
-            let may_have = |shelf: &&Arc<Shelf>| {
-                shelf
-                    .known_terms()
-                    .is_none_or(|terms| terms.features.lists(ListKind::Resources))
+            let may_have = |cache: &&Arc<ListCache>| {
+                cache
+                    .known_negotiated()
+                    .is_none_or(|negotiated| negotiated.features.lists(ListKind::Resources))
             };
             Some(allowed.iter().copied().filter(may_have).collect::<Vec<_>>())
                 .filter(|owners| owners.len() == 1)
@@ -152,22 +152,32 @@ impl Catalog {
     }
 
     /// Splits `name+URI`. On an upstream's own endpoint, URIs are only ever its own.
-    fn qualifier<'a>(&self, viewer: &Viewer, uri: &'a str) -> Option<(&Arc<Shelf>, &'a str)> {
-        let (name, own) = uri.split_once('+').filter(|_| viewer.only.is_none())?;
+    fn qualifier<'a>(
+        &self,
+        client: &ClientContext,
+        uri: &'a str,
+    ) -> Option<(&Arc<ListCache>, &'a str)> {
+        let (name, own) = uri.split_once('+').filter(|_| client.only.is_none())?;
         Some((
-            self.shelves
+            self.caches
                 .iter()
-                .find(|shelf| &**shelf.upstream.name() == name)?,
+                .find(|cache| &**cache.upstream.name() == name)?,
             own,
         ))
     }
 
-    fn may_see(&self, viewer: &Viewer, shelf: &Shelf, kind: ListKind, name: &str) -> bool {
-        let upstream = shelf.upstream.name();
+    fn may_see(
+        &self,
+        client: &ClientContext,
+        cache: &ListCache,
+        kind: ListKind,
+        name: &str,
+    ) -> bool {
+        let upstream = cache.upstream.name();
         match kind {
-            ListKind::Templates => self.policy.lists_template(viewer.caller(), upstream, name),
+            ListKind::Templates => self.policy.lists_template(client.caller(), upstream, name),
             _ => self.policy.lists(
-                viewer.caller(),
+                client.caller(),
                 Target {
                     kind: Kind::Resource,
                     upstream,

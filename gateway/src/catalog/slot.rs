@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
+use toolward_protocol::{Fault, Refusal};
 
-use super::gather::PATIENCE;
-use crate::wire::{Fault, Refusal};
+use super::gather::SLOW_UPSTREAM_WAIT;
 
 const RETRY: Duration = Duration::from_millis(250);
 
@@ -27,7 +27,7 @@ struct State<T> {
     settled: Instant,
     lasts: Duration,
     /// The upstream has said that `value` is out of date.
-    doubted: bool,
+    stale: bool,
     fetch: Option<Fetch>,
 }
 
@@ -45,7 +45,7 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
             failure: None,
             settled: Instant::now(),
             lasts: Duration::ZERO,
-            doubted: false,
+            stale: false,
             fetch: None,
         };
         Self {
@@ -68,9 +68,9 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
     }
 
     /// Has the next request fetch anew, if the answer is at least `age` old.
-    pub(super) fn doubt(&self, age: Duration) {
+    pub(super) fn invalidate(&self, age: Duration) {
         self.state
-            .send_modify(|state| state.doubted |= state.settled.elapsed() >= age);
+            .send_modify(|state| state.stale |= state.settled.elapsed() >= age);
     }
 
     /// With no earlier answer, waits for as long as the fetch takes. The fetch goes on by itself
@@ -98,11 +98,13 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
                     .is_ok()
             };
             let in_time = if has_value {
-                timeout_at(since + PATIENCE, settled).await.is_ok()
+                timeout_at(since + SLOW_UPSTREAM_WAIT, settled)
+                    .await
+                    .is_ok()
             } else {
                 settled.await
             };
-            if !in_time || !self.state.borrow().doubted {
+            if !in_time || !self.state.borrow().stale {
                 break;
             }
         }
@@ -131,7 +133,7 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
 
 impl<T: PartialEq> State<T> {
     fn is_due(&self) -> bool {
-        self.doubted || self.settled.elapsed() >= self.lasts
+        self.stale || self.settled.elapsed() >= self.lasts
     }
 
     fn fresh(&self) -> Option<Arc<T>> {
@@ -144,9 +146,9 @@ impl<T: PartialEq> State<T> {
         }
         self.fetch = Some(Fetch {
             began: Instant::now(),
-            awaited: self.doubted || self.value.is_none(),
+            awaited: self.stale || self.value.is_none(),
         });
-        self.doubted = false;
+        self.stale = false;
         true
     }
 

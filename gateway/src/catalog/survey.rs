@@ -4,24 +4,23 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
+use toolward_protocol::{ListKind, Profile, Refusal};
 
+use super::cache::ListCache;
 use super::offers::{Naming, Shown};
-use super::shelf::Shelf;
-use super::{Catalog, Entry};
-use crate::revision::{ListKind, Profile};
-use crate::upstream::{Owner, Party};
-use crate::wire::Refusal;
+use super::{Catalog, ListItem};
+use crate::upstream::{Owner, UpstreamClient};
 
 /// An entry stands more than once if it differs with the client's revision or capabilities.
 #[derive(Default)]
 pub(crate) struct Survey {
     pub(crate) version: &'static str,
     pub(crate) instructions: Vec<String>,
-    pub(super) entries: [Vec<Arc<Entry>>; 4],
+    pub(super) entries: [Vec<Arc<ListItem>>; 4],
 }
 
 impl Survey {
-    pub(crate) fn entries(&self, kind: ListKind) -> &[Arc<Entry>] {
+    pub(crate) fn entries(&self, kind: ListKind) -> &[Arc<ListItem>] {
         &self.entries[kind as usize]
     }
 }
@@ -29,22 +28,22 @@ impl Survey {
 impl Catalog {
     /// Every tool that a plain client could be shown, and why some upstreams have none.
     pub(crate) async fn all_tools(&self) -> (Vec<Shown>, Vec<(String, String)>) {
-        let party = Party::gateway(Profile::default());
+        let upstream_client = UpstreamClient::gateway(Profile::default());
         let lists = join_all(
-            self.shelves
+            self.caches
                 .iter()
-                .map(|shelf| shelf.list(&party, ListKind::Tools)),
+                .map(|cache| cache.list(&upstream_client, ListKind::Tools)),
         )
         .await;
         let (mut shown, mut failures) = (Vec::new(), Vec::new());
-        for (shelf, list) in self.shelves.iter().zip(lists) {
-            let upstream = shelf.upstream.name();
+        for (cache, list) in self.caches.iter().zip(lists) {
+            let upstream = cache.upstream.name();
             match list {
                 Ok(list) => shown.extend(
-                    self.offers(shelf, &list)
+                    self.offers(cache, &list)
                         .all
                         .iter()
-                        .map(|offer| Shown::new(shelf, offer, Naming::Qualified)),
+                        .map(|offer| Shown::new(cache, offer, Naming::Qualified)),
                 ),
                 Err(refusal) => failures.push((upstream.to_string(), cause(&refusal))),
             }
@@ -54,27 +53,27 @@ impl Catalog {
 
     /// Each upstream's name, and its offer or why it gave none, in the config's order.
     pub(crate) async fn survey(&self) -> Vec<(String, Result<Survey, String>)> {
-        let surveys = self.shelves.iter().map(|shelf| async {
-            let survey = survey(shelf).await.map_err(|refusal| cause(&refusal));
-            (shelf.upstream.name().to_string(), survey)
+        let surveys = self.caches.iter().map(|cache| async {
+            let survey = survey(cache).await.map_err(|refusal| cause(&refusal));
+            (cache.upstream.name().to_string(), survey)
         });
         join_all(surveys).await
     }
 }
 
-async fn survey(shelf: &Shelf) -> Result<Survey, Refusal> {
+async fn survey(cache: &ListCache) -> Result<Survey, Refusal> {
     let (mut survey, mut seen) = (Survey::default(), HashSet::new());
-    for party in Profile::survey().map(Party::gateway) {
-        let terms = shelf.terms(&party).await?;
-        survey.version = survey.version.max(terms.version());
+    for upstream_client in Profile::survey().map(UpstreamClient::gateway) {
+        let negotiated = cache.negotiated(&upstream_client).await?;
+        survey.version = survey.version.max(negotiated.version());
         survey.instructions.extend(
-            terms
+            negotiated
                 .instructions
                 .clone()
                 .filter(|text| !survey.instructions.contains(text)),
         );
         for kind in ListKind::ALL {
-            let list = shelf.list(&party, kind).await?;
+            let list = cache.list(&upstream_client, kind).await?;
             survey.entries[kind as usize].extend(
                 list.entries
                     .iter()
@@ -83,7 +82,7 @@ async fn survey(shelf: &Shelf) -> Result<Survey, Refusal> {
             );
         }
         // One child at a time, for servers that hold a lock or a port.
-        shelf.forget(&Owner::Gateway);
+        cache.forget(&Owner::Gateway);
     }
     Ok(survey)
 }

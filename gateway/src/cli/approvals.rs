@@ -19,7 +19,7 @@ use crate::config;
 use crate::net::{Client, Trust};
 use crate::telemetry::printable;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_REPLY: usize = 64 * 1024 * 1024;
 
 #[derive(clap::Args)]
@@ -124,9 +124,9 @@ async fn request(client: &Client, method: Method, url: &Url) -> miette::Result<B
             response.bytes(LONGEST_REPLY).await.into_diagnostic()?,
         ))
     };
-    let (status, body) = tokio::time::timeout(PATIENCE, exchange)
+    let (status, body) = tokio::time::timeout(REQUEST_TIMEOUT, exchange)
         .await
-        .unwrap_or_else(|_| Err(miette!("it took more than {} s", PATIENCE.as_secs())))
+        .unwrap_or_else(|_| Err(miette!("it took more than {} s", REQUEST_TIMEOUT.as_secs())))
         .wrap_err_with(|| {
             format!(
                 "no answer from the admin API at {}",

@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::output::{note, print, print_json};
 use super::{Global, Outcome};
-use crate::audit::{self, Decision, Entry, Filter, Verdict};
+use crate::audit::{self, Decision, Filter, StoredRecord, Verdict};
 use crate::config::{self, Config};
-use crate::store::Vault;
+use crate::store::Keyring;
 use crate::telemetry::printable;
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
@@ -90,7 +90,7 @@ fn tail(options: &Tail, global: &Global) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(entry: &StoredRecord) -> String {
     let decision = entry.decision.map_or("event", Decision::as_str);
     let subject = entry.caller.as_ref().map_or("-", |caller| &caller.subject);
     let what = entry.event.or(entry.method.as_deref()).unwrap_or("-");
@@ -113,7 +113,7 @@ fn describe(entry: &Entry) -> String {
         .fold(start, |line, part| line + "  " + &part)
 }
 
-fn named(entry: &Entry) -> Option<String> {
+fn named(entry: &StoredRecord) -> Option<String> {
     entry
         .target()
         .map(|target| target.to_string())
@@ -127,14 +127,14 @@ fn abridge(text: &str) -> String {
 }
 
 fn verify(paths: &[PathBuf], config: &Config, json: bool) -> Outcome {
-    let vault = Vault::load(config)?;
+    let keyring = Keyring::load(config)?;
     let mut verdicts = Vec::new();
     for path in paths {
         if !path.is_dir() {
-            verdicts.push(audit::verify_file(path, &vault)?);
+            verdicts.push(audit::verify_file(path, &keyring)?);
             continue;
         }
-        let found = audit::verify_folder(path, &vault)?;
+        let found = audit::verify_folder(path, &keyring)?;
         // Passed over in silence, a replica's missing log would look like an intact one.
         if found.is_empty() {
             bail!("there is no audit log in {}", path.display());

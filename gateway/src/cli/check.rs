@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use miette::{Report, bail, miette};
 use serde_json::json;
 use toolward_policy::{Kind, Policy, Target};
+use toolward_protocol::{ListKind, quote};
 
 use super::output::{note, print, print_json};
 use super::tools::survey;
@@ -17,9 +18,7 @@ use crate::catalog::Survey;
 use crate::catalog::pins::{Fingerprint, Pinned, Pins};
 use crate::config::{self, Command, Config, Loaded, Transport, describe};
 use crate::net::{Client, Trust, check_certificate};
-use crate::revision::ListKind;
 use crate::telemetry::printable;
-use crate::wire::quote;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

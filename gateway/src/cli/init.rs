@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use miette::{IntoDiagnostic, WrapErr, bail};
 use serde_json::json;
 use toolward_policy::{Caller, Policy};
+use toolward_protocol::quote;
 
 use super::connect::{curl, how_to_connect, shell_word};
 use super::import::{self, Import, SECRETS};
@@ -17,7 +18,6 @@ use super::output::{print, print_json};
 use super::{Global, Outcome};
 use crate::config::{self, KeysFile};
 use crate::telemetry::printable;
-use crate::wire::quote;
 
 const CONFIG: &str = "toolward.yaml";
 const SUBJECT: &str = "admin";

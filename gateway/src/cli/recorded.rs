@@ -6,12 +6,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use miette::{IntoDiagnostic, bail};
 use toolward_policy::{Caller, Kind, Outcome, Target};
 
-use crate::audit::{self, Decision, Entry};
+use crate::audit::{self, Decision, StoredRecord};
 use crate::config;
 use crate::pipeline::switches;
 
 pub(super) struct Recorded<'a> {
-    pub(super) entry: &'a Entry<'a>,
+    pub(super) entry: &'a StoredRecord<'a>,
     pub(super) caller: &'a Caller,
     pub(super) target: Target<'a>,
     /// Allow, approval or deny.
@@ -23,7 +23,7 @@ pub(super) struct Recorded<'a> {
 pub(super) fn read(
     paths: &[PathBuf],
     config: &Path,
-    mut visit: impl FnMut(&Recorded),
+    mut serve_http: impl FnMut(&Recorded),
 ) -> miette::Result<u64> {
     let files = match paths {
         [] => audit::files(&[audit::folder_of(&config::load_config(config)?)?])?,
@@ -50,7 +50,7 @@ pub(super) fn read(
         }
         records += 1;
         if let Some(recorded) = Recorded::of(entry) {
-            visit(&recorded);
+            serve_http(&recorded);
         }
     });
     bar.finish_and_clear();
@@ -59,7 +59,7 @@ pub(super) fn read(
 }
 
 impl<'a> Recorded<'a> {
-    fn of(entry: &'a Entry<'a>) -> Option<Self> {
+    fn of(entry: &'a StoredRecord<'a>) -> Option<Self> {
         let (caller, target) = (entry.caller.as_ref()?, entry.target()?);
         // A completion or a task's poll names a thing too, but isn't a use of it.
         let uses = [

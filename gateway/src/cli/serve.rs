@@ -15,7 +15,7 @@ use crate::admin::Admin;
 use crate::config::{self, AuditSink, Loaded};
 use crate::edge::Edge;
 use crate::net::handover::{self, Offer, Predecessor};
-use crate::net::{Listener, Parting};
+use crate::net::{Drain, Listener};
 use crate::pipeline::Gateway;
 use crate::telemetry::{printable, scrub_within};
 
@@ -64,15 +64,15 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
 
     let (gateway, stop) = running::start(global, loaded, mcp.local_addr())?;
     let edge = Edge::new(gateway.clone());
-    let (part, parting) = oneshot::channel();
-    let parting = parting.map(|how| how.unwrap_or(Parting::Closing)).shared();
-    let serving = tokio::spawn(mcp.serve(edge.clone(), read_timeout, parting.clone()));
+    let (part, drain) = oneshot::channel();
+    let drain = drain.map(|how| how.unwrap_or(Drain::Closing)).shared();
+    let serving = tokio::spawn(mcp.serve(edge.clone(), read_timeout, drain.clone()));
     let admin_address = admin.as_ref().map(Listener::local_addr);
     let administering = admin.map(|admin| {
         // With no successor it answers to the very end, so that `/readyz` can say that it is stopping.
         let stop = async {
-            match parting.await {
-                Parting::Closing => std::future::pending().await,
+            match drain.await {
+                Drain::Closing => std::future::pending().await,
                 handed_over => handed_over,
             }
         };
@@ -89,13 +89,13 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
 
     let how = until_stopped(stop, offer.ok()).await;
     let _listeners_have_gone = part.send(how);
-    let administering = administering.filter(|_| how == Parting::HandedOver);
+    let administering = administering.filter(|_| how == Drain::HandedOver);
     let listeners = administering.into_iter().chain([serving]);
     gateway.stop(futures::future::join_all(listeners)).await;
     Ok(())
 }
 
-async fn until_stopped(signal: impl Future<Output = ()>, mut offer: Option<Offer>) -> Parting {
+async fn until_stopped(signal: impl Future<Output = ()>, mut offer: Option<Offer>) -> Drain {
     match &mut offer {
         None => signal.await,
         Some(offer) => tokio::select! {
@@ -105,10 +105,10 @@ async fn until_stopped(signal: impl Future<Output = ()>, mut offer: Option<Offer
     }
     if offer.is_some_and(|offer| offer.is_lent()) {
         tracing::info!("stopping, since a new process has taken over");
-        return Parting::HandedOver;
+        return Drain::HandedOver;
     }
     tracing::info!("stopping");
-    Parting::Closing
+    Drain::Closing
 }
 
 async fn announce(gateway: Arc<Gateway>, admin: Option<SocketAddr>) {
@@ -137,7 +137,7 @@ async fn announce(gateway: Arc<Gateway>, admin: Option<SocketAddr>) {
     let states = snapshot
         .catalog
         .upstreams()
-        .zip(snapshot.catalog.roll_call().await)
+        .zip(snapshot.catalog.first_contact().await)
         .map(|(upstream, met)| {
             let state = match (met, upstream.trouble()) {
                 (Some((version, tools)), _) => format!("up (protocol {version}, tools: {tools})"),

@@ -7,16 +7,15 @@ use miette::{IntoDiagnostic, miette};
 use serde::Serialize;
 use tokio::sync::watch;
 use toolward_policy::{Caller, Policy};
+use toolward_protocol::{Dialect, Json, ListKind};
 
 use super::{Global, Outcome, output, running};
 use crate::auth::SignIn;
 use crate::catalog::pins::Pins;
-use crate::catalog::{Catalog, Survey, Viewer};
+use crate::catalog::{Catalog, ClientContext, Survey};
 use crate::config::{self, Config};
-use crate::revision::{Dialect, ListKind};
-use crate::store::{Vault, random_id};
+use crate::store::{Keyring, random_id};
 use crate::upstream::{Principal, Services, Signer};
-use crate::wire::Json;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -109,7 +108,7 @@ fn with_catalog<T>(
     work: impl AsyncFnOnce(&Catalog) -> T,
 ) -> miette::Result<T> {
     let signer = Signer::new(
-        &Vault::load_or_create(config)?,
+        &Keyring::load_or_create(config)?,
         config.public_url(config.listen),
     );
     running::block_on(config.threads, async {
@@ -140,13 +139,13 @@ pub(super) fn survey(
 }
 
 async fn report(catalog: &Catalog, caller: Option<Arc<Caller>>) -> Report {
-    let viewer = caller.map(|caller| {
+    let client = caller.map(|caller| {
         let principal = Principal {
             sign_in: SignIn::local(caller),
             request_id: random_id(),
             headers: Arc::default(),
         };
-        Viewer {
+        ClientContext {
             principal: Arc::new(principal),
             dialect: Dialect::default(),
             session: None,
@@ -161,8 +160,8 @@ async fn report(catalog: &Catalog, caller: Option<Arc<Caller>>) -> Report {
             .into_iter()
             .map(|(upstream, cause)| Unavailable { upstream, cause }),
     );
-    if let Some(viewer) = viewer {
-        shown = catalog.list(&viewer, ListKind::Tools).await;
+    if let Some(client) = client {
+        shown = catalog.list(&client, ListKind::Tools).await;
     }
     report.tools.extend(shown.iter().map(|shown| {
         Tool {

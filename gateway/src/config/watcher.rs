@@ -22,7 +22,7 @@ use super::{Files, Loaded};
 /// A save is over once the files have been left alone this long.
 const QUIET: Duration = Duration::from_millis(50);
 /// Files that are written without pause are still read this often.
-const PATIENCE: Duration = Duration::from_millis(400);
+const LONGEST_DEBOUNCE: Duration = Duration::from_millis(400);
 /// Linux gives up on a path after as many.
 const MOST_LINKS: usize = 40;
 
@@ -87,7 +87,7 @@ impl Watcher {
 
     async fn load_when_quiet(&self) -> Result<(Result<Loaded, Report>, Files), Report> {
         let quiet = async { while timeout(QUIET, self.touched.notified()).await.is_ok() {} };
-        timeout(PATIENCE, quiet).await.ok();
+        timeout(LONGEST_DEBOUNCE, quiet).await.ok();
 
         let config = self.config.clone();
         let loading = tokio::task::spawn_blocking(move || {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::join_all;
 use tokio::sync::mpsc;
+use toolward_protocol::{Dialect, Flaw, Frame, Message, Rejected, array};
 
-use crate::pipeline::{Arrival, Gateway, Outbound, Pending};
-use crate::revision::Dialect;
-use crate::wire::{Flaw, Frame, Message, Rejected, array};
+use crate::pipeline::{Gateway, Outbound, Pending, Transport};
 
 /// Lines on their way to the client.
 pub(super) type Outlet = mpsc::Sender<Bytes>;
@@ -17,18 +16,18 @@ pub(super) type Outlet = mpsc::Sender<Bytes>;
 /// comes back, and ends with the reply.
 pub(super) fn dispatch(
     gateway: &Arc<Gateway>,
-    arrival: Arrival,
+    transport: Transport,
     message: Result<Message, Rejected>,
     outlet: Outlet,
 ) -> futures::future::BoxFuture<'static, ()> {
-    let reply = match message.map(|message| (arrival.check_batch(), message)) {
+    let reply = match message.map(|message| (transport.check_batch(), message)) {
         Ok((_, Message::One(frame))) => {
             let listens = Dialect::opens_session(&frame).then(|| gateway.clone());
-            let pending = gateway.accept(&arrival, frame);
+            let pending = gateway.accept(&transport, frame);
             return Box::pin(async move {
                 let Some(pending) = pending else { return };
                 if pass_on(pending, &outlet).await
-                    && let Some(Ok(stream)) = listens.map(|gateway| gateway.listen(&arrival))
+                    && let Some(Ok(stream)) = listens.map(|gateway| gateway.listen(&transport))
                 {
                     tokio::spawn(async move { pass_on(stream, &outlet).await });
                 }
@@ -37,9 +36,9 @@ pub(super) fn dispatch(
         Ok((Ok(()), Message::Batch(frames))) => {
             let replies = batch(
                 gateway,
-                &Arrival {
+                &Transport {
                     streams: false,
-                    ..arrival
+                    ..transport
                 },
                 frames,
             );
@@ -49,28 +48,34 @@ pub(super) fn dispatch(
                 }
             });
         }
-        Ok((Err(refusal), Message::Batch(_))) => gateway.refuse(&arrival, None, refusal),
-        Err(rejected) => gateway.refuse(&arrival, rejected.id.as_deref(), rejected.flaw.into()),
+        Ok((Err(refusal), Message::Batch(_))) => gateway.refuse(&transport, None, refusal),
+        Err(rejected) => gateway.refuse(&transport, rejected.id.as_deref(), rejected.flaw.into()),
     };
-    Box::pin(async move { drop(outlet.send(reply.frame.on_one_line().into_bytes()).await) })
+    Box::pin(async move {
+        drop(
+            outlet
+                .send(reply.recorded().await.frame.on_one_line().into_bytes())
+                .await,
+        )
+    })
 }
 
 /// Each member goes through the pipeline by itself. The replies come as one array on one line, if
 /// there are any.
 pub(super) fn batch(
     gateway: &Arc<Gateway>,
-    arrival: &Arrival,
+    transport: &Transport,
     frames: Vec<Result<Frame, Rejected>>,
 ) -> impl Future<Output = Option<String>> + use<> {
     let members = frames.into_iter().filter_map(|member| match member {
         Ok(frame) if Dialect::opens_session(&frame) => Some(Err(gateway.refuse_frame(
-            arrival,
+            transport,
             &frame,
             Flaw::Shape("initialize can't be part of a batch").into(),
         ))),
-        Ok(frame) => gateway.accept(arrival, frame).map(Ok),
+        Ok(frame) => gateway.accept(transport, frame).map(Ok),
         Err(rejected) => Some(Err(gateway.refuse(
-            arrival,
+            transport,
             rejected.id.as_deref(),
             rejected.flaw.into(),
         ))),
@@ -78,7 +83,7 @@ pub(super) fn batch(
     let replies = join_all(members.map(|member| async {
         match member {
             Ok(mut pending) => pending.frames.recv().await.map(Outbound::into_frame),
-            Err(refused) => Some(refused.frame),
+            Err(refused) => Some(refused.recorded().await.frame),
         }
     }));
     async {

@@ -1,9 +1,9 @@
 //! The ways in: Streamable HTTP, the 2024-11-05 transport, and stdio.
 
-mod door;
 mod duplex;
+mod forwarding;
+mod guard;
 mod old_sse;
-mod passing;
 mod reply;
 mod route;
 pub(crate) mod stdio;
@@ -17,15 +17,14 @@ use bytes::Bytes;
 use http::header::ALLOW;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use parking_lot::RwLock;
+use toolward_protocol::{Dialect, Flaw, Frame, Message, Refusal, Strictness};
 
-use self::door::Door;
-use self::route::{Route, Transport};
+use self::guard::Guard;
+use self::route::{Route, RouteKind};
 use crate::auth::Failure;
 use crate::budget::Account;
 use crate::net::{BodyError, Exchange, Handler};
-use crate::pipeline::{Arrival, Gateway, Reply, Snapshot};
-use crate::revision::Dialect;
-use crate::wire::{Flaw, Frame, Message, Refusal, Strictness};
+use crate::pipeline::{Gateway, QueuedReply, Snapshot, Transport};
 
 /// How much is read of a request that has no good credential, to learn its id and method.
 const STRANGERS_BODY: usize = 64 << 10;
@@ -35,29 +34,29 @@ const SMALL_LISTENER: usize = 4 << 10;
 pub(crate) struct Edge {
     gateway: Arc<Gateway>,
     /// Made anew for each snapshot.
-    door: RwLock<Option<(Weak<Snapshot>, Arc<Door>)>>,
+    guard: RwLock<Option<(Weak<Snapshot>, Arc<Guard>)>>,
     streams: stream::Streams,
     old_streams: old_sse::Streams,
 }
 
 /// One HTTP request, as far as it has got.
-struct Visit<'a> {
+struct HttpRequest<'a> {
     edge: &'a Edge,
-    door: Arc<Door>,
+    guard: Arc<Guard>,
     exchange: &'a mut Exchange,
-    arrival: Arrival,
+    transport: Transport,
     /// Whether there are other replicas, and the request has not come from one.
-    may_pass: bool,
+    may_forward: bool,
     /// Kept only if it may be passed.
     body: Bytes,
 }
 
 /// A request ends early with the reply that refuses it.
-type Served<T = ()> = Result<T, Box<Reply>>;
+type Served<T = ()> = Result<T, Box<QueuedReply>>;
 
 impl Handler for Edge {
     fn handle(&self, exchange: &mut Exchange) -> impl Future<Output = ()> + Send {
-        self.visit(exchange, self.gateway.records.store.is_shared())
+        self.serve_http(exchange, self.gateway.records.store.is_shared())
     }
 }
 
@@ -65,63 +64,66 @@ impl Edge {
     pub(crate) fn new(gateway: Arc<Gateway>) -> Arc<Self> {
         let edge = Arc::new(Self {
             gateway,
-            door: RwLock::default(),
+            guard: RwLock::default(),
             streams: stream::Streams::default(),
             old_streams: old_sse::Streams::default(),
         });
-        edge.take_passed();
+        edge.serve_forwarded();
         edge
     }
 
     pub(crate) fn client_address(&self, exchange: &Exchange) -> IpAddr {
-        self.door(&self.gateway.snapshot()).client_address(exchange)
+        self.guard(&self.gateway.snapshot())
+            .client_address(exchange)
     }
 
-    async fn visit(&self, exchange: &mut Exchange, may_pass: bool) {
-        let mut arrival = Arrival::new(self.gateway.snapshot(), exchange.headers().clone());
-        let door = self.door(&arrival.snapshot);
-        arrival.ip = Some(door.client_address(exchange));
-        let mut visit = Visit {
+    async fn serve_http(&self, exchange: &mut Exchange, may_forward: bool) {
+        let mut transport = Transport::new(self.gateway.snapshot(), exchange.headers().clone());
+        let guard = self.guard(&transport.snapshot);
+        transport.ip = Some(guard.client_address(exchange));
+        let mut request = HttpRequest {
             edge: self,
-            door,
+            guard,
             exchange,
-            arrival,
-            may_pass,
+            transport,
+            may_forward,
             body: Bytes::new(),
         };
-        if let Err(refused) = visit.serve().await {
-            visit.send_json(*refused, HeaderMap::new()).await;
+        if let Err(refused) = request.serve().await {
+            request
+                .send_json(refused.recorded().await, HeaderMap::new())
+                .await;
         }
     }
 
-    fn door(&self, snapshot: &Arc<Snapshot>) -> Arc<Door> {
-        if let Some((_, door)) = self
-            .door
+    fn guard(&self, snapshot: &Arc<Snapshot>) -> Arc<Guard> {
+        if let Some((_, guard)) = self
+            .guard
             .read()
             .as_ref()
             .filter(|(made_for, _)| made_for.as_ptr() == Arc::as_ptr(snapshot))
         {
-            return door.clone();
+            return guard.clone();
         }
-        let door = Arc::new(Door::new(
+        let guard = Arc::new(Guard::new(
             &snapshot.config,
             self.gateway.bound,
             self.gateway.services.signer.jwks(),
         ));
-        *self.door.write() = Some((Arc::downgrade(snapshot), door.clone()));
-        door
+        *self.guard.write() = Some((Arc::downgrade(snapshot), guard.clone()));
+        guard
     }
 }
 
-impl Visit<'_> {
+impl HttpRequest<'_> {
     async fn serve(&mut self) -> Served {
-        self.door
+        self.guard
             .admit(self.exchange)
             .map_err(|refusal| self.refuse(refusal))?;
-        if self.door.answer(self.exchange).await {
+        if self.guard.answer(self.exchange).await {
             return Ok(());
         }
-        let Some(Route { transport, only }) = Route::of(self.exchange.path()) else {
+        let Some(Route { kind, only }) = Route::of(self.exchange.path()) else {
             self.send_text(
                 StatusCode::NOT_FOUND,
                 HeaderMap::new(),
@@ -130,18 +132,21 @@ impl Visit<'_> {
             .await;
             return Ok(());
         };
-        (self.arrival.only, self.arrival.own_exchange) = (only, transport == Transport::Streamable);
+        (self.transport.only, self.transport.own_exchange) = (only, kind == RouteKind::Streamable);
 
         let open_handshake = self.sign_in().await?;
         // After sign-in, so that a stranger can't probe for upstreams' names.
-        let (catalog, only) = (&self.arrival.snapshot.catalog, self.arrival.only.as_ref());
+        let (catalog, only) = (
+            &self.transport.snapshot.catalog,
+            self.transport.only.as_ref(),
+        );
         if open_handshake.is_none()
             && only.is_some_and(|only| catalog.upstreams().all(|upstream| upstream.name() != only))
         {
             return Err(self.refuse(Refusal::UnknownServer));
         }
-        match (transport, self.exchange.method().clone()) {
-            (Transport::Streamable, Method::POST) => {
+        match (kind, self.exchange.method().clone()) {
+            (RouteKind::Streamable, Method::POST) => {
                 let message = match open_handshake {
                     Some(frame) => Message::One(frame),
                     None => self.read_message().await?,
@@ -149,30 +154,30 @@ impl Visit<'_> {
                 self.post(message).await
             }
             // Boxed, so that a call doesn't carry their size.
-            (Transport::Streamable, Method::GET) => Box::pin(self.get()).await,
-            (Transport::Streamable, Method::DELETE) => Box::pin(self.delete()).await,
-            (Transport::OldStream, Method::GET) => Box::pin(self.open_old_stream()).await,
-            (Transport::OldMessages, Method::POST) => Box::pin(self.post_to_old_stream()).await,
-            _ => self.refuse_method(transport.methods()).await,
+            (RouteKind::Streamable, Method::GET) => Box::pin(self.get()).await,
+            (RouteKind::Streamable, Method::DELETE) => Box::pin(self.delete()).await,
+            (RouteKind::OldStream, Method::GET) => Box::pin(self.open_old_stream()).await,
+            (RouteKind::OldMessages, Method::POST) => Box::pin(self.post_to_old_stream()).await,
+            _ => self.refuse_method(kind.methods()).await,
         }
     }
 
     /// `Some` is a frame that `open_handshake` lets in without a credential.
     async fn sign_in(&mut self) -> Served<Option<Frame>> {
         let failure = match self
-            .arrival
+            .transport
             .snapshot
             .auth
             .authenticate(self.exchange.headers(), self.exchange.path())
             .await
         {
             Ok(sign_in) => {
-                self.arrival.sign_in = Some(sign_in);
+                self.transport.sign_in = Some(sign_in);
                 return Ok(None);
             }
             Err(failure) => failure,
         };
-        let (gateway, config) = (&self.edge.gateway, &self.arrival.snapshot.config);
+        let (gateway, config) = (&self.edge.gateway, &self.transport.snapshot.config);
         let body = self
             .exchange
             .read_body(STRANGERS_BODY.min(config.bounds.request), None)
@@ -184,9 +189,9 @@ impl Visit<'_> {
             _ => None,
         };
         let is_open = config.auth.open_handshake
-            && self.arrival.own_exchange
+            && self.transport.own_exchange
             && self.exchange.method() == Method::POST;
-        let refusal = match (&failure, self.arrival.ip) {
+        let refusal = match (&failure, self.transport.ip) {
             (Failure::Missing, _)
                 if is_open && frame.as_ref().is_some_and(Dialect::is_handshake) =>
             {
@@ -199,17 +204,17 @@ impl Visit<'_> {
             && !matches!(refusal, Refusal::TooManySignIns { .. })
         {
             tracing::warn!(
-                ip = self.arrival.ip.map(tracing::field::display),
+                ip = self.transport.ip.map(tracing::field::display),
                 "a sign-in failed: {failure}"
             );
         }
-        self.door.challenge(self.exchange, &failure);
+        self.guard.challenge(self.exchange, &failure);
         Err(self.refuse_frame(frame.as_ref(), refusal))
     }
 
     async fn read_message(&mut self) -> Served<Message> {
-        let bounds = self.arrival.snapshot.config.bounds;
-        let mut charge = self.arrival.account().map(Account::charge);
+        let bounds = self.transport.snapshot.config.bounds;
+        let mut charge = self.transport.account().map(Account::charge);
         let body = self
             .exchange
             .read_body(bounds.request, charge.as_mut())
@@ -224,7 +229,7 @@ impl Visit<'_> {
                     }
                 })
             })?;
-        if self.may_pass {
+        if self.may_forward {
             self.body = body.clone();
         }
         let is_small = body.len() <= SMALL_LISTENER;
@@ -235,7 +240,7 @@ impl Visit<'_> {
         let message = Message::parse(body.into(), Strictness::for_clients(bounds.depth));
         message.map(charged).map_err(|rejected| {
             Box::new(self.edge.gateway.refuse(
-                &self.arrival,
+                &self.transport,
                 rejected.id.as_deref(),
                 rejected.flaw.into(),
             ))
@@ -253,15 +258,15 @@ impl Visit<'_> {
         Ok(())
     }
 
-    fn refuse(&self, refusal: Refusal) -> Box<Reply> {
+    fn refuse(&self, refusal: Refusal) -> Box<QueuedReply> {
         self.refuse_frame(None, refusal)
     }
 
-    fn refuse_frame(&self, frame: Option<&Frame>, refusal: Refusal) -> Box<Reply> {
+    fn refuse_frame(&self, frame: Option<&Frame>, refusal: Refusal) -> Box<QueuedReply> {
         let gateway = &self.edge.gateway;
         Box::new(match frame {
-            Some(frame) => gateway.refuse_frame(&self.arrival, frame, refusal),
-            None => gateway.refuse(&self.arrival, None, refusal),
+            Some(frame) => gateway.refuse_frame(&self.transport, frame, refusal),
+            None => gateway.refuse(&self.transport, None, refusal),
         })
     }
 }

@@ -9,14 +9,14 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
+use toolward_protocol::{KEEP_ALIVE, Refusal, encode_event};
 
 use super::duplex::{Outlet, dispatch};
 use super::reply::{event_stream_headers, in_pieces};
 use super::stream::KEEP_ALIVE_EVERY;
-use super::{Served, Visit};
+use super::{HttpRequest, Served};
 use crate::net::Gone;
-use crate::pipeline::{Conversation, Place};
-use crate::wire::{KEEP_ALIVE, Refusal, encode_event};
+use crate::pipeline::{Place, Session};
 
 /// By the caller's id, and then the conversation's.
 #[derive(Default)]
@@ -24,27 +24,27 @@ pub(super) struct Streams(Mutex<HashMap<String, HashMap<Arc<str>, OldStream>>>);
 
 #[derive(Clone)]
 struct OldStream {
-    conversation: Arc<Conversation>,
+    session: Arc<Session>,
     outlet: Outlet,
 }
 
-impl Visit<'_> {
+impl HttpRequest<'_> {
     pub(super) async fn open_old_stream(&mut self) -> Served {
         let sign_in = self
-            .arrival
+            .transport
             .sign_in
             .clone()
             .ok_or_else(|| self.refuse(Refusal::Unauthenticated))?;
-        let (conversation, (outlet, mut lines)) = (
-            Conversation::of_stream(&self.edge.gateway.records),
+        let (session, (outlet, mut lines)) = (
+            Session::of_stream(&self.edge.gateway.records),
             mpsc::channel(2),
         );
         let (owner, most) = (
             sign_in.caller.id(),
-            self.arrival.snapshot.config.bounds.streams_per_caller,
+            self.transport.snapshot.config.bounds.streams_per_caller,
         );
         let stream = OldStream {
-            conversation: conversation.clone(),
+            session: session.clone(),
             outlet,
         };
         if !self.edge.old_streams.add(&owner, stream, most) {
@@ -53,7 +53,7 @@ impl Visit<'_> {
 
         let (gateway, streams) = (&self.edge.gateway, &self.edge.old_streams);
         let write = async {
-            self.announce_endpoint(&conversation.id).await?;
+            self.announce_endpoint(&session.id).await?;
             self.write_lines(&mut lines).await
         };
         let watch = async {
@@ -64,7 +64,7 @@ impl Visit<'_> {
                 .is_none()
             {
                 // The lines then end by themselves, once the calls in flight have been answered.
-                streams.remove(&owner, &conversation.id);
+                streams.remove(&owner, &session.id);
                 std::future::pending::<()>().await;
             }
         };
@@ -72,8 +72,8 @@ impl Visit<'_> {
             _ = write => {}
             () = watch => {}
         }
-        streams.remove(&owner, &conversation.id);
-        gateway.end(&conversation);
+        streams.remove(&owner, &session.id);
+        gateway.end(&session);
         Ok(())
     }
 
@@ -86,13 +86,13 @@ impl Visit<'_> {
             .find(|(name, _)| name == "sessionId")
             .map(|(_, id)| id.into_owned());
         if self
-            .passed(id.as_deref().and_then(Place::of_handle), None)
+            .forwarded(id.as_deref().and_then(Place::of_handle), None)
             .await?
         {
             return Ok(());
         }
         let owner = self
-            .arrival
+            .transport
             .sign_in
             .as_ref()
             .map(|sign_in| sign_in.caller.id());
@@ -105,17 +105,15 @@ impl Visit<'_> {
                 .get(&*id)
                 .cloned()
         });
-        let OldStream {
-            conversation,
-            outlet,
-        } = stream.ok_or_else(|| self.refuse(Refusal::UnknownSession))?;
+        let OldStream { session, outlet } =
+            stream.ok_or_else(|| self.refuse(Refusal::UnknownSession))?;
 
         // A client that posts and never reads is held back here, before its replies pile up.
         drop(outlet.reserve().await);
-        self.arrival.conversation = Some(conversation);
+        self.transport.session = Some(session);
         tokio::spawn(dispatch(
             &self.edge.gateway,
-            self.arrival.clone(),
+            self.transport.clone(),
             Ok(message),
             outlet,
         ));
@@ -126,7 +124,7 @@ impl Visit<'_> {
     /// A path, which every client resolves against the URL that it used, under `public_url`'s own.
     async fn announce_endpoint(&mut self, id: &str) -> Result<(), Gone> {
         let base = self
-            .arrival
+            .transport
             .snapshot
             .config
             .public_url
@@ -156,10 +154,7 @@ impl Streams {
     fn add(&self, owner: &str, stream: OldStream, most: usize) -> bool {
         let mut all = self.0.lock();
         let streams = all.entry(owner.to_owned()).or_default();
-        streams.len() < most
-            && streams
-                .insert(stream.conversation.id.clone(), stream)
-                .is_none()
+        streams.len() < most && streams.insert(stream.session.id.clone(), stream).is_none()
     }
 
     fn remove(&self, owner: &str, id: &str) {

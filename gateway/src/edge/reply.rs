@@ -3,10 +3,10 @@
 use bytes::Bytes;
 use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use toolward_protocol::{EVENT_END, Refusal, encode_event, event_start};
 
-use super::Visit;
+use super::HttpRequest;
 use crate::pipeline::Reply;
-use crate::wire::{EVENT_END, Refusal, encode_event, event_start};
 
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 /// A larger frame is not copied into its event.
@@ -87,7 +87,7 @@ pub(super) fn in_pieces<'a>(
     pieces
 }
 
-impl Visit<'_> {
+impl HttpRequest<'_> {
     /// A reply with nothing before it. One with an error status is JSON whatever was asked for.
     pub(super) async fn send_reply(
         &mut self,
@@ -117,9 +117,9 @@ impl Visit<'_> {
             .filter(|_| reply.status != StatusCode::OK);
         headers.extend(wait.map(|seconds| (RETRY_AFTER, seconds.into())));
         if let (Some(Refusal::InsufficientScope(needed)), Some(sign_in)) =
-            (&reply.refusal, &self.arrival.sign_in)
+            (&reply.refusal, &self.transport.sign_in)
         {
-            self.door
+            self.guard
                 .step_up(self.exchange, &sign_in.caller.scopes, needed);
         }
         self.exchange

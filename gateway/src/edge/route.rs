@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Transport {
+pub(super) enum RouteKind {
     Streamable,
     OldStream,
     OldMessages,
 }
 
 pub(super) struct Route {
-    pub(super) transport: Transport,
+    pub(super) kind: RouteKind,
     /// The upstream of `/servers/NAME/mcp`.
     pub(super) only: Option<Arc<str>>,
 }
@@ -18,20 +18,20 @@ pub(super) struct Route {
 impl Route {
     /// A trailing slash makes no difference, since many clients don't follow a redirect.
     pub(super) fn of(path: &str) -> Option<Self> {
-        let (transport, only) = match path.strip_suffix('/').unwrap_or(path) {
-            "/mcp" => (Transport::Streamable, None),
-            "/sse" => (Transport::OldStream, None),
-            "/messages" => (Transport::OldMessages, None),
+        let (kind, only) = match path.strip_suffix('/').unwrap_or(path) {
+            "/mcp" => (RouteKind::Streamable, None),
+            "/sse" => (RouteKind::OldStream, None),
+            "/messages" => (RouteKind::OldMessages, None),
             path => (
-                Transport::Streamable,
+                RouteKind::Streamable,
                 Some(path.strip_prefix("/servers/")?.strip_suffix("/mcp")?.into()),
             ),
         };
-        Some(Self { transport, only })
+        Some(Self { kind, only })
     }
 }
 
-impl Transport {
+impl RouteKind {
     pub(super) fn methods(self) -> &'static str {
         match self {
             Self::Streamable => "GET, POST, DELETE",

@@ -6,11 +6,12 @@ use bytes::{Buf, Bytes};
 use http::HeaderMap;
 use tokio::io::{AsyncWriteExt, BufReader, stdin, stdout};
 use tokio::sync::mpsc;
+use toolward_protocol::{Message, Refusal, Rejected, Strictness};
 
 use super::duplex::{Outlet, dispatch};
 use crate::auth::SignIn;
-use crate::pipeline::{Arrival, Conversation, Gateway};
-use crate::wire::{Line, Message, Refusal, Rejected, Strictness};
+use crate::net::Line;
+use crate::pipeline::{Gateway, Session, Transport};
 
 /// Serves until stdin ends or `stop` resolves, and then answers the requests still running.
 pub(crate) async fn serve(gateway: &Arc<Gateway>, subject: &str, stop: impl Future) {
@@ -31,30 +32,32 @@ pub(crate) async fn serve(gateway: &Arc<Gateway>, subject: &str, stop: impl Futu
 }
 
 async fn read(gateway: &Arc<Gateway>, subject: &str, outlet: Outlet) {
-    let (conversation, mut stdin) = (Conversation::transient(), BufReader::new(stdin()));
+    let (session, mut stdin) = (Session::transient(), BufReader::new(stdin()));
     // Reading waits for room to reply in, so a client that never reads is held back.
     while outlet.reserve().await.is_ok() {
         let bounds = gateway.snapshot().config.bounds;
         let Ok(Some(line)) = Line::read(&mut stdin, bounds.request).await else {
             return;
         };
-        let mut arrival = Arrival::new(gateway.snapshot(), HeaderMap::new());
+        let mut transport = Transport::new(gateway.snapshot(), HeaderMap::new());
         // Looked up each time, so that revoking the subject's keys or changing its groups takes effect.
-        arrival.sign_in = arrival.snapshot.config.caller(subject).map(SignIn::local);
-        arrival.conversation = Some(conversation.clone());
+        transport.sign_in = transport.snapshot.config.caller(subject).map(SignIn::local);
+        transport.session = Some(session.clone());
         match line {
             Line::Whole(line) if line.is_empty() => {}
             Line::Whole(line) => {
                 let message = Message::parse(line, Strictness::for_clients(bounds.depth));
-                tokio::spawn(dispatch(gateway, arrival, message, outlet.clone()));
+                tokio::spawn(dispatch(gateway, transport, message, outlet.clone()));
             }
             Line::TooLong { head, tail } => {
                 let refused = gateway.refuse(
-                    &arrival,
+                    &transport,
                     Rejected::overlong(&head, &tail).id.as_deref(),
                     Refusal::TooLarge(bounds.request),
                 );
-                let _gone = outlet.send(refused.frame.on_one_line().into_bytes()).await;
+                let _gone = outlet
+                    .send(refused.recorded().await.frame.on_one_line().into_bytes())
+                    .await;
             }
             Line::Endless => {
                 return tracing::error!("a line on stdin has no end, far past bounds.request");

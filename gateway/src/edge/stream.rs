@@ -12,14 +12,14 @@ use tokio::sync::mpsc;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use toolward_protocol::{Frame, KEEP_ALIVE};
 
-use super::Visit;
+use super::HttpRequest;
 use super::reply::{WORTH_COPYING, event_stream_headers, in_pieces};
 use crate::budget::{Account, Charge};
 use crate::net::{Exchange, Gone};
 use crate::pipeline::{Outbound, Pending};
 use crate::store::random_id;
-use crate::wire::{Frame, KEEP_ALIVE};
 
 pub(super) const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
 /// A stream keeps its latest event, and as many before it as fit in this.
@@ -93,12 +93,12 @@ struct History {
     retired: bool,
 }
 
-impl Visit<'_> {
+impl HttpRequest<'_> {
     /// Sends `start`, and then the frames of `pending` as they come.
     pub(super) async fn stream(&mut self, pending: Pending, purpose: Purpose, start: Start) {
         let session = self
-            .arrival
-            .conversation
+            .transport
+            .session
             .as_ref()
             .filter(|_| self.outlives_connection(&pending));
         let name = session.map(|session| {
@@ -108,7 +108,7 @@ impl Visit<'_> {
             )
         });
         let mut history = History {
-            charge: self.arrival.account().map(Account::charge),
+            charge: self.transport.account().map(Account::charge),
             ..History::default()
         };
         let (mut lines, first) = match start {

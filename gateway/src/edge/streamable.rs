@@ -5,45 +5,44 @@ use std::time::Duration;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::sleep;
+use toolward_protocol::{Dialect, Frame, Message, Refusal, Rejected, encode_event};
 
 use super::reply::{Accepts, JSON, event_stream_headers};
 use super::stream::{Purpose, Resumption, Start};
-use super::{Served, Visit, duplex};
+use super::{HttpRequest, Served, duplex};
 use crate::cohort;
 use crate::config::Refusals;
 use crate::pipeline::{Outbound, Pending, Place};
-use crate::revision::Dialect;
-use crate::wire::{Frame, Message, Refusal, Rejected, encode_event};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 /// A call that is silent for this long gets its stream, so that comments can keep it open.
 const SILENCE: Duration = Duration::from_secs(3);
 
-impl Visit<'_> {
+impl HttpRequest<'_> {
     pub(super) async fn post(&mut self, message: Message) -> Served {
         cohort::next_stage().await;
-        let accepts = Accepts::of(&self.arrival.headers);
+        let accepts = Accepts::of(&self.transport.headers);
         let frame = match message {
             Message::One(frame) => frame,
             Message::Batch(frames) => return Box::pin(self.post_batch(frames, accepts)).await,
         };
         let opens_session = Dialect::opens_session(&frame);
         if opens_session {
-            self.arrival.conversation = Some(self.arrival.new_session());
+            self.transport.session = Some(self.transport.new_session());
         } else {
             self.join_session(Some(&frame)).await?;
-            if self.passed_frames(&[&frame]).await? {
+            if self.forwarded_frames(&[&frame]).await? {
                 return Ok(());
             }
         }
         // A session's id goes in the head, so that can't leave before the outcome is known.
-        self.arrival.streams = (accepts.events || accepts.anything) && !opens_session;
-        let Some(mut pending) = self.edge.gateway.accept(&self.arrival, frame) else {
+        self.transport.streams = (accepts.events || accepts.anything) && !opens_session;
+        let Some(mut pending) = self.edge.gateway.accept(&self.transport, frame) else {
             self.send_empty(StatusCode::ACCEPTED).await;
             return Ok(());
         };
 
-        let keeps_status = self.arrival.snapshot.config.refusals == Refusals::Http;
+        let keeps_status = self.transport.snapshot.config.refusals == Refusals::Http;
         let first = tokio::select! {
             biased;
             first = pending.frames.recv() => first,
@@ -53,7 +52,7 @@ impl Visit<'_> {
                 }
                 return Ok(());
             }
-            () = sleep(SILENCE), if self.arrival.streams && accepts.events && !keeps_status => {
+            () = sleep(SILENCE), if self.transport.streams && accepts.events && !keeps_status => {
                 Box::pin(self.stream(pending, Purpose::Call, Start::Missed(Vec::new()))).await;
                 return Ok(());
             }
@@ -62,8 +61,8 @@ impl Visit<'_> {
             Some(Outbound::Final(reply)) => {
                 cohort::next_stage().await;
                 let session = self
-                    .arrival
-                    .conversation
+                    .transport
+                    .session
                     .as_ref()
                     .filter(|_| opens_session && reply.frame.result().is_some());
                 let id = session.and_then(|session| HeaderValue::from_str(&session.id).ok());
@@ -86,16 +85,16 @@ impl Visit<'_> {
     /// The session's own stream, or the rest of a stream that was dropped.
     pub(super) async fn get(&mut self) -> Served {
         self.join_session(None).await?;
-        let Some(session) = self.arrival.conversation.clone() else {
+        let Some(session) = self.transport.session.clone() else {
             return self.refuse_method("POST").await;
         };
-        let last_event = self.arrival.headers.get("last-event-id").cloned();
+        let last_event = self.transport.headers.get("last-event-id").cloned();
         let last_event = last_event.as_ref().and_then(|id| id.to_str().ok());
         let place = match last_event.and_then(Purpose::call_of) {
             Some(stream) => Place::of_handle(stream),
-            None => Place::of_session(&self.arrival),
+            None => Place::of_session(&self.transport),
         };
-        if self.passed(place, None).await? {
+        if self.forwarded(place, None).await? {
             return Ok(());
         }
         match self.edge.streams.resume(&session.id, last_event) {
@@ -106,7 +105,7 @@ impl Visit<'_> {
                 let pending = self
                     .edge
                     .gateway
-                    .listen(&self.arrival)
+                    .listen(&self.transport)
                     .map_err(|refusal| self.refuse(refusal))?;
                 self.stream(pending, Purpose::Listen, Start::Missed(missed))
                     .await;
@@ -117,12 +116,12 @@ impl Visit<'_> {
 
     pub(super) async fn delete(&mut self) -> Served {
         self.join_session(None).await?;
-        let Some(session) = &self.arrival.conversation else {
+        let Some(session) = &self.transport.session else {
             return self.refuse_method("POST").await;
         };
         self.edge
             .gateway
-            .close_session(&self.arrival, session)
+            .close_session(&self.transport, session)
             .await
             .map_err(|refusal| self.refuse(refusal))?;
         self.send_empty(StatusCode::OK).await;
@@ -131,7 +130,7 @@ impl Visit<'_> {
 
     /// Without a session, nobody could ever collect the reply.
     pub(super) fn outlives_connection(&self, pending: &Pending) -> bool {
-        self.arrival.conversation.is_some() && !pending.dialect.cancels_by_hanging_up()
+        self.transport.session.is_some() && !pending.dialect.cancels_by_hanging_up()
     }
 
     async fn post_batch(
@@ -140,17 +139,17 @@ impl Visit<'_> {
         accepts: Accepts,
     ) -> Served {
         self.join_session(None).await?;
-        self.arrival
+        self.transport
             .check_batch()
             .map_err(|refusal| self.refuse(refusal))?;
         if self
-            .passed_frames(&Vec::from_iter(frames.iter().flatten()))
+            .forwarded_frames(&Vec::from_iter(frames.iter().flatten()))
             .await?
         {
             return Ok(());
         }
-        self.arrival.streams = false;
-        match duplex::batch(&self.edge.gateway, &self.arrival, frames).await {
+        self.transport.streams = false;
+        match duplex::batch(&self.edge.gateway, &self.transport, frames).await {
             None => self.send_empty(StatusCode::ACCEPTED).await,
             Some(replies) if accepts.json => {
                 self.exchange
@@ -175,17 +174,17 @@ impl Visit<'_> {
     }
 
     async fn join_session(&mut self, frame: Option<&Frame>) -> Served {
-        let headers = &self.arrival.headers;
+        let headers = &self.transport.headers;
         let Some(id) = headers.get(SESSION_ID).filter(|id| {
-            !id.is_empty() && self.arrival.sign_in.is_some() && Dialect::heeds_session(headers)
+            !id.is_empty() && self.transport.sign_in.is_some() && Dialect::heeds_session(headers)
         }) else {
             return Ok(());
         };
         let session = match id.to_str() {
-            Ok(id) => self.edge.gateway.find_session(&self.arrival, id).await,
+            Ok(id) => self.edge.gateway.find_session(&self.transport, id).await,
             Err(_) => Err(Refusal::UnknownSession),
         };
-        self.arrival.conversation =
+        self.transport.session =
             Some(session.map_err(|refusal| self.refuse_frame(frame, refusal))?);
         Ok(())
     }

@@ -14,8 +14,8 @@ use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::lobby::{Guest, Lobby};
-use super::parting::{QUIET, Traffic};
+use super::drain::{QUIET, Traffic};
+use super::pending::{PendingConnections, PendingSlot};
 use super::{Exchange, Handler, http2};
 use crate::{cohort, patience};
 
@@ -45,9 +45,9 @@ pub(super) struct Connection<H> {
     /// Cancelled once the listener has closed.
     pub(super) closed: CancellationToken,
     pub(super) traffic: Arc<Traffic>,
-    pub(super) guest: Arc<Guest>,
+    pub(super) slot: Arc<PendingSlot>,
     /// For its requests, if it speaks HTTP/2.
-    pub(super) streams: Arc<Lobby>,
+    pub(super) streams: Arc<PendingConnections>,
 }
 
 impl<H: Handler> Connection<H> {
@@ -59,14 +59,14 @@ impl<H: Handler> Connection<H> {
             // First, so that it can say why it closes, or find that its request has come.
             biased;
             _ = self.serve_http1(stream) => {}
-            () = self.guest.shown_out() => {}
+            () = self.slot.evicted() => {}
         }
     }
 
     /// The head is gathered here, since pingora's limit on its time is for each read.
     async fn serve_http1(&self, mut stream: Stream) -> Option<()> {
         let (mut accepted, mut pipelined) = (Some(Instant::now()), None);
-        self.guest.wait(0);
+        self.slot.wait(0);
         loop {
             let mut head = pipelined.unwrap_or_else(|| BytesMut::with_capacity(FIRST_READ));
             if head.is_empty() {
@@ -91,7 +91,7 @@ impl<H: Handler> Connection<H> {
 
     /// Not in the lobby, where one that gave way could be shown out before its turn came again.
     async fn next_stage(&self) {
-        if !self.guest.is_waiting() {
+        if !self.slot.is_waiting() {
             cohort::next_stage().await;
         }
     }
@@ -100,7 +100,7 @@ impl<H: Handler> Connection<H> {
     async fn idle_for(&self, patience: Duration) {
         let since = Instant::now();
         sleep(QUIET.min(patience)).await;
-        self.guest.wait(0);
+        self.slot.wait(0);
         let rest = timeout(patience.saturating_sub(QUIET), self.may_close(since));
         rest.await.ok();
     }
@@ -120,14 +120,14 @@ impl<H: Handler> Connection<H> {
             if head.len() >= LARGEST_HEAD {
                 break TOO_LARGE;
             }
-            self.guest.wait(head.capacity());
+            self.slot.wait(head.capacity());
             tokio::select! {
                 biased;
                 read = timeout_at(deadline.into(), stream.read_buf(head)) => match read {
                     Ok(read) => read.ok().filter(|read| *read > 0)?,
                     Err(_) => break TOO_SLOW,
                 },
-                () = self.guest.shown_out() => break CROWDED,
+                () = self.slot.evicted() => break CROWDED,
             };
             if is_whole(head) {
                 return Some(());
@@ -163,8 +163,8 @@ impl<H: Handler> Connection<H> {
             return None;
         }
         self.next_stage().await;
-        let (stop, guest) = (self.closed.clone(), Some(self.guest.clone()));
-        let mut exchange = Exchange::new(session, self.peer, deadline, stop, guest);
+        let (stop, slot) = (self.closed.clone(), Some(self.slot.clone()));
+        let mut exchange = Exchange::new(session, self.peer, deadline, stop, slot);
         let running = self.traffic.begin(Instant::now());
         self.handler.handle(&mut exchange).await;
         drop(running);

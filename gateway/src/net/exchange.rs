@@ -13,14 +13,14 @@ use pingora_core::protocols::http::v1::common::{
 };
 use pingora_core::protocols::http::{ReusableHttpStream, ServerSession};
 use tokio_util::sync::CancellationToken;
+use toolward_protocol::Gathered;
 
 use super::connection::LARGEST_HEAD;
 use super::http2::STREAM_WINDOW;
-use super::lobby::Guest;
+use super::pending::PendingSlot;
 use crate::budget::Charge;
 use crate::cohort;
 use crate::patience::timeout;
-use crate::wire::Gathered;
 
 /// A client has this long to take each [`WRITE_PIECE`]: a slow one is served, a stalled one is not.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,7 +39,7 @@ pub(crate) struct Exchange {
     /// For the body to have arrived.
     deadline: Instant,
     stop: CancellationToken,
-    guest: Option<Arc<Guest>>,
+    slot: Option<Arc<PendingSlot>>,
     standing_headers: HeaderMap,
     reply: Reply,
 }
@@ -76,14 +76,14 @@ impl Exchange {
         peer: SocketAddr,
         deadline: Instant,
         stop: CancellationToken,
-        guest: Option<Arc<Guest>>,
+        slot: Option<Arc<PendingSlot>>,
     ) -> Self {
         Self {
             session,
             peer,
             deadline,
             stop,
-            guest,
+            slot,
             standing_headers: HeaderMap::new(),
             reply: Reply::NotStarted,
         }
@@ -124,7 +124,7 @@ impl Exchange {
 
     /// Takes the request out of the lobby, since some other bound now counts it.
     fn vouch(&self) {
-        self.guest.as_deref().inspect(|guest| guest.leave());
+        self.slot.as_deref().inspect(|slot| slot.leave());
     }
 
     /// The whole body. One that is declared to be past `limit` is refused unread. With no `charge`,
@@ -146,7 +146,7 @@ impl Exchange {
             }
             self.vouch();
         } else {
-            self.wait_in_lobby();
+            self.wait_as_pending();
         }
         let left = self.deadline.saturating_duration_since(Instant::now());
         let body = pin!(self.collect_body(limit, declared, charge));
@@ -154,14 +154,14 @@ impl Exchange {
     }
 
     /// Over HTTP/1, a head has been counted while it came, and an unread body stays in the kernel.
-    pub(super) fn wait_in_lobby(&self) {
+    pub(super) fn wait_as_pending(&self) {
         let buffers = if self.session.is_http2() {
             let window = STREAM_WINDOW as usize;
             LARGEST_HEAD + self.declared_length().unwrap_or(window).min(window)
         } else {
             BODY_BUFFERS
         };
-        self.guest.as_deref().inspect(|guest| guest.wait(buffers));
+        self.slot.as_deref().inspect(|slot| slot.wait(buffers));
     }
 
     async fn collect_body(
@@ -298,7 +298,7 @@ impl Exchange {
             return None;
         }
         if !self.session.is_body_done() {
-            self.wait_in_lobby();
+            self.wait_as_pending();
             let drain = tokio::time::timeout(LINGER, self.session.drain_request_body());
             self.stop.run_until_cancelled(drain).await?.ok()?.ok()?;
         }

@@ -23,7 +23,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 
 const VERSION: u32 = 1;
-const PATIENCE: Duration = Duration::from_secs(10);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the MCP listener and the admin listener.
 const SPACE: usize = rustix::cmsg_space!(ScmRights(2));
 
@@ -120,7 +120,7 @@ pub(crate) struct Predecessor(std::os::unix::net::UnixStream);
 impl Predecessor {
     pub(crate) fn ask(path: &Path) -> io::Result<(Self, Sockets)> {
         let stream = std::os::unix::net::UnixStream::connect(path)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(HANDOVER_TIMEOUT))?;
         let (mut text, mut space) = ([0; 1024], [MaybeUninit::uninit(); SPACE]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let pieces = &mut [IoSliceMut::new(&mut text)];

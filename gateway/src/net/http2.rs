@@ -20,8 +20,8 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::connection::{CROWDED, Connection, KEEP_ALIVE};
-use super::lobby::Guest;
-use super::parting::QUIET;
+use super::drain::QUIET;
+use super::pending::PendingSlot;
 use super::{Exchange, Handler};
 
 /// These hold for connections to servers too. A stream that isn't being read keeps up to a window
@@ -40,7 +40,7 @@ struct Http2<H> {
 }
 
 pub(super) async fn serve<H: Handler>(connection: Connection<H>, stream: Stream) {
-    connection.guest.wait(BUFFERS);
+    connection.slot.wait(BUFFERS);
     let mut options = HttpServerOptions::default();
     options.h2_idle_timeout = Some(KEEP_ALIVE);
     let http2 = Arc::new(Http2 {
@@ -58,7 +58,7 @@ pub(super) async fn serve<H: Handler>(connection: Connection<H>, stream: Stream)
     tokio::select! {
         _ = http2.process_new(stream, &going) => {}
         () = http2.never_used() => {}
-        () = http2.shown_out(&go_away) => {}
+        () = http2.evicted(&go_away) => {}
         () = stopping => {}
     }
 }
@@ -74,12 +74,12 @@ impl<H: Handler> Http2<H> {
     }
 
     /// A GOAWAY comes first (RFC 9113 §6.8), so a request that is on its way is still served.
-    async fn shown_out(&self, go_away: &watch::Sender<bool>) {
+    async fn evicted(&self, go_away: &watch::Sender<bool>) {
         loop {
-            self.connection.guest.shown_out().await;
+            self.connection.slot.evicted().await;
             go_away.send_replace(true);
             sleep(QUIET).await;
-            if self.connection.guest.is_waiting() {
+            if self.connection.slot.is_waiting() {
                 return;
             }
         }
@@ -88,10 +88,10 @@ impl<H: Handler> Http2<H> {
     async fn answer(&self, session: ServerSession) -> Option<()> {
         let connection = &self.connection;
         let deadline = Instant::now().checked_add(connection.read_timeout)?;
-        let guest = Arc::new(Guest::new(&connection.streams));
+        let slot = Arc::new(PendingSlot::new(&connection.streams));
         let (peer, stop) = (connection.peer, connection.closed.clone());
-        let mut exchange = Exchange::new(session, peer, deadline, stop, Some(guest.clone()));
-        exchange.wait_in_lobby();
+        let mut exchange = Exchange::new(session, peer, deadline, stop, Some(slot.clone()));
+        exchange.wait_as_pending();
         let serving = async {
             let running = connection.traffic.begin(Instant::now());
             connection.handler.handle(&mut exchange).await;
@@ -101,7 +101,7 @@ impl<H: Handler> Http2<H> {
         tokio::select! {
             biased;
             settled = serving => return settled,
-            () = guest.shown_out() => {}
+            () = slot.evicted() => {}
         }
         let (status, text) = CROWDED;
         let refuse = exchange.respond(status, HeaderMap::new(), text.into());
@@ -118,7 +118,7 @@ impl<H: Handler> HttpServerApp for Http2<H> {
     ) -> Option<ReusedHttpStream> {
         self.used.store(true, Ordering::Relaxed);
         *self.requests.lock() += 1;
-        self.connection.guest.leave();
+        self.connection.slot.leave();
 
         session.set_read_timeout(None);
         self.answer(session).await;
@@ -126,7 +126,7 @@ impl<H: Handler> HttpServerApp for Http2<H> {
         let mut requests = self.requests.lock();
         *requests -= 1;
         if *requests == 0 {
-            self.connection.guest.wait(BUFFERS);
+            self.connection.slot.wait(BUFFERS);
         }
         None
     }

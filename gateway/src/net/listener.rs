@@ -21,8 +21,8 @@ use tokio_util::task::TaskTracker;
 
 use super::Exchange;
 use super::connection::Connection;
-use super::lobby::{Guest, Lobby};
-use super::parting::{self, Parting, QUIET, Traffic};
+use super::drain::{self, Drain, QUIET, Traffic};
+use super::pending::{PendingConnections, PendingSlot};
 use super::tls::{self, TlsError};
 use crate::config::Tls;
 
@@ -92,7 +92,7 @@ impl Listener {
         self,
         handler: Arc<H>,
         read_timeout: Duration,
-        stop: impl Future<Output = Parting>,
+        stop: impl Future<Output = Drain>,
     ) {
         let name = self.address.to_string();
         let (closed, all_gone) = (CancellationToken::new(), CancellationToken::new());
@@ -103,7 +103,7 @@ impl Listener {
             closed: closed.clone(),
             connections: connections.clone(),
             traffic: Arc::default(),
-            lobby: Arc::default(),
+            pending: Arc::default(),
             streams: Arc::default(),
             tls: self.tls.map(TlsSettings::build),
             _in_use: all_gone.clone().drop_guard(),
@@ -118,8 +118,8 @@ impl Listener {
         tokio::join!(
             service.start_service(Some(Arc::new(sockets.into())), stopped, 1),
             async {
-                if stop.await == Parting::Closing {
-                    parting::empty_backlog(&self.spare).await;
+                if stop.await == Drain::Closing {
+                    drain::empty_backlog(&self.spare).await;
                 }
                 stopping.send_replace(true);
             }
@@ -142,8 +142,8 @@ struct Acceptor<H> {
     closed: CancellationToken,
     connections: TaskTracker,
     traffic: Arc<Traffic>,
-    lobby: Arc<Lobby>,
-    streams: Arc<Lobby>,
+    pending: Arc<PendingConnections>,
+    streams: Arc<PendingConnections>,
     tls: Option<listening_tls::Acceptor>,
     /// pingora holds the acceptor for each connection from the moment that it accepts it.
     _in_use: DropGuard,
@@ -155,17 +155,17 @@ impl<H> Acceptor<H> {
         &self,
         tls: &listening_tls::Acceptor,
         stream: Stream,
-        guest: &Guest,
+        slot: &PendingSlot,
     ) -> Option<Stream> {
         let socket = stream.into_any().downcast::<Socket>().ok()?;
-        guest.wait(HANDSHAKE_BUFFERS);
+        slot.wait(HANDSHAKE_BUFFERS);
         tokio::select! {
             biased;
             secured = timeout(self.read_timeout, tls.tls_handshake(*socket)) => {
                 let failed = |error: &_| tracing::debug!(%error, "a TLS handshake failed");
                 Some(Box::new(secured.ok()?.inspect_err(failed).ok()?))
             }
-            () = guest.shown_out() => None,
+            () = slot.evicted() => None,
         }
     }
 }
@@ -173,9 +173,9 @@ impl<H> Acceptor<H> {
 #[async_trait]
 impl<H: Handler> ServerApp for Acceptor<H> {
     async fn process_new(self: &Arc<Self>, stream: Stream, _: &ShutdownWatch) -> Option<Stream> {
-        let guest = Arc::new(Guest::new(&self.lobby));
+        let slot = Arc::new(PendingSlot::new(&self.pending));
         let stream = match &self.tls {
-            Some(tls) => Box::pin(self.secure(tls, stream, &guest)).await?,
+            Some(tls) => Box::pin(self.secure(tls, stream, &slot)).await?,
             None => stream,
         };
         let _open = self.connections.token();
@@ -185,7 +185,7 @@ impl<H: Handler> ServerApp for Acceptor<H> {
             read_timeout: self.read_timeout,
             closed: self.closed.child_token(),
             traffic: self.traffic.clone(),
-            guest,
+            slot,
             streams: self.streams.clone(),
         };
         connection.serve(stream).await;

@@ -3,13 +3,14 @@
 mod client;
 mod connection;
 mod dns;
+mod drain;
 mod exchange;
 pub(crate) mod handover;
 mod http2;
 mod inflate;
+mod lines;
 mod listener;
-mod lobby;
-mod parting;
+mod pending;
 mod piped;
 mod pool;
 mod renewed;
@@ -17,9 +18,10 @@ mod response;
 mod tls;
 
 pub(crate) use client::{Client, SendError};
+pub(crate) use drain::Drain;
 pub(crate) use exchange::{BodyError, Exchange, Gone};
+pub(crate) use lines::Line;
 pub(crate) use listener::{Handler, Listener};
-pub(crate) use parting::Parting;
 pub(crate) use piped::Relayed;
 pub(crate) use response::{ReadError, Response};
 pub(crate) use tls::{TlsError, Trust, check_certificate};

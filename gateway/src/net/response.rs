@@ -9,12 +9,12 @@ use http::{HeaderMap, StatusCode};
 use pingora_core::protocols::http::client::HttpSession;
 use pingora_core::protocols::http::v1::common::header_value_content_length;
 use pingora_core::upstreams::peer::HttpPeer;
+use toolward_protocol::Gathered;
 
 use super::SendError;
 use super::inflate::Inflater;
 use super::pool::Pool;
 use crate::budget::Charge;
-use crate::wire::Gathered;
 
 const WAIT_FOR_END: Duration = Duration::from_secs(1);
 

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use toolward_policy::{Caller, Pending, Who};
+use toolward_protocol::Refusal;
 
 use super::clearance::Call;
 use super::records::Records;
 use super::webhook;
 use crate::audit::{Decision, Event, Record};
 use crate::store::{
-    Change, Entry, Expect, Millis, Space, Store, StoreError, Vault, Write, random_id,
+    Change, Expect, Keyring, Millis, Space, Store, StoreError, StoredValue, Write, random_id,
 };
-use crate::wire::Refusal;
 
 /// Nobody can review more than this.
 const LONGEST_ARGUMENTS: usize = 256 * 1024;
@@ -52,7 +52,7 @@ pub(crate) enum Status {
 /// An approval that has been given and not yet used.
 pub(super) struct Grant {
     key: String,
-    entry: Entry,
+    entry: StoredValue,
 }
 
 /// The call's approval; or `None` once it has asked or waited, and should look again. `unless` is
@@ -66,16 +66,16 @@ pub(super) async fn obtain(
     record: &mut Record,
 ) -> Result<Option<Grant>, Refusal> {
     let (caller, target) = (call.request.caller, call.request.target);
-    let terms = serde_json::to_string(&(target.kind as u8, pending.approvers()))
+    let required = serde_json::to_string(&(target.kind as u8, pending.approvers()))
         .map_err(StoreError::from)?;
-    let mut key = records.vault.digest(
+    let mut key = records.keyring.digest(
         "approval",
         &[
             &caller.id(),
             target.upstream,
             target.name,
             arguments,
-            &terms,
+            &required,
         ],
     );
     key.truncate(KEY_DIGITS);
@@ -120,7 +120,7 @@ async fn ask(
     arguments: &str,
     pending: &Pending,
     unless: Option<Change>,
-) -> Result<Option<(Approval, Entry)>, Refusal> {
+) -> Result<Option<(Approval, StoredValue)>, Refusal> {
     let (caller, target) = (call.request.caller, call.request.target);
     if arguments.len() > LONGEST_ARGUMENTS {
         let most = LONGEST_ARGUMENTS / 1024;
@@ -138,13 +138,13 @@ async fn ask(
             "{MOST_WAITING} of your calls are waiting for approval already. Try again when some are decided."
         )));
     }
-    records.audit.flush()?;
+    records.audit.flush().await?;
 
     let id = format!("{key}{:.RANDOM_DIGITS$}", random_id());
     let expires = Millis::after(pending.ttl());
     let approval = Approval {
         sealed_arguments: records
-            .vault
+            .keyring
             .seal(SEALED_AS, &id, arguments.as_bytes(), expires),
         id,
         caller: caller.clone(),
@@ -168,7 +168,8 @@ async fn ask(
     }
     records
         .audit
-        .event(&approval.event("approval_requested", caller))?;
+        .event(&approval.event("approval_requested", caller))
+        .await?;
     Ok(Some((approval, entry)))
 }
 
@@ -183,7 +184,7 @@ impl Approval {
     pub(crate) async fn find(
         records: &Records,
         id: &str,
-    ) -> Result<Option<(Self, Entry)>, StoreError> {
+    ) -> Result<Option<(Self, StoredValue)>, StoreError> {
         Ok(Self::load(records, key_of(id))
             .await?
             .filter(|(approval, _)| approval.id == id))
@@ -192,7 +193,7 @@ impl Approval {
     pub(crate) async fn load(
         records: &Records,
         key: &str,
-    ) -> Result<Option<(Self, Entry)>, StoreError> {
+    ) -> Result<Option<(Self, StoredValue)>, StoreError> {
         let entry = records.store.get(Space::Approvals, key).await?;
         entry
             .map(|entry| Ok((serde_json::from_str(&entry.value)?, entry)))
@@ -208,7 +209,7 @@ impl Approval {
     pub(crate) async fn decide(
         &mut self,
         records: &Records,
-        seen: Entry,
+        seen: StoredValue,
         status: Status,
     ) -> Result<bool, StoreError> {
         self.status = status;
@@ -221,8 +222,8 @@ impl Approval {
     }
 
     /// The exact arguments, as JSON text. `None` once the approval has expired.
-    pub(crate) fn arguments(&self, vault: &Vault) -> Option<String> {
-        String::from_utf8(vault.open(SEALED_AS, &self.id, &self.sealed_arguments)?).ok()
+    pub(crate) fn arguments(&self, keyring: &Keyring) -> Option<String> {
+        String::from_utf8(keyring.open(SEALED_AS, &self.id, &self.sealed_arguments)?).ok()
     }
 
     pub(crate) fn event<'a>(&'a self, name: &'static str, actor: &'a Caller) -> Event<'a> {
@@ -236,13 +237,13 @@ impl Approval {
         }
     }
 
-    fn entry(&self) -> Result<Entry, StoreError> {
+    fn entry(&self) -> Result<StoredValue, StoreError> {
         let owner = if self.status == Status::Waiting {
             self.caller.id()
         } else {
             DECIDED.to_owned()
         };
-        Ok(Entry {
+        Ok(StoredValue {
             owner,
             value: serde_json::to_string(self)?,
             expires: self.expires,

@@ -5,13 +5,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use toolward_policy::{Caller, Direction, Kind, Policy, Request, Target, ToolRules, Unevaluable};
+use toolward_policy::{Caller, Direction, Kind, Policy, Request, Target, ToolRules};
+use toolward_protocol::{Frame, Json, Refusal, Retry};
 
 use super::turn::Turn;
 use super::{resolve, screen};
 use crate::catalog::Found;
-use crate::revision::Retry;
-use crate::wire::{Frame, Json, Refusal};
 
 #[derive(Clone)]
 pub(super) struct Prepared {
@@ -42,8 +41,8 @@ pub(super) fn prepare(turn: &mut Turn, found: Found) -> Result<Prepared, Refusal
     if let Some(entry) = &prepared.found.entry {
         entry.no_lookalikes(target, sent)?;
         if turn.mirrored {
-            turn.viewer.dialect.check_mirrored(
-                &turn.viewer.principal.headers,
+            turn.client.dialect.check_mirrored(
+                &turn.client.principal.headers,
                 Json::new(&entry.text),
                 sent,
             )?;
@@ -86,7 +85,7 @@ fn sent_in(request: &Frame) -> Json<'_> {
 impl Prepared {
     pub(super) fn bare(turn: &Turn, found: Found) -> Self {
         Self {
-            caller: turn.viewer.principal.sign_in.caller.clone(),
+            caller: turn.client.principal.sign_in.caller.clone(),
             found,
             arguments: Arguments::Changed("{}".into()),
             state: None,
@@ -180,11 +179,5 @@ impl Prepared {
             .write(Json::new(&params));
         }
         Ok(turn.frame.with_params(&params))
-    }
-}
-
-impl From<Unevaluable> for Refusal {
-    fn from(unevaluable: Unevaluable) -> Self {
-        Self::InvalidArgument(unevaluable.to_string())
     }
 }

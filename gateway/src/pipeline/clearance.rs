@@ -7,14 +7,14 @@ use std::time::Instant;
 
 use tokio::sync::oneshot;
 use toolward_policy::{Idempotency, Pending, Permit, Request};
+use toolward_protocol::{Json, Refusal};
 
 use super::approval::{self, Grant};
-use super::idempotency::{Outcome, Slot, Turn};
+use super::idempotency::{Lookup, Outcome, Slot};
 use super::records::Records;
 use crate::audit::Record;
 use crate::config;
 use crate::store::{Store, StoreError};
-use crate::wire::{Json, Refusal};
 
 pub(super) struct Call<'a> {
     pub(super) request: &'a Request<'a>,
@@ -48,11 +48,11 @@ pub(super) async fn clear(
         Standing::Allowed(permit) if call.idempotency.is_none() => {
             Ok(Cleared::Run(permit, Claim::default()))
         }
-        standing => Box::pin(take_turn(records, call, standing, record)).await,
+        standing => Box::pin(reserve(records, call, standing, record)).await,
     }
 }
 
-async fn take_turn(
+async fn reserve(
     records: &Records,
     call: Call<'_>,
     standing: Standing,
@@ -65,10 +65,10 @@ async fn take_turn(
         .as_ref()
         .map(|rule| Slot::new(records, call.request, rule, &arguments));
     if let Some(slot) = &slot {
-        match slot.turn(&records.store).await? {
-            Turn::First => {}
-            Turn::Waited => return Ok(Cleared::Again),
-            Turn::Repeat(answer) => {
+        match slot.look_up(&records.store).await? {
+            Lookup::First => {}
+            Lookup::Waited => return Ok(Cleared::Again),
+            Lookup::Repeat(answer) => {
                 record.idempotent_replay = true;
                 return Ok(Cleared::Repeat(answer));
             }

@@ -1,6 +1,7 @@
 //! A call that an upstream is working on, and each frame that comes back from it.
 
 use toolward_policy::{Permit, Policy};
+use toolward_protocol::{Asking, Fault, Frame, Framing, Json, Refusal, TaskWish};
 
 use super::arguments::Prepared;
 use super::clearance::Claim;
@@ -10,9 +11,7 @@ use super::turn::Turn;
 use super::{flows, held, questions, screen, tasks};
 use crate::audit::{Decision, Record};
 use crate::budget::Account;
-use crate::revision::{Asking, TaskWish};
-use crate::upstream::{Call, Event, Order, Question};
-use crate::wire::{Fault, Frame, Framing, Json, Refusal};
+use crate::upstream::{Call, CallRequest, Event, Question};
 
 /// It can outlive the request that launched it: while a client answers a question, or as a task.
 pub(super) struct Flight {
@@ -25,7 +24,7 @@ pub(super) struct Flight {
 }
 
 impl Flight {
-    pub(super) fn launch(
+    pub(super) async fn launch(
         turn: &mut Turn,
         prepared: Prepared,
         permit: Permit,
@@ -33,7 +32,7 @@ impl Flight {
         charge: Admission,
     ) -> Result<Box<Self>, Refusal> {
         let request = prepared.frame(turn)?;
-        let call = forward(turn, &prepared, permit, request)?;
+        let call = forward(turn, &prepared, permit, request).await?;
         claim.sending();
         Ok(Box::new(Self {
             prepared,
@@ -47,7 +46,7 @@ impl Flight {
     /// Passes frames on until there is a reply for this turn.
     pub(super) async fn fly(mut self: Box<Self>, turn: &mut Turn) -> Result<Frame, Refusal> {
         turn.ledger.record.decision = Decision::Allow;
-        let wish = turn.viewer.dialect.task_wish(turn.frame.params());
+        let wish = turn.client.dialect.task_wish(turn.frame.params());
         let before = self.call.elapsed();
         loop {
             if !self.questions.is_empty() {
@@ -58,7 +57,7 @@ impl Flight {
             let (policy, target) = (&turn.snapshot.policy, self.prepared.found.target());
             match event {
                 Event::Notice(notice) => {
-                    let wanted = Some(notice).filter(|notice| turn.viewer.dialect.wants(notice));
+                    let wanted = Some(notice).filter(|notice| turn.client.dialect.wants(notice));
                     if let Some(notice) = wanted.and_then(|notice| {
                         screen::notice(policy, target, notice, &mut turn.ledger.record)
                     }) {
@@ -69,11 +68,12 @@ impl Flight {
                     let allowed = questions::screen_all(
                         &turn.gateway,
                         policy,
-                        &turn.viewer,
+                        &turn.client,
                         target,
                         questions,
-                    );
-                    match (turn.viewer.dialect.asking(), restart) {
+                    )
+                    .await;
+                    match (turn.client.dialect.asking(), restart) {
                         (Asking::ByRequest, _) => {
                             questions::relay_all(turn, &self.prepared, allowed, None).await
                         }
@@ -161,7 +161,7 @@ impl Flight {
 }
 
 /// The one place where a client's request is handed to an upstream.
-pub(super) fn forward(
+pub(super) async fn forward(
     turn: &mut Turn,
     prepared: &Prepared,
     permit: Permit,
@@ -171,20 +171,24 @@ pub(super) fn forward(
     turn.gateway
         .records
         .audit
-        .before_forward(&turn.ledger.record)?;
+        .before_forward(&turn.ledger.record, prepared.found.may_write())
+        .await?;
     let (found, rules) = (&prepared.found, prepared.rules(&turn.snapshot.policy));
-    let order = Order {
+    let order = CallRequest {
         span: (turn.ledger.span.as_ref())
             .map(|span| span.call(&turn.ledger.record, found.upstream.config())),
-        party: turn.snapshot.catalog.party(&turn.viewer, &found.upstream),
+        upstream_client: turn
+            .snapshot
+            .catalog
+            .upstream_client(&turn.client, &found.upstream),
         tool: found
             .entry
             .as_ref()
             .filter(|_| rules.is_some())
             .map(|entry| entry.text.clone()),
         timeout: rules.and_then(|rules| rules.timeout),
-        logs: turn.viewer.dialect.logs,
-        task_wish: turn.viewer.dialect.task_wish(request.params()),
+        logs: turn.client.dialect.logs,
+        task_wish: turn.client.dialect.task_wish(request.params()),
         account: Account::of(&prepared.caller),
         request,
     };

@@ -3,11 +3,11 @@
 //! The mark is on the caller, not on a session, so connecting again doesn't shed it.
 
 use toolward_policy::{Caller, Decision, Flow, Permit, Policy, Request, Verdict};
+use toolward_protocol::Refusal;
 
 use super::records::Records;
 use crate::audit::Record;
-use crate::store::{Change, Entry, Expect, Millis, Space, Write};
-use crate::wire::Refusal;
+use crate::store::{Change, Expect, Millis, Space, StoredValue, Write};
 
 /// Tightens `decision` by each flow that guards the target and has marked the caller.
 pub(super) async fn restrict(
@@ -64,7 +64,7 @@ pub(super) async fn mark(
         space: Space::Flows,
         key: key(records, flow, request.caller),
         expect: Expect::Anything,
-        write: Write::Put(Entry {
+        write: Write::Put(StoredValue {
             owner: request.caller.id(),
             value: String::new(),
             expires: Millis::after(flow.lasts),
@@ -83,5 +83,5 @@ pub(super) async fn mark(
 }
 
 fn key(records: &Records, flow: &Flow, caller: &Caller) -> String {
-    records.vault.digest("flow", &[&flow.name, &caller.id()])
+    records.keyring.digest("flow", &[&flow.name, &caller.id()])
 }

@@ -67,7 +67,7 @@ impl Gateway {
     pub(crate) fn start(loaded: Loaded, bound: SocketAddr) -> Result<Arc<Self>, Report> {
         let records = Records::open(&loaded.config)?;
         let services = Services::new(
-            Signer::new(&records.vault, loaded.config.public_url(bound)),
+            Signer::new(&records.keyring, loaded.config.public_url(bound)),
             records.metrics.clone(),
         );
         let changed = watch::Sender::new(());
@@ -142,7 +142,7 @@ impl Gateway {
                 detail: failure.as_deref(),
                 ..Event::default()
             };
-            let _logged_and_counted = self.records.audit.event(&event);
+            let _logged_and_counted = self.records.audit.event(&event).await;
             self.records.metrics.reload(failure.is_none());
         }
     }

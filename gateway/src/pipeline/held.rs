@@ -8,16 +8,15 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
+use toolward_protocol::{Dialect, Frame, Json, Refusal, Retry};
 
 use super::arguments::Prepared;
 use super::flight::Flight;
 use super::placement::unstamp;
 use super::questions;
 use super::turn::Turn;
-use crate::revision::{Dialect, Retry};
 use crate::store::random_id;
 use crate::upstream::Question;
-use crate::wire::{Frame, Json, Refusal};
 
 const PURPOSE: &str = "request state";
 const LASTS: Duration = Duration::from_secs(10 * 60);
@@ -83,7 +82,7 @@ pub(super) fn resume(turn: &mut Turn, mut call: Prepared) -> Result<Resumed, Ref
         let sealed = unstamp(&sealed).map_or(&*sealed, |(sealed, _)| sealed);
         turn.gateway
             .records
-            .vault
+            .keyring
             .open(PURPOSE, &binding(turn, &call), sealed)
     });
     let opened = opened
@@ -122,7 +121,7 @@ impl Held {
 }
 
 fn seal(turn: &Turn, call: &Prepared, state: &str) -> String {
-    turn.gateway.records.vault.seal(
+    turn.gateway.records.keyring.seal(
         PURPOSE,
         &binding(turn, call),
         state.as_bytes(),
@@ -143,7 +142,7 @@ fn binding(turn: &Turn, call: &Prepared) -> String {
         call.found.target(),
         turn.frame.params().object("arguments").canonical(),
     );
-    turn.gateway.records.vault.digest(
+    turn.gateway.records.keyring.digest(
         PURPOSE,
         &[
             &call.caller.id(),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::records::Records;
-use crate::store::{Change, Entry, Expect, Millis, Space, StoreError, Write};
+use crate::store::{Change, Expect, Millis, Space, StoreError, StoredValue, Write};
 
 /// How long the store's answer is trusted. It changes only when a replica is taken for gone.
 const FRESH: Duration = Duration::from_secs(10);
@@ -67,7 +67,7 @@ async fn settle(
             space: Space::Homes,
             key: key.to_owned(),
             expect: stored.map_or(Expect::Absent, Expect::Value),
-            write: Write::Put(Entry {
+            write: Write::Put(StoredValue {
                 owner: String::new(),
                 value: home.clone(),
                 expires: Millis::after(lasts.saturating_add(FRESH)),

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use toolward_policy::{Idempotency, Request};
+use toolward_protocol::{Fault, Refusal};
 
 use super::records::Records;
-use crate::store::{Change, Entry, Expect, Millis, Space, Store, StoreError, Vault, Write};
-use crate::wire::{Fault, Refusal};
+use crate::store::{Change, Expect, Keyring, Millis, Space, Store, StoreError, StoredValue, Write};
 
 /// A running call that has shown no sign of life for this long is taken to have died with its
 /// process. Its key is never freed by that, so a wrong guess can't run the call twice.
@@ -18,7 +18,7 @@ const SEALED_AS: &str = "first answer";
 
 /// One key's place in the store, as one call sees it.
 pub(super) struct Slot {
-    vault: Vault,
+    keyring: Keyring,
     key: String,
     owner: String,
     arguments: String,
@@ -27,7 +27,7 @@ pub(super) struct Slot {
     held: String,
 }
 
-pub(super) enum Turn {
+pub(super) enum Lookup {
     First,
     /// Another call has the key, and this one has waited a while for it.
     Waited,
@@ -61,23 +61,23 @@ impl Slot {
         rule: &Idempotency,
         arguments: &str,
     ) -> Self {
-        let (vault, owner, target) = (&records.vault, request.caller.id(), request.target);
+        let (keyring, owner, target) = (&records.keyring, request.caller.id(), request.target);
         Self {
-            vault: vault.clone(),
-            key: vault.digest(
+            keyring: keyring.clone(),
+            key: keyring.digest(
                 "idempotency key",
                 &[&owner, target.upstream, target.name, &rule.key],
             ),
             owner,
-            arguments: vault.digest("idempotent arguments", &[arguments]),
+            arguments: keyring.digest("idempotent arguments", &[arguments]),
             ttl: rule.ttl,
             held: String::new(),
         }
     }
 
-    pub(super) async fn turn(&self, store: &Store) -> Result<Turn, Refusal> {
+    pub(super) async fn look_up(&self, store: &Store) -> Result<Lookup, Refusal> {
         let Some(entry) = store.get(Space::Idempotency, &self.key).await? else {
-            return Ok(Turn::First);
+            return Ok(Lookup::First);
         };
         let first: Stored = serde_json::from_str(&entry.value).map_err(StoreError::from)?;
         if first.arguments != self.arguments {
@@ -90,13 +90,13 @@ impl Slot {
                 store
                     .changed(Space::Idempotency, &self.key, &entry.value, deadline)
                     .await?;
-                return Ok(Turn::Waited);
+                return Ok(Lookup::Waited);
             }
-            State::Answered { sealed } => self.vault.open(SEALED_AS, &self.key, &sealed),
+            State::Answered { sealed } => self.keyring.open(SEALED_AS, &self.key, &sealed),
             State::Running { .. } | State::Unknown => None,
         };
         let answer = answer.and_then(|bytes| String::from_utf8(bytes).ok());
-        answer.map(Turn::Repeat).ok_or_else(|| {
+        answer.map(Lookup::Repeat).ok_or_else(|| {
             Refusal::unavailable(
                 Fault::OutcomeUnknown,
                 "the first call with this idempotency key was cut off in flight",
@@ -142,7 +142,7 @@ impl Slot {
             Outcome::Answered(answer) => {
                 let past_the_entry = Millis::after(self.ttl.saturating_add(LEASE));
                 let sealed =
-                    self.vault
+                    self.keyring
                         .seal(SEALED_AS, &self.key, answer.as_bytes(), past_the_entry);
                 Write::Put(self.entry(&State::Answered { sealed }, self.ttl))
             }
@@ -150,7 +150,7 @@ impl Slot {
         self.change(Expect::Value(self.held.clone()), write)
     }
 
-    fn running(&self) -> Entry {
+    fn running(&self) -> StoredValue {
         self.entry(
             &State::Running {
                 until: Millis::after(LEASE),
@@ -159,9 +159,9 @@ impl Slot {
         )
     }
 
-    fn entry(&self, state: &State, lasts: Duration) -> Entry {
+    fn entry(&self, state: &State, lasts: Duration) -> StoredValue {
         let value = json!({ "arguments": self.arguments, "state": state }).to_string();
-        Entry {
+        StoredValue {
             owner: self.owner.clone(),
             value,
             expires: Millis::after(lasts),

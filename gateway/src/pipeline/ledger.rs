@@ -1,16 +1,17 @@
 //! A request's audit record, and its last step: the record is written, and only then the reply made.
 
+use std::sync::Arc;
 use std::time::Instant;
 
+use toolward_protocol::{Dialect, Fault, Frame, Framing, Json, Method, Refusal, TaskWish};
+
 use super::records::Records;
-use super::{Arrival, Reply};
+use super::{Reply, Transport};
 use crate::audit::{Decision, Record, Unwritable};
 use crate::cohort;
 use crate::config::Refusals;
-use crate::revision::{Dialect, Method, TaskWish};
 use crate::store::random_id;
 use crate::telemetry::{Ending, Origin, RequestSpan};
-use crate::wire::{Fault, Frame, Framing, Json, Refusal};
 
 pub(super) struct Ledger {
     pub(super) record: Record,
@@ -27,46 +28,47 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn open(arrival: &Arrival, id: &str) -> Self {
-        Self::with_meta(arrival, id, Json::EMPTY)
+    pub(super) fn open(transport: &Transport, id: &str) -> Self {
+        Self::with_meta(transport, id, Json::EMPTY)
     }
 
-    fn with_meta(arrival: &Arrival, id: &str, meta: Json<'_>) -> Self {
-        let origin = Origin::read(&arrival.headers, meta);
-        let span =
-            (arrival.snapshot.traces.as_ref()).map(|traces| traces.request(&origin, arrival.at));
+    fn with_meta(transport: &Transport, id: &str, meta: Json<'_>) -> Self {
+        let origin = Origin::read(&transport.headers, meta);
+        let span = (transport.snapshot.traces.as_ref())
+            .map(|traces| traces.request(&origin, transport.at));
         let record = Record {
             request_id: random_id(),
             trace_id: (span.as_deref().map(RequestSpan::trace_id)).or_else(|| origin.trace_id()),
-            session_id: arrival
-                .conversation
+            session_id: transport
+                .session
                 .as_ref()
-                .map(|conversation| conversation.id.to_string()),
-            caller: arrival
+                .map(|session| session.id.to_string()),
+            caller: transport
                 .sign_in
                 .as_ref()
                 .map(|sign_in| sign_in.caller.clone()),
-            ip: arrival.ip,
-            policy_digest: Some(arrival.snapshot.policy.digest().to_owned()),
+            ip: transport.ip,
+            policy_digest: Some(transport.snapshot.policy.digest().to_owned()),
             ..Record::default()
         };
         Self {
             record,
-            arrived: arrival.at,
+            arrived: transport.at,
             dialect: Dialect::default(),
             id: id.to_owned(),
             span,
             method: None,
-            in_band: !arrival.own_exchange || arrival.snapshot.config.refusals == Refusals::InBand,
+            in_band: !transport.own_exchange
+                || transport.snapshot.config.refusals == Refusals::InBand,
             tool_result: false,
             written: false,
         }
     }
 
     /// The target is noted as the client named it, for a request that is refused before it resolves.
-    pub(super) fn of(arrival: &Arrival, frame: &Frame) -> Self {
+    pub(super) fn of(transport: &Transport, frame: &Frame) -> Self {
         let mut ledger =
-            Self::with_meta(arrival, frame.id().text(), frame.params().object("_meta"));
+            Self::with_meta(transport, frame.id().text(), frame.params().object("_meta"));
         let record = &mut ledger.record;
         record.method = Some(frame.method().to_owned()).filter(|method| !method.is_empty());
         record.target =
@@ -82,17 +84,24 @@ impl Ledger {
     }
 
     /// For a stream, whose first frame is its answer.
-    pub(super) fn write_early(&mut self, records: &Records) -> Result<(), Refusal> {
+    pub(super) async fn write_early(&mut self, records: &Records) -> Result<(), Refusal> {
         self.record.decision = Decision::Allow;
-        self.write(records)?;
+        self.write(records).await?;
         self.end_span(records, Ending::Stream);
         Ok(())
     }
 
-    pub(super) fn close(mut self, records: &Records, outcome: Result<Frame, Refusal>) -> Reply {
+    pub(super) fn close(
+        mut self,
+        records: &Arc<Records>,
+        outcome: Result<Frame, Refusal>,
+    ) -> QueuedReply {
         self.conclude(&outcome);
-        let written = self.write(records);
-        self.reply(records, written, outcome)
+        let _refused_either_way = self.queue(records);
+        QueuedReply {
+            reply: self.reply(records, Ok(()), outcome),
+            records: records.clone(),
+        }
     }
 
     /// The same, with one write for the records of all requests that are ending together.
@@ -105,7 +114,7 @@ impl Ledger {
         self.conclude(&outcome);
         let queued = self.queue(records);
         cohort::next_stage().await;
-        let written = flush(records, queued);
+        let written = flush(records, queued).await;
         self.reply(records, written, outcome)
     }
 
@@ -164,16 +173,16 @@ impl Ledger {
     }
 
     /// The client cancelled, so there is a record and no reply.
-    pub(super) fn abandon(mut self, records: &Records) {
+    pub(super) async fn abandon(mut self, records: &Records) {
         self.record.failed = self.record.decision == Decision::Allow;
-        let _logged_and_counted = self.write(records);
+        let _logged_and_counted = self.write(records).await;
         self.end_span(records, Ending::Cancelled);
     }
 
     fn end_span(&mut self, records: &Records, ending: Ending<'_>) {
         if let Some(span) = self.span.take() {
             let version = self.method.map(|_| self.dialect.version());
-            span.end(&self.record, &self.id, version, ending, &records.vault);
+            span.end(&self.record, &self.id, version, ending, &records.keyring);
         }
     }
 
@@ -198,8 +207,8 @@ impl Ledger {
         }
     }
 
-    fn write(&mut self, records: &Records) -> Result<(), Refusal> {
-        flush(records, self.queue(records))
+    async fn write(&mut self, records: &Records) -> Result<(), Refusal> {
+        flush(records, self.queue(records)).await
     }
 
     /// `None` if it was written before.
@@ -211,9 +220,26 @@ impl Ledger {
     }
 }
 
-fn flush(records: &Records, queued: Option<Result<(), Unwritable>>) -> Result<(), Refusal> {
+/// A refusal whose record is on its way to the audit log.
+pub(crate) struct QueuedReply {
+    reply: Reply,
+    records: Arc<Records>,
+}
+
+impl QueuedReply {
+    pub(crate) fn set_status(&mut self, status: http::StatusCode) {
+        self.reply.status = status;
+    }
+
+    pub(crate) async fn recorded(self) -> Reply {
+        let _refused_either_way = self.records.audit.flush().await;
+        self.reply
+    }
+}
+
+async fn flush(records: &Records, queued: Option<Result<(), Unwritable>>) -> Result<(), Refusal> {
     if queued.transpose()?.is_some() {
-        records.audit.flush()?;
+        records.audit.flush().await?;
     }
     Ok(())
 }

@@ -12,12 +12,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use toolward_policy::{Caller, Limit, Policy, Request};
+use toolward_protocol::Refusal;
 
 use super::buckets::Buckets;
 use super::records::Records;
 use crate::audit::{Decision, Record};
 use crate::store::{Bucket, Lease, Seat, Store};
-use crate::wire::Refusal;
 
 /// A rate counted over this long or longer is kept in the store, so that a restart doesn't reset it.
 const LONG_WINDOW: Duration = Duration::from_secs(3600);
@@ -240,7 +240,7 @@ impl Meter {
     fn seat(&self, records: &Records, key: &str) -> Option<Seat> {
         Some(Seat {
             most: self.limit.concurrent?.get(),
-            key: records.vault.digest("seat", &[&self.limit.name, key]),
+            key: records.keyring.digest("seat", &[&self.limit.name, key]),
         })
     }
 
@@ -254,7 +254,7 @@ impl Meter {
         let pace = format!("{}/{}", rate.count, rate.per.as_secs());
         Some(Bucket {
             key: records
-                .vault
+                .keyring
                 .digest("limit", &[&self.limit.name, &pace, key]),
             interval: rate.per / rate.count.get(),
             burst: self.limit.burst.unwrap_or(rate.count).get(),

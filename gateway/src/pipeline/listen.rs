@@ -9,18 +9,17 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use toolward_policy::{Kind, Target};
+use toolward_protocol::{Filter, Frame, Refusal};
 
 use super::questions::{self, About};
 use super::subscriptions::{MAX_SUBSCRIPTIONS, renew};
 use super::turn::Turn;
-use super::{Arrival, Conversation, Gateway, Outbound, Pending, Snapshot, screen};
+use super::{Gateway, Outbound, Pending, Session, Snapshot, Transport, screen};
 use crate::audit::Record;
 use crate::auth::SignIn;
-use crate::catalog::{Shown, Viewer};
-use crate::revision::Filter;
+use crate::catalog::{ClientContext, Shown};
 use crate::telemetry::Open;
-use crate::upstream::Unasked;
-use crate::wire::{Frame, Refusal};
+use crate::upstream::Unsolicited;
 
 /// Changes that come together are looked at together.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -34,10 +33,10 @@ pub(super) struct Listeners(Mutex<HashMap<String, usize>>);
 /// One open stream. It takes up each new snapshot, and so holds none.
 struct Listener {
     gateway: Arc<Gateway>,
-    viewer: Viewer,
+    client: ClientContext,
     filter: Filter,
     /// Where what the client has been told, and what it subscribes to, is kept.
-    memory: Arc<Conversation>,
+    memory: Arc<Session>,
     outlet: mpsc::Sender<Outbound>,
     changed: watch::Receiver<()>,
     _counted: Open,
@@ -45,26 +44,23 @@ struct Listener {
 
 impl Gateway {
     /// A conversation's own stream. It takes the place of any earlier one.
-    pub(crate) fn listen(self: &Arc<Self>, arrival: &Arrival) -> Result<Pending, Refusal> {
-        let conversation = arrival
-            .conversation
-            .clone()
-            .ok_or(Refusal::UnknownSession)?;
-        let dialect = conversation.dialect().unwrap_or_default();
-        let viewer = arrival
-            .viewer(dialect.clone(), &crate::store::random_id())
+    pub(crate) fn listen(self: &Arc<Self>, transport: &Transport) -> Result<Pending, Refusal> {
+        let session = transport.session.clone().ok_or(Refusal::UnknownSession)?;
+        let dialect = session.dialect().unwrap_or_default();
+        let client = transport
+            .client(dialect.clone(), &crate::store::random_id())
             .ok_or(Refusal::Unauthenticated)?;
         let (outlet, frames) = mpsc::channel(2);
         let mut listener = Listener::new(
             self,
-            &arrival.snapshot,
-            viewer,
+            &transport.snapshot,
+            client,
             Filter::for_session(),
-            conversation.clone(),
+            session.clone(),
             outlet,
         )?;
-        let cancel = conversation.ended.child_token();
-        std::mem::replace(&mut *conversation.listener.lock(), cancel.clone()).cancel();
+        let cancel = session.ended.child_token();
+        std::mem::replace(&mut *session.listener.lock(), cancel.clone()).cancel();
         tokio::spawn(cancel.clone().run_until_cancelled_owned(async move {
             listener.look().await;
             listener.run().await;
@@ -82,11 +78,11 @@ pub(super) async fn until_cancelled(turn: &mut Turn) -> Result<Frame, Refusal> {
     let outlet = turn.outlet.clone().ok_or_else(|| {
         Refusal::InvalidArgument("This request needs `Accept: text/event-stream`.".into())
     })?;
-    let (filter, memory) = (Filter::of(&turn.frame), Conversation::transient());
+    let (filter, memory) = (Filter::of(&turn.frame), Session::transient());
     if filter.uris.len() > MAX_SUBSCRIPTIONS {
         return Err(super::subscriptions::too_many());
     }
-    turn.gateway.records.audit.flush()?;
+    turn.gateway.records.audit.flush().await?;
     memory
         .state
         .lock()
@@ -95,7 +91,7 @@ pub(super) async fn until_cancelled(turn: &mut Turn) -> Result<Frame, Refusal> {
     let mut listener = Listener::new(
         &turn.gateway,
         &turn.snapshot,
-        turn.viewer.clone(),
+        turn.client.clone(),
         filter,
         memory,
         outlet,
@@ -107,7 +103,7 @@ pub(super) async fn until_cancelled(turn: &mut Turn) -> Result<Frame, Refusal> {
         .retain(|uri| listener.memory.subscriptions.lock().contains_key(uri));
     listener.memory.state.lock().subscribed = listener.filter.uris.iter().cloned().collect();
 
-    turn.ledger.write_early(&turn.gateway.records)?;
+    turn.ledger.write_early(&turn.gateway.records).await?;
     turn.send(listener.filter.acknowledgement()).await;
     while listener.next().await {
         // The turn would otherwise keep the first snapshot's upstreams alive.
@@ -130,14 +126,14 @@ impl Listener {
     fn new(
         gateway: &Arc<Gateway>,
         snapshot: &Snapshot,
-        viewer: Viewer,
+        client: ClientContext,
         filter: Filter,
-        memory: Arc<Conversation>,
+        memory: Arc<Session>,
         outlet: mpsc::Sender<Outbound>,
     ) -> Result<Self, Refusal> {
         let most = snapshot.config.bounds.streams_per_caller;
         let mut open = gateway.listeners.0.lock();
-        let count = open.entry(viewer.caller().id()).or_default();
+        let count = open.entry(client.caller().id()).or_default();
         if *count >= most {
             return Err(Refusal::TooManyStreams(most));
         }
@@ -148,7 +144,7 @@ impl Listener {
         );
         Ok(Self {
             gateway: gateway.clone(),
-            viewer,
+            client,
             filter,
             memory,
             outlet,
@@ -163,7 +159,7 @@ impl Listener {
 
     /// Waits for something to tell, and tells it. Says whether the stream goes on.
     async fn next(&mut self) -> bool {
-        let routine = Instant::now() + next_check(&self.viewer.principal.sign_in);
+        let routine = Instant::now() + next_check(&self.client.principal.sign_in);
         let memory = self.memory.clone();
         let mut inbox = memory.inbox.lock().await;
         loop {
@@ -173,14 +169,14 @@ impl Listener {
                 () = self.outlet.closed() => return false,
                 _ = self.changed.changed() => break sleep(SETTLE).await,
                 () = sleep_until(routine) => break,
-                Some((upstream, unasked)) = inbox.recv() => self.pass_on(&upstream, unasked).await,
+                Some((upstream, unsolicited)) = inbox.recv() => self.pass_on(&upstream, unsolicited).await,
             }
         }
         self.changed.mark_unchanged();
         let snapshot = self.gateway.snapshot();
         let goes_on = snapshot
             .auth
-            .still_valid(&self.viewer.principal.sign_in)
+            .still_valid(&self.client.principal.sign_in)
             .await
             && self.gateway.touch_session(&snapshot, &self.memory).await;
         if goes_on {
@@ -193,13 +189,13 @@ impl Listener {
     async fn look(&mut self) {
         let snapshot = self.gateway.snapshot();
         let lists = self.filter.lists.iter().map(|&kind| {
-            let list = snapshot.catalog.list(&self.viewer, kind);
+            let list = snapshot.catalog.list(&self.client, kind);
             let switches = &self.gateway.switches;
             async move { (kind, Shown::digest(&switches.hide(kind, list.await).await)) }
         });
         let (digests, ()) = tokio::join!(
             join_all(lists),
-            renew(&self.gateway, &snapshot, &self.viewer, &self.memory)
+            renew(&self.gateway, &snapshot, &self.client, &self.memory)
         );
         let differs = |(kind, digest): &(_, u64)| {
             self.memory.seen.lock()[*kind as usize]
@@ -217,13 +213,13 @@ impl Listener {
         }
     }
 
-    async fn pass_on(&self, upstream: &str, unasked: Unasked) {
+    async fn pass_on(&self, upstream: &str, unsolicited: Unsolicited) {
         let snapshot = self.gateway.snapshot();
-        let (policy, caller) = (&snapshot.policy, self.viewer.caller());
+        let (policy, caller) = (&snapshot.policy, self.client.caller());
         // What belongs to no call comes under the `redact` entries that cover all of the upstream's tools.
         let anything = Target::tool(upstream, "");
-        let notice = match unasked {
-            Unasked::Notice(notice) => {
+        let notice = match unsolicited {
+            Unsolicited::Notice(notice) => {
                 let wanted = self
                     .memory
                     .dialect()
@@ -233,7 +229,7 @@ impl Listener {
                     .then(|| screen::notice(policy, anything, notice, &mut Record::default()))
                     .flatten()
             }
-            Unasked::Updated { notice, prefix } => {
+            Unsolicited::Updated { notice, prefix } => {
                 let uri = notice.params().string("uri").unwrap_or_default();
                 let target = Target {
                     kind: Kind::Resource,
@@ -252,14 +248,16 @@ impl Listener {
                     .then(|| screen::notice(policy, target, respelt, &mut Record::default()))
                     .flatten()
             }
-            Unasked::Question(question) => {
+            Unsolicited::Question(question) => {
                 for question in questions::screen_all(
                     &self.gateway,
                     policy,
-                    &self.viewer,
+                    &self.client,
                     anything,
                     vec![question],
-                ) {
+                )
+                .await
+                {
                     questions::relay(
                         &self.gateway,
                         &self.memory,
@@ -287,7 +285,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let (mut open, caller) = (self.gateway.listeners.0.lock(), self.viewer.caller().id());
+        let (mut open, caller) = (self.gateway.listeners.0.lock(), self.client.caller().id());
         if let Some(count) = open.remove(&caller).filter(|count| *count > 1) {
             open.insert(caller, count - 1);
         }

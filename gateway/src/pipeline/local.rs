@@ -1,31 +1,28 @@
 //! The requests that the gateway answers from its catalog, and completion, which only consults it.
 
 use toolward_policy::{Direction, Kind};
+use toolward_protocol::{Features, Frame, Level, ListKind, Logs, Method, Refusal};
 
 use super::arguments::Prepared;
 use super::ledger::Ledger;
 use super::turn::Turn;
-use super::{Arrival, Gateway, flight, flows, resolve, screen};
+use super::{Gateway, Transport, flight, flows, resolve, screen};
 use crate::catalog::Shown;
-use crate::revision::{Features, Level, ListKind, Logs, Method};
 use crate::upstream::Event;
-use crate::wire::{Frame, Refusal};
 
 const NO_COMPLETIONS: &str = r#"{"completion":{"values":[]}}"#;
 
 pub(super) async fn greet(turn: &mut Turn) -> Result<Frame, Refusal> {
-    let (features, instructions) = turn.snapshot.catalog.introduction(&turn.viewer).await;
-    if let Some(conversation) = turn.conversation.as_ref().filter(|_| {
+    let (features, instructions) = turn.snapshot.catalog.introduction(&turn.client).await;
+    if let Some(session) = turn.session.as_ref().filter(|_| {
         turn.method()
             .is_ok_and(|method| method == Method::Initialize)
     }) {
-        turn.gateway
-            .open_session(&turn.snapshot, conversation)
-            .await?;
+        turn.gateway.open_session(&turn.snapshot, session).await?;
     }
     Ok(turn.success(
         &turn
-            .viewer
+            .client
             .dialect
             .greeting(features, instructions.as_deref()),
     ))
@@ -34,7 +31,7 @@ pub(super) async fn greet(turn: &mut Turn) -> Result<Frame, Refusal> {
 /// Under `open_handshake`. No upstream is asked, and nothing of theirs is told.
 pub(super) async fn greet_stranger(
     gateway: &Gateway,
-    arrival: &Arrival,
+    transport: &Transport,
     frame: &Frame,
     ledger: &mut Ledger,
 ) -> Result<Frame, Refusal> {
@@ -45,10 +42,8 @@ pub(super) async fn greet_stranger(
         Method::Ping => "{}".into(),
         _ => return Err(Refusal::Unauthenticated),
     };
-    if let Some(conversation) = &arrival.conversation {
-        gateway
-            .open_session(&arrival.snapshot, conversation)
-            .await?;
+    if let Some(session) = &transport.session {
+        gateway.open_session(&transport.snapshot, session).await?;
     }
     Ok(Frame::success(&ledger.id, &result))
 }
@@ -63,18 +58,18 @@ pub(super) async fn list(turn: &mut Turn, kind: ListKind) -> Result<Frame, Refus
     {
         return Err(Refusal::UnknownHandle("cursor"));
     }
-    let (catalog, viewer) = (&turn.snapshot.catalog, &turn.viewer);
-    let shown = catalog.list(viewer, kind).await;
+    let (catalog, client) = (&turn.snapshot.catalog, &turn.client);
+    let shown = catalog.list(client, kind).await;
     let shown = turn.gateway.switches.hide(kind, shown).await;
     if shown.is_empty() {
-        viewer
+        client
             .dialect
-            .check_declared(kind, catalog.introduction(viewer).await.0)?;
+            .check_declared(kind, catalog.introduction(client).await.0)?;
     }
-    if let Some(conversation) = &turn.conversation {
-        conversation.seen.lock()[kind as usize].get_or_insert_with(|| Shown::digest(&shown));
+    if let Some(session) = &turn.session {
+        session.seen.lock()[kind as usize].get_or_insert_with(|| Shown::digest(&shown));
     }
-    let entries = Vec::from_iter(shown.iter().map(|shown| shown.definition(&viewer.dialect)));
+    let entries = Vec::from_iter(shown.iter().map(|shown| shown.definition(&client.dialect)));
     Ok(Frame::listing(&turn.ledger.id, kind.field(), &entries))
 }
 
@@ -83,11 +78,9 @@ pub(super) async fn set_level(turn: &mut Turn) -> Result<Frame, Refusal> {
     let level = turn.frame.params().get("level").and_then(Level::read);
     let level =
         level.ok_or_else(|| Refusal::InvalidArgument("`level` is not a log level.".into()))?;
-    if let Some(conversation) = &turn.conversation {
-        conversation.set_logs(Logs::From(level));
-        turn.gateway
-            .save_session(&turn.snapshot, conversation)
-            .await?;
+    if let Some(session) = &turn.session {
+        session.set_logs(Logs::From(level));
+        turn.gateway.save_session(&turn.snapshot, session).await?;
     }
     Ok(turn.success("{}"))
 }
@@ -98,7 +91,7 @@ pub(super) async fn complete(turn: &mut Turn) -> Result<Frame, Refusal> {
     let snapshot = turn.snapshot.clone();
     let policy = &snapshot.policy;
     let permit = policy
-        .permit_completion(turn.viewer.caller(), found.target())
+        .permit_completion(turn.client.caller(), found.target())
         .ok_or_else(|| resolve::not_allowed(turn))?;
     let prepared = Prepared::bare(turn, found);
     let target = prepared.found.target();
@@ -123,7 +116,7 @@ pub(super) async fn complete(turn: &mut Turn) -> Result<Frame, Refusal> {
         &mut turn.ledger.record,
     )?;
     let request = turn.frame.with_params(
-        &crate::wire::Json::new(&params)
+        &toolward_protocol::Json::new(&params)
             .edit()
             .set("ref", reference)
             .finish(),
@@ -133,7 +126,7 @@ pub(super) async fn complete(turn: &mut Turn) -> Result<Frame, Refusal> {
     let permit =
         flows::unless_guarded(records, policy, &asked, permit, &mut turn.ledger.record).await?;
     flows::mark(records, policy, &asked).await?;
-    let mut call = flight::forward(turn, &prepared, permit, request)?;
+    let mut call = flight::forward(turn, &prepared, permit, request).await?;
     let reply = loop {
         if let Event::Done(reply) = call.next().await {
             turn.ledger.record.upstream_duration = Some(call.elapsed());

@@ -3,10 +3,8 @@
 
 pub(crate) mod approval;
 mod arguments;
-mod arrival;
 mod buckets;
 mod clearance;
-mod conversation;
 pub(crate) mod counters;
 mod flight;
 mod flows;
@@ -24,28 +22,31 @@ pub(crate) mod records;
 pub(crate) mod reports;
 mod resolve;
 mod screen;
+mod session;
 mod sessions;
 mod subscriptions;
 pub(crate) mod switches;
 mod tasks;
+mod transport;
 mod truncate;
 mod turn;
 mod webhook;
 
+use toolward_protocol::{Frame, Method, Refusal};
+
 use self::arguments::Prepared;
-pub(crate) use self::arrival::{Arrival, Outbound, Pending, Reply};
 use self::clearance::{Cleared, Standing};
-pub(crate) use self::conversation::Conversation;
 use self::flight::Flight;
 pub(crate) use self::gateway::{Gateway, Snapshot};
 use self::held::Resumed;
+pub(crate) use self::ledger::QueuedReply;
 use self::limits::Admission;
 pub(crate) use self::placement::Place;
+pub(crate) use self::session::Session;
+pub(crate) use self::transport::{Outbound, Pending, Reply, Transport};
 use self::turn::Turn;
 use crate::audit::Decision;
 use crate::cohort::next_stage;
-use crate::revision::Method;
-use crate::wire::{Frame, Refusal};
 
 /// The reply to one request. Whatever it returns is audited before it leaves.
 async fn answer(turn: &mut Turn) -> Result<Frame, Refusal> {
@@ -110,7 +111,8 @@ async fn call(turn: &mut Turn, admission: &mut Admission) -> Result<Frame, Refus
         )
         .await?;
     flows::mark(&records, &turn.snapshot.policy, &request).await?;
-    Flight::launch(turn, prepared, permit, claim, charge)?
+    Flight::launch(turn, prepared, permit, claim, charge)
+        .await?
         .fly(turn)
         .await
 }

@@ -10,13 +10,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::io::DuplexStream;
 use toolward_policy::Kind;
+use toolward_protocol::{
+    Dialect, Fault, Filter, Frame, FrameKind, Method, Refusal, Retry, TaskWish,
+};
 
 use super::records::{REPLICA_DIGITS, Records};
-use super::{Arrival, Gateway, resolve};
-use crate::revision::{Dialect, Filter, Method, Retry, TaskWish};
-use crate::store::{Knock, Peers, Pipe, StoreError};
+use super::{Gateway, Transport, resolve};
+use crate::store::{PeerRequest, Peers, Pipe, StoreError};
 use crate::upstream::Upstream;
-use crate::wire::{Fault, Frame, FrameKind, Refusal};
 
 /// Homes that are lost one after another, before a request is given up.
 const MOST_MOVES: usize = 4;
@@ -59,43 +60,44 @@ impl Place {
         unstamp(handle).map(|(_, replica)| Self::Holder(replica.to_owned()))
     }
 
-    pub(crate) fn of_session(arrival: &Arrival) -> Option<Self> {
+    pub(crate) fn of_session(transport: &Transport) -> Option<Self> {
         Some(Self::Home {
-            key: arrival.conversation.as_ref()?.id.to_string(),
+            key: transport.session.as_ref()?.id.to_string(),
             only_there: false,
         })
     }
 }
 
 impl Gateway {
-    pub(crate) fn place_of(&self, arrival: &Arrival, frame: &Frame) -> Option<Place> {
+    pub(crate) fn place_of(&self, transport: &Transport, frame: &Frame) -> Option<Place> {
         let params = frame.params();
         match frame.kind() {
             FrameKind::Response => return Place::of_handle(&frame.id().as_str()?),
             FrameKind::Notification if frame.method() == "notifications/roots/list_changed" => {
-                return Place::of_session(arrival);
+                return Place::of_session(transport);
             }
             FrameKind::Notification => return None,
             FrameKind::Request => {}
         }
-        let dialect = Dialect::of(frame, Some(&arrival.headers), arrival.agreed().as_ref()).ok()?;
+        let dialect =
+            Dialect::of(frame, Some(&transport.headers), transport.agreed().as_ref()).ok()?;
         match dialect.method(frame).ok()? {
             Method::Initialize | Method::Discover | Method::Ping | Method::List(_) => None,
             Method::SetLevel | Method::Subscribe | Method::Unsubscribe | Method::ListTasks => {
-                Place::of_session(arrival)
+                Place::of_session(transport)
             }
             Method::GetTask | Method::TaskResult | Method::UpdateTask | Method::CancelTask => {
                 Place::of_handle(&params.string("taskId")?)
             }
             Method::Listen if Filter::of(frame).uris.is_empty() => None,
-            Method::Listen => self.home_at_upstreams(arrival, frame),
+            Method::Listen => self.home_at_upstreams(transport, frame),
             Method::CallTool | Method::GetPrompt | Method::ReadResource | Method::Complete => {
                 let state = Retry::of(params).state.and_then(|state| state.as_str());
                 // A session's tasks are at its home, so that it can list them.
                 let is_task = || dialect.task_wish(params) == TaskWish::Asked;
                 (state.and_then(|state| Place::of_handle(&state)))
-                    .or_else(|| self.home_at_upstreams(arrival, frame))
-                    .or_else(|| Place::of_session(arrival).filter(|_| is_task()))
+                    .or_else(|| self.home_at_upstreams(transport, frame))
+                    .or_else(|| Place::of_session(transport).filter(|_| is_task()))
             }
         }
     }
@@ -104,7 +106,7 @@ impl Gateway {
     /// when a handle's holder has gone, and the handle is then refused as unknown.
     pub(crate) async fn reach(
         &self,
-        arrival: &Arrival,
+        transport: &Transport,
         place: Place,
         client: SocketAddr,
     ) -> Result<Option<Pipe>, Refusal> {
@@ -121,7 +123,7 @@ impl Gateway {
             }
             Place::Home { key, only_there } => (key, only_there),
         };
-        let (lasts, mut lost) = (arrival.snapshot.config.bounds.session_idle, None);
+        let (lasts, mut lost) = (transport.snapshot.config.bounds.session_idle, None);
         for _ in 0..MOST_MOVES {
             let home = self.homes.find(&self.records, &key, lost.as_deref(), lasts);
             let Some(home) = home.await.filter(|home| *home != peers.id) else {
@@ -141,19 +143,19 @@ impl Gateway {
     }
 
     /// Has `serve` answer each request that another replica passes here, with its client's address.
-    pub(crate) fn take_passed<F: Future<Output = ()> + Send>(
+    pub(crate) fn serve_forwarded<F: Future<Output = ()> + Send>(
         self: &Arc<Self>,
         serve: impl Fn(DuplexStream, SocketAddr) -> F + Clone + Send + Sync + 'static,
     ) {
         let (Some(peers), gateway) = (self.records.store.peers(), self.clone()) else {
             return;
         };
-        peers.on_knock(move |knock: Knock| {
+        peers.on_peer_request(move |peer_request: PeerRequest| {
             let (stopping, serve) = (gateway.draining.clone(), serve.clone());
             gateway.running.spawn(async move {
-                let note = serde_json::from_str::<Note>(&knock.note).ok();
+                let note = serde_json::from_str::<Note>(&peer_request.note).ok();
                 if let Some(note) = note.filter(|note| !(note.for_home && stopping.is_cancelled()))
-                    && let Some(pipe) = knock.accept().await
+                    && let Some(pipe) = peer_request.accept().await
                 {
                     let (stream, carry) = pipe.stream();
                     tokio::join!(serve(stream, note.client), carry);
@@ -163,9 +165,9 @@ impl Gateway {
     }
 
     /// It goes by prefixes, and so errs towards home: resolving a name can wait for an upstream.
-    fn home_at_upstreams(&self, arrival: &Arrival, frame: &Frame) -> Option<Place> {
-        let (snapshot, named) = (&arrival.snapshot, resolve::named_in(frame));
-        let may_be_meant = |upstream: &Upstream| match (&arrival.only, &named) {
+    fn home_at_upstreams(&self, transport: &Transport, frame: &Frame) -> Option<Place> {
+        let (snapshot, named) = (&transport.snapshot, resolve::named_in(frame));
+        let may_be_meant = |upstream: &Upstream| match (&transport.only, &named) {
             (Some(only), _) => only == upstream.name(),
             (None, Some((Kind::Tool | Kind::Prompt, name))) => {
                 name.starts_with(&upstream.config().prefix)
@@ -178,14 +180,14 @@ impl Gateway {
             upstreams.filter(|upstream| upstream.keeps_state() && may_be_meant(upstream))
         };
         let has_child = meant().any(|upstream| upstream.is_child());
-        let (key, only_there) = match &arrival.conversation {
+        let (key, only_there) = match &transport.session {
             Some(session) => meant()
                 .next()
                 .map(|_| (session.id.to_string(), has_child))?,
             // Such a caller was promised no state, but a second child would surely surprise it.
             None if has_child => {
-                let caller = arrival.sign_in.as_ref()?.caller.id();
-                (self.records.vault.digest("home", &[&caller]), false)
+                let caller = transport.sign_in.as_ref()?.caller.id();
+                (self.records.keyring.digest("home", &[&caller]), false)
             }
             None => return None,
         };

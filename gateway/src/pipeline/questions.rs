@@ -5,16 +5,15 @@ use std::time::SystemTime;
 
 use tokio::sync::mpsc;
 use toolward_policy::{Direction, Kind, Policy, Request, Target, Verdict};
+use toolward_protocol::{Answer, Dialect, Frame, Json, object};
 
 use super::arguments::Prepared;
 use super::turn::Turn;
-use super::{Conversation, Gateway, Outbound, screen};
+use super::{Gateway, Outbound, Session, screen};
 use crate::audit::{Decision, Record};
-use crate::catalog::Viewer;
-use crate::revision::{Answer, Dialect};
+use crate::catalog::ClientContext;
 use crate::store::random_id;
-use crate::upstream::{Question, Unasked};
-use crate::wire::{Frame, Json, object};
+use crate::upstream::{Question, Unsolicited};
 
 /// The thing whose `redact` entries hold for a question and its answer.
 #[derive(Clone)]
@@ -43,24 +42,28 @@ impl About {
 }
 
 /// All of them or none, since a call can't go on with only some of its answers.
-pub(super) fn screen_all(
+pub(super) async fn screen_all(
     gateway: &Gateway,
     policy: &Policy,
-    viewer: &Viewer,
+    client: &ClientContext,
     about: Target<'_>,
     questions: Vec<Question>,
 ) -> Vec<Question> {
     let screened = questions
         .into_iter()
-        .map(|question| screen_one(gateway, policy, viewer, about, question));
-    screened.collect::<Option<_>>().unwrap_or_default()
+        .map(|question| screen_one(gateway, policy, client, about, question));
+    futures::future::join_all(screened)
+        .await
+        .into_iter()
+        .collect::<Option<_>>()
+        .unwrap_or_default()
 }
 
 /// Decides, redacts and audits. A question that is dropped is refused to the upstream.
-fn screen_one(
+async fn screen_one(
     gateway: &Gateway,
     policy: &Policy,
-    viewer: &Viewer,
+    client: &ClientContext,
     about: Target<'_>,
     mut question: Question,
 ) -> Option<Question> {
@@ -71,7 +74,7 @@ fn screen_one(
         name: ask.kind,
     };
     let decision = policy.decide(&Request {
-        caller: viewer.caller(),
+        caller: client.caller(),
         target,
         arguments: &ask.params,
         definition: None,
@@ -79,8 +82,8 @@ fn screen_one(
     });
     let mut record = Record {
         request_id: random_id(),
-        session_id: viewer.session.as_deref().map(str::to_owned),
-        caller: Some(viewer.principal.sign_in.caller.clone()),
+        session_id: client.session.as_deref().map(str::to_owned),
+        caller: Some(client.principal.sign_in.caller.clone()),
         method: Some(ask.method.into()),
         upstream: Some(about.upstream.into()),
         target: Some((Kind::Ask, ask.kind.into())),
@@ -89,7 +92,7 @@ fn screen_one(
         shadow: decision.shadow,
         ..Record::default()
     };
-    let allowed = matches!(decision.verdict, Verdict::Allow(_)) && viewer.dialect.can_answer(ask);
+    let allowed = matches!(decision.verdict, Verdict::Allow(_)) && client.dialect.can_answer(ask);
     let params = allowed
         .then(|| screen::redact(policy, Direction::Results, about, &ask.params, &mut record).ok())
         .flatten();
@@ -99,7 +102,7 @@ fn screen_one(
     } else {
         Decision::Deny
     };
-    gateway.records.finish(&record).ok()?;
+    gateway.records.finish(&record).await.ok()?;
     question.ask.params = params?;
     Some(question)
 }
@@ -122,7 +125,7 @@ pub(super) fn answer(
 
 /// Gives each of `open` its answer from a retry's `inputResponses`, and keeps those that have none.
 pub(super) fn answer_from(turn: &mut Turn, about: Target<'_>, open: &mut Vec<Question>) {
-    let answers = crate::revision::Retry::of(turn.frame.params())
+    let answers = toolward_protocol::Retry::of(turn.frame.params())
         .answers
         .unwrap_or(Json::EMPTY);
     for question in std::mem::take(open)
@@ -152,18 +155,18 @@ pub(super) async fn relay_all(
     questions: Vec<Question>,
     task: Option<&str>,
 ) {
-    let Some(conversation) = &turn.conversation else {
+    let Some(session) = &turn.session else {
         return;
     };
     for mut question in questions {
         if let Some(task) = task {
             question.ask.params = Dialect::relate_to_task(Json::new(&question.ask.params), task);
         }
-        match (&turn.outlet, &turn.viewer.mailbox) {
+        match (&turn.outlet, &turn.client.mailbox) {
             (Some(outlet), _) => {
                 relay(
                     &turn.gateway,
-                    conversation,
+                    session,
                     outlet,
                     About::new(call.found.target()),
                     question,
@@ -172,7 +175,7 @@ pub(super) async fn relay_all(
             }
             (None, Some(mailbox)) => drop(mailbox.try_send((
                 call.found.upstream.name().clone(),
-                Unasked::Question(question),
+                Unsolicited::Question(question),
             ))),
             (None, None) => {}
         }
@@ -182,30 +185,29 @@ pub(super) async fn relay_all(
 /// The answer is waited for apart from any call, since the upstream may want it after the call ends.
 pub(super) async fn relay(
     gateway: &Arc<Gateway>,
-    conversation: &Arc<Conversation>,
+    session: &Arc<Session>,
     outlet: &mpsc::Sender<Outbound>,
     about: About,
     mut question: Question,
 ) {
-    let (id, answered) = conversation.expect_answer(&gateway.records);
+    let (id, answered) = session.expect_answer(&gateway.records);
     if outlet
         .send(Outbound::Interim(question.ask.as_request(&id)))
         .await
         .is_err()
     {
-        return conversation.stop_expecting(&id);
+        return session.stop_expecting(&id);
     }
-    let (gateway, conversation, outlet) =
-        (gateway.clone(), conversation.clone(), outlet.downgrade());
+    let (gateway, session, outlet) = (gateway.clone(), session.clone(), outlet.downgrade());
     tokio::spawn(async move {
         tokio::select! {
             Ok(given) = answered => answer(&gateway.snapshot().policy, about.target(), question, given, &mut Record::default()),
-            () = conversation.ended.cancelled() => {}
+            () = session.ended.cancelled() => {}
             () = question.withdrawn() => {
                 let withdrawal = Frame::notification("notifications/cancelled", &object().set("requestId", &id).finish());
                 let _gone = outlet.upgrade().map(|outlet| outlet.try_send(Outbound::Interim(withdrawal)).is_ok());
             }
         }
-        conversation.stop_expecting(&id);
+        session.stop_expecting(&id);
     });
 }

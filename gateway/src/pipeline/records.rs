@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
+use toolward_protocol::{Fault, Refusal};
+
 use super::counters::Counters;
 use super::limits::SignIns;
 use crate::audit::{Audit, Record, Unwritable};
 use crate::config::Config;
-use crate::store::{Store, StoreError, Vault, random_id};
+use crate::store::{Keyring, Store, StoreError, random_id};
 use crate::telemetry::Metrics;
-use crate::wire::{Fault, Refusal};
 
 pub(super) const REPLICA_DIGITS: usize = 16;
 
 pub(crate) struct Records {
     /// This process's name among the replicas: random hex digits.
     pub(crate) replica: String,
-    pub(crate) vault: Vault,
+    pub(crate) keyring: Keyring,
     pub(crate) store: Store,
     pub(crate) audit: Audit,
     pub(crate) metrics: Arc<Metrics>,
@@ -26,13 +27,13 @@ pub(crate) struct Records {
 impl Records {
     pub(crate) fn open(config: &Config) -> miette::Result<Arc<Self>> {
         let metrics = Arc::new(Metrics::default());
-        let vault = Vault::load_or_create(config)?;
+        let keyring = Keyring::load_or_create(config)?;
         let replica = format!("{:.REPLICA_DIGITS$}", random_id());
-        let store = Store::open(config, &vault, &replica, metrics.store_failures())?;
-        let audit = Audit::open(&config.audit, &vault, metrics.audit_failures())?;
+        let store = Store::open(config, &keyring, &replica, metrics.store_failures())?;
+        let audit = Audit::open(&config.audit, &keyring, metrics.audit_failures())?;
         Ok(Arc::new(Self {
             replica,
-            vault,
+            keyring,
             store,
             audit,
             metrics,
@@ -42,9 +43,9 @@ impl Records {
     }
 
     /// Counts and records a request. Its answer may leave only on `Ok`.
-    pub(crate) fn finish(&self, record: &Record) -> Result<(), Unwritable> {
+    pub(crate) async fn finish(&self, record: &Record) -> Result<(), Unwritable> {
         self.queue(record)?;
-        self.audit.flush()
+        self.audit.flush().await
     }
 
     /// The same, but its answer must also wait for [`Audit::flush`].

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Gateway;
 use super::counters::Minutes;
-use crate::store::{Change, Entry, Expect, Millis, Space, StoreError, Write};
+use crate::store::{Change, Expect, Millis, Space, StoreError, StoredValue, Write};
 
 const EVERY: Duration = Duration::from_secs(1);
 /// A replica with nothing new still says this often that it runs.
@@ -144,12 +144,12 @@ impl Gateway {
         ];
         let changes = reports.map(|(topic @ Topic(kind, lasts), report)| {
             let (key, expires) = (self.key(topic), Millis::after(lasts));
-            let value = self.records.vault.seal(kind, &key, &report, expires);
+            let value = self.records.keyring.seal(kind, &key, &report, expires);
             Change {
                 space: Space::Reports,
                 key,
                 expect: Expect::Anything,
-                write: Write::Put(Entry {
+                write: Write::Put(StoredValue {
                     owner: kind.into(),
                     value,
                     expires,
@@ -172,7 +172,7 @@ impl Gateway {
         let opened = keys
             .iter()
             .zip(entries)
-            .filter_map(|(key, entry)| self.records.vault.open(kind, key, &entry?.value));
+            .filter_map(|(key, entry)| self.records.keyring.open(kind, key, &entry?.value));
         Ok(opened.collect())
     }
 

@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 
 use toolward_policy::{Decision, Kind, Verdict};
+use toolward_protocol::{Frame, ListKind, Refusal};
 
 use super::arguments::Prepared;
 use super::clearance::Standing;
 use super::turn::Turn;
 use super::{flows, switches};
 use crate::catalog::Found;
-use crate::revision::ListKind;
-use crate::wire::{Frame, Refusal};
 
 /// What a request names, in the client's spelling.
 pub(super) fn named_in(frame: &Frame) -> Option<(Kind, Cow<'_, str>)> {
@@ -47,7 +46,7 @@ pub(super) async fn target(turn: &mut Turn) -> Result<Found, Refusal> {
         return Err(not_allowed(turn));
     }
     let policy = &turn.snapshot.policy;
-    if !policy.lists(turn.viewer.caller(), found.target(), found.definition()) {
+    if !policy.lists(turn.client.caller(), found.target(), found.definition()) {
         turn.ledger.record.rule = policy.decide(&Prepared::bare(turn, found).request()).rule;
         return Err(not_allowed(turn));
     }
@@ -60,11 +59,11 @@ pub(super) async fn find(turn: &mut Turn, uris: ListKind) -> Result<Found, Refus
         Refusal::InvalidArgument("The request does not name a tool, a prompt or a resource.".into())
     };
     let (kind, name) = named_in(&turn.frame).ok_or_else(unnamed)?;
-    let (catalog, viewer) = (&turn.snapshot.catalog, &turn.viewer);
+    let (catalog, client) = (&turn.snapshot.catalog, &turn.client);
     let found = match kind {
-        Kind::Tool => catalog.find_named(viewer, ListKind::Tools, &name).await?,
-        Kind::Prompt => catalog.find_named(viewer, ListKind::Prompts, &name).await?,
-        Kind::Resource | Kind::Ask => catalog.find_resource(viewer, uris, &name).await?,
+        Kind::Tool => catalog.find_named(client, ListKind::Tools, &name).await?,
+        Kind::Prompt => catalog.find_named(client, ListKind::Prompts, &name).await?,
+        Kind::Resource | Kind::Ask => catalog.find_resource(client, uris, &name).await?,
     };
     note(turn, &found);
     Ok(found)

@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 
 use toolward_policy::{Direction, Kind, Policy, Target, Verdict};
+use toolward_protocol::{Frame, Json, Refusal, asks_in_error};
 
 use super::arguments::Prepared;
 use super::truncate::truncate;
 use crate::audit::Record;
-use crate::revision::asks_in_error;
-use crate::wire::{Frame, Json, Refusal};
 
 pub(super) fn redact<'a>(
     policy: &Policy,

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use toolward_protocol::{Json, Refusal};
 
-use super::conversation::State;
-use super::{Arrival, Conversation, Gateway, Snapshot};
+use super::session::State;
+use super::{Gateway, Session, Snapshot, Transport};
 use crate::store::{StoreError, random_id};
 use crate::upstream::Owner;
-use crate::wire::{Json, Refusal};
 
 /// The owner of a session opened under `open_handshake`, until a signed-in request claims it.
 const NOBODY: &str = "";
@@ -27,7 +27,7 @@ const LONGEST_SHARED_ID: usize = 1024;
 pub(super) struct Sessions(Mutex<HashMap<Arc<str>, InMemory>>);
 
 struct InMemory {
-    conversation: Arc<Conversation>,
+    session: Arc<Session>,
     /// When the store last heard of it.
     touched: Instant,
     /// How many of the other replicas' changes it has heard of, and how many it has read.
@@ -45,15 +45,15 @@ enum News {
 }
 
 impl Sessions {
-    fn get(&self, id: &str) -> Option<Arc<Conversation>> {
-        self.0.lock().get(id).map(|held| held.conversation.clone())
+    fn get(&self, id: &str) -> Option<Arc<Session>> {
+        self.0.lock().get(id).map(|held| held.session.clone())
     }
 }
 
-impl From<Arc<Conversation>> for InMemory {
-    fn from(conversation: Arc<Conversation>) -> Self {
+impl From<Arc<Session>> for InMemory {
+    fn from(session: Arc<Session>) -> Self {
         Self {
-            conversation,
+            session,
             touched: Instant::now(),
             heard: 0,
             read: 0,
@@ -61,10 +61,10 @@ impl From<Arc<Conversation>> for InMemory {
     }
 }
 
-impl Arrival {
+impl Transport {
     /// A session that exists only once its `initialize` has succeeded.
-    pub(crate) fn new_session(&self) -> Arc<Conversation> {
-        Conversation::new(
+    pub(crate) fn new_session(&self) -> Arc<Session> {
+        Session::new(
             &random_id(),
             Some(self.owner()),
             State {
@@ -85,39 +85,39 @@ impl Gateway {
     pub(super) async fn open_session(
         &self,
         snapshot: &Snapshot,
-        conversation: &Arc<Conversation>,
+        session: &Arc<Session>,
     ) -> Result<(), Refusal> {
-        let Some(owner) = &conversation.owner else {
+        let Some(owner) = &session.owner else {
             return Ok(());
         };
-        let (bounds, state) = (&snapshot.config.bounds, stored_form(conversation)?);
+        let (bounds, state) = (&snapshot.config.bounds, stored_form(session)?);
         let sessions = self.records.store.sessions(bounds.session_idle);
         for ended in sessions
-            .open(&conversation.id, owner, &state, bounds.sessions_per_caller)
+            .open(&session.id, owner, &state, bounds.sessions_per_caller)
             .await?
         {
             self.sessions.get(&ended).inspect(|ended| self.end(ended));
             self.tell(&News::Changed(ended)).await;
         }
         let mut held = self.sessions.0.lock();
-        held.insert(conversation.id.clone(), conversation.clone().into());
+        held.insert(session.id.clone(), session.clone().into());
         Ok(())
     }
 
     pub(super) async fn save_session(
         &self,
         snapshot: &Snapshot,
-        conversation: &Conversation,
+        session: &Session,
     ) -> Result<(), Refusal> {
-        if let Some(owner) = &conversation.owner {
+        if let Some(owner) = &session.owner {
             let sessions = self
                 .records
                 .store
                 .sessions(snapshot.config.bounds.session_idle);
             sessions
-                .save(&conversation.id, owner, &stored_form(conversation)?)
+                .save(&session.id, owner, &stored_form(session)?)
                 .await?;
-            self.tell(&News::Changed(conversation.id.to_string())).await;
+            self.tell(&News::Changed(session.id.to_string())).await;
         }
         Ok(())
     }
@@ -125,33 +125,29 @@ impl Gateway {
     /// Another caller's session, or another endpoint's, is as unknown as one that never was.
     pub(crate) async fn find_session(
         &self,
-        arrival: &Arrival,
+        transport: &Transport,
         id: &str,
-    ) -> Result<Arc<Conversation>, Refusal> {
-        let owner = arrival.owner();
+    ) -> Result<Arc<Session>, Refusal> {
+        let owner = transport.owner();
         let held = self.sessions.get(id);
-        let conversation = match held.filter(|held| held.owner.as_ref() == Some(&owner)) {
+        let session = match held.filter(|held| held.owner.as_ref() == Some(&owner)) {
             Some(held) => self
-                .touch_session(&arrival.snapshot, &held)
+                .touch_session(&transport.snapshot, &held)
                 .await
                 .then_some(held),
-            None => self.restore_session(&arrival.snapshot, id, owner).await?,
+            None => self.restore_session(&transport.snapshot, id, owner).await?,
         };
-        conversation
-            .filter(|conversation| conversation.state.lock().only == arrival.only)
+        session
+            .filter(|session| session.state.lock().only == transport.only)
             .ok_or(Refusal::UnknownSession)
     }
 
     /// Counts as a use. Says whether the session is still open.
-    pub(super) async fn touch_session(
-        &self,
-        snapshot: &Snapshot,
-        conversation: &Conversation,
-    ) -> bool {
-        let (Some(owner), idle) = (&conversation.owner, snapshot.config.bounds.session_idle) else {
+    pub(super) async fn touch_session(&self, snapshot: &Snapshot, session: &Session) -> bool {
+        let (Some(owner), idle) = (&session.owner, snapshot.config.bounds.session_idle) else {
             return true;
         };
-        let id = &conversation.id;
+        let id = &session.id;
         let due = self.sessions.0.lock().get_mut(id).and_then(|held| {
             (held.heard > held.read || held.touched.elapsed() >= TOUCH.min(idle / 10)).then(|| {
                 held.touched = Instant::now();
@@ -160,45 +156,45 @@ impl Gateway {
         });
         if let Some(heard) = due {
             match self.records.store.sessions(idle).resume(id, owner).await {
-                Ok(None) => self.end(conversation),
+                Ok(None) => self.end(session),
                 Ok(Some(state)) => {
                     let mut all = self.sessions.0.lock();
                     if let Some(held) = all.get_mut(id).filter(|held| held.read < heard)
                         && let Ok(state) = serde_json::from_str(&state)
                     {
-                        (*conversation.state.lock(), held.read) = (state, heard);
+                        (*session.state.lock(), held.read) = (state, heard);
                     }
                 }
                 // While the store is down, what is in memory stands.
                 Err(_) => {}
             }
         }
-        !conversation.ended.is_cancelled()
+        !session.ended.is_cancelled()
     }
 
     pub(crate) async fn close_session(
         &self,
-        arrival: &Arrival,
-        conversation: &Conversation,
+        transport: &Transport,
+        session: &Session,
     ) -> Result<(), Refusal> {
         let sessions = self
             .records
             .store
-            .sessions(arrival.snapshot.config.bounds.session_idle);
-        sessions.close(&conversation.id, &arrival.owner()).await?;
-        self.end(conversation);
-        self.tell(&News::Changed(conversation.id.to_string())).await;
+            .sessions(transport.snapshot.config.bounds.session_idle);
+        sessions.close(&session.id, &transport.owner()).await?;
+        self.end(session);
+        self.tell(&News::Changed(session.id.to_string())).await;
         Ok(())
     }
 
     /// Cancels a request, on whichever replica it runs.
-    pub(super) fn cancel(self: &Arc<Self>, conversation: &Conversation, request: Json<'_>) {
-        conversation.cancel(request);
+    pub(super) fn cancel(self: &Arc<Self>, session: &Session, request: Json<'_>) {
+        session.cancel(request);
         if self.records.store.is_shared()
-            && conversation.owner.is_some()
+            && session.owner.is_some()
             && request.text().len() <= LONGEST_SHARED_ID
         {
-            let news = News::Cancelled(conversation.id.to_string(), request.text().to_owned());
+            let news = News::Cancelled(session.id.to_string(), request.text().to_owned());
             let gateway = self.clone();
             self.running.spawn(async move { gateway.tell(&news).await });
         }
@@ -220,7 +216,7 @@ impl Gateway {
             Ok(News::Changed(id)) => {
                 if let Some(held) = self.sessions.0.lock().get_mut(id.as_str()) {
                     held.heard += 1;
-                    let (gateway, session) = (self.clone(), held.conversation.clone());
+                    let (gateway, session) = (self.clone(), held.session.clone());
                     tokio::spawn(async move {
                         gateway.touch_session(&gateway.snapshot(), &session).await
                     });
@@ -240,21 +236,20 @@ impl Gateway {
     }
 
     /// Ends a conversation, with its calls, its children and its sessions at upstreams.
-    pub(crate) fn end(&self, conversation: &Conversation) {
-        self.sessions.0.lock().remove(&conversation.id);
-        self.homes.forget(&conversation.id);
-        conversation.end();
+    pub(crate) fn end(&self, session: &Session) {
+        self.sessions.0.lock().remove(&session.id);
+        self.homes.forget(&session.id);
+        session.end();
         self.snapshot()
             .catalog
-            .forget(&Owner::Session(conversation.id.clone()));
+            .forget(&Owner::Session(session.id.clone()));
     }
 
     pub(super) fn drop_idle_sessions(&self) {
         let snapshot = self.snapshot();
         let idle = snapshot.config.bounds.session_idle;
         let is_unused = |_: &_, held: &mut InMemory| {
-            Arc::strong_count(&held.conversation) == 1
-                && held.touched.elapsed() >= IN_MEMORY.min(idle)
+            Arc::strong_count(&held.session) == 1 && held.touched.elapsed() >= IN_MEMORY.min(idle)
         };
         let dropped = Vec::from_iter(self.sessions.0.lock().extract_if(is_unused));
         // One that only left memory is still open, and its child goes by its own `idle`.
@@ -268,7 +263,7 @@ impl Gateway {
         snapshot: &Snapshot,
         id: &str,
         owner: String,
-    ) -> Result<Option<Arc<Conversation>>, Refusal> {
+    ) -> Result<Option<Arc<Session>>, Refusal> {
         let sessions = self
             .records
             .store
@@ -279,7 +274,7 @@ impl Gateway {
         let Some(state) = sessions.resume(id, &owner).await? else {
             return Ok(None);
         };
-        let restored = Conversation::new(
+        let restored = Session::new(
             id,
             Some(owner),
             serde_json::from_str(&state).map_err(StoreError::from)?,
@@ -288,13 +283,13 @@ impl Gateway {
         let held = held
             .entry(id.into())
             .or_insert_with(|| restored.clone().into());
-        if held.conversation.owner != restored.owner {
-            held.conversation = restored;
+        if held.session.owner != restored.owner {
+            held.session = restored;
         }
-        Ok(Some(held.conversation.clone()))
+        Ok(Some(held.session.clone()))
     }
 }
 
-fn stored_form(conversation: &Conversation) -> Result<String, StoreError> {
-    Ok(serde_json::to_string(&*conversation.state.lock())?)
+fn stored_form(session: &Session) -> Result<String, StoreError> {
+    Ok(serde_json::to_string(&*session.state.lock())?)
 }

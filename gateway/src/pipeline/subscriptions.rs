@@ -5,15 +5,14 @@ use std::time::SystemTime;
 
 use futures::future::join_all;
 use toolward_policy::{Permit, Request, Verdict};
+use toolward_protocol::{Frame, ListKind, Refusal};
 
 use super::arguments::Prepared;
 use super::clearance::Standing;
 use super::turn::Turn;
-use super::{Conversation, Gateway, Snapshot, flows, resolve, screen};
+use super::{Gateway, Session, Snapshot, flows, resolve, screen};
 use crate::audit::Decision;
-use crate::catalog::{Found, Viewer};
-use crate::revision::ListKind;
-use crate::wire::{Frame, Refusal};
+use crate::catalog::{ClientContext, Found};
 
 pub(super) const MAX_SUBSCRIPTIONS: usize = 256;
 /// A session keeps the URIs, in the store too.
@@ -27,19 +26,20 @@ pub(super) async fn subscribe(turn: &mut Turn) -> Result<Frame, Refusal> {
             "This resource can't be subscribed to at the moment.".into(),
         ));
     };
-    let (conversation, uri) = subject(turn)?;
-    if conversation.subscriptions.lock().len() >= MAX_SUBSCRIPTIONS || uri.len() > LONGEST_URI {
+    let (session, uri) = subject(turn)?;
+    if session.subscriptions.lock().len() >= MAX_SUBSCRIPTIONS || uri.len() > LONGEST_URI {
         return Err(too_many());
     }
     turn.ledger.record.decision = Decision::Allow;
     turn.gateway
         .records
         .audit
-        .before_forward(&turn.ledger.record)?;
+        .before_forward(&turn.ledger.record, false)
+        .await?;
     if let Some(refused) = start(
         &turn.snapshot,
-        &turn.viewer,
-        &conversation,
+        &turn.client,
+        &session,
         &uri,
         &prepared.found,
         permit,
@@ -53,21 +53,17 @@ pub(super) async fn subscribe(turn: &mut Turn) -> Result<Frame, Refusal> {
             &mut turn.ledger.record,
         );
     }
-    conversation.state.lock().subscribed.insert(uri);
-    turn.gateway
-        .save_session(&turn.snapshot, &conversation)
-        .await?;
+    session.state.lock().subscribed.insert(uri);
+    turn.gateway.save_session(&turn.snapshot, &session).await?;
     Ok(turn.success("{}"))
 }
 
 /// It only ever ends the client's own subscription, so it needs no permit.
 pub(super) async fn unsubscribe(turn: &mut Turn) -> Result<Frame, Refusal> {
-    let (conversation, uri) = subject(turn)?;
-    conversation.subscriptions.lock().remove(&uri);
-    if conversation.state.lock().subscribed.remove(&uri) {
-        turn.gateway
-            .save_session(&turn.snapshot, &conversation)
-            .await?;
+    let (session, uri) = subject(turn)?;
+    session.subscriptions.lock().remove(&uri);
+    if session.state.lock().subscribed.remove(&uri) {
+        turn.gateway.save_session(&turn.snapshot, &session).await?;
     }
     Ok(turn.success("{}"))
 }
@@ -77,12 +73,12 @@ pub(super) async fn unsubscribe(turn: &mut Turn) -> Result<Frame, Refusal> {
 pub(super) async fn renew(
     gateway: &Gateway,
     snapshot: &Snapshot,
-    viewer: &Viewer,
-    conversation: &Conversation,
+    client: &ClientContext,
+    session: &Session,
 ) {
-    let mut missing = Vec::from_iter(conversation.state.lock().subscribed.iter().cloned());
+    let mut missing = Vec::from_iter(session.state.lock().subscribed.iter().cloned());
     missing.retain(|uri| {
-        conversation
+        session
             .subscriptions
             .lock()
             .get(uri)
@@ -91,11 +87,11 @@ pub(super) async fn renew(
     let renewed = missing.iter().map(|uri| async move {
         let found = snapshot
             .catalog
-            .find_resource(viewer, ListKind::Resources, uri)
+            .find_resource(client, ListKind::Resources, uri)
             .await
             .ok()?;
         let request = Request {
-            caller: viewer.caller(),
+            caller: client.caller(),
             target: found.target(),
             arguments: "{}",
             definition: None,
@@ -112,7 +108,7 @@ pub(super) async fn renew(
         let Verdict::Allow(permit) = decision.verdict else {
             return None;
         };
-        start(snapshot, viewer, conversation, uri, &found, permit)
+        start(snapshot, client, session, uri, &found, permit)
             .await
             .ok()
     });
@@ -128,29 +124,29 @@ pub(super) fn too_many() -> Refusal {
 /// `Some` is the upstream's refusal.
 async fn start(
     snapshot: &Snapshot,
-    viewer: &Viewer,
-    conversation: &Conversation,
+    client: &ClientContext,
+    session: &Session,
     uri: &str,
     found: &Found,
     permit: Permit,
 ) -> Result<Option<Frame>, Refusal> {
-    let (party, prefix) = (
-        snapshot.catalog.party(viewer, &found.upstream),
+    let (upstream_client, prefix) = (
+        snapshot.catalog.upstream_client(client, &found.upstream),
         uri.strip_suffix(&found.name).unwrap_or_default(),
     );
     let subscription = found
         .upstream
         .subscribe(
             permit,
-            &party,
+            &upstream_client,
             &found.name,
             prefix.into(),
-            conversation.mailbox.clone(),
+            session.mailbox.clone(),
         )
         .await?;
     Ok(subscription
         .map(|subscription| {
-            conversation
+            session
                 .subscriptions
                 .lock()
                 .insert(uri.to_owned(), subscription)
@@ -158,12 +154,12 @@ async fn start(
         .err())
 }
 
-fn subject(turn: &Turn) -> Result<(Arc<Conversation>, String), Refusal> {
-    let conversation = turn.conversation.clone().ok_or_else(|| {
+fn subject(turn: &Turn) -> Result<(Arc<Session>, String), Refusal> {
+    let session = turn.session.clone().ok_or_else(|| {
         Refusal::InvalidArgument("Subscriptions need a session. Initialize one first.".into())
     })?;
     Ok((
-        conversation,
+        session,
         turn.frame
             .params()
             .string("uri")

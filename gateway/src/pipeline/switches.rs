@@ -12,10 +12,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use toolward_policy::{Kind, Target};
+use toolward_protocol::ListKind;
 
 use crate::catalog::Shown;
-use crate::revision::ListKind;
-use crate::store::{Change, Entry, Expect, Millis, Space, Store, StoreError, Write};
+use crate::store::{Change, Expect, Millis, Space, Store, StoreError, StoredValue, Write};
 
 /// The audit record's `rule` for a call of a disabled tool.
 pub(crate) const RULE: &str = "toolward:kill-switch";
@@ -177,7 +177,7 @@ impl Switch {
             space: Space::Switches,
             key: id.to_owned(),
             expect: old.map_or(Expect::Absent, Expect::Value),
-            write: Write::Put(Entry {
+            write: Write::Put(StoredValue {
                 owner: "admin".into(),
                 value: serde_json::to_string(self)?,
                 expires: if self.disabled {

@@ -12,6 +12,9 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use toolward_policy::{Direction, Verdict};
+use toolward_protocol::{
+    Dialect, Frame, Json, Refusal, TaskProgress, TaskView, TaskWish, array, object, quote,
+};
 
 use super::arguments::Prepared;
 use super::flight::{Flight, as_result};
@@ -19,11 +22,9 @@ use super::records::Records;
 use super::turn::Turn;
 use super::{Gateway, questions, resolve, screen};
 use crate::audit::Record;
-use crate::catalog::Viewer;
-use crate::revision::{Dialect, TaskProgress, TaskView, TaskWish};
+use crate::catalog::ClientContext;
 use crate::store::random_id;
 use crate::upstream::{Event, Question};
-use crate::wire::{Frame, Json, Refusal, array, object, quote};
 
 const MAX_PER_CALLER: usize = 256;
 /// A caller's oldest finished tasks go early once their requests and results take more than this.
@@ -69,17 +70,17 @@ pub(super) fn start(
     flight.call.allow_time(task.ttl);
     tokio::spawn(task.cancel.clone().run_until_cancelled_owned(follow(
         turn.gateway.clone(),
-        turn.viewer.clone(),
+        turn.client.clone(),
         task.clone(),
         flight,
     )));
-    Ok(turn.success(&task.show(|view| turn.viewer.dialect.task_created(view))))
+    Ok(turn.success(&task.show(|view| turn.client.dialect.task_created(view))))
 }
 
 /// A client that asked for a task, of a tool that has them, gets one even if the result is in.
 pub(super) fn as_wished(turn: &Turn, call: Prepared, reply: Frame) -> Result<Frame, Refusal> {
     let asked = reply.result().is_some()
-        && turn.viewer.dialect.task_wish(turn.frame.params()) == TaskWish::Asked;
+        && turn.client.dialect.task_wish(turn.frame.params()) == TaskWish::Asked;
     if !asked
         || !call
             .found
@@ -90,12 +91,12 @@ pub(super) fn as_wished(turn: &Turn, call: Prepared, reply: Frame) -> Result<Fra
     }
     let task = turn.gateway.tasks.add(&turn.gateway.records, call, None)?;
     task.update(|state| state.reply = Some(reply.uncharged()));
-    Ok(turn.success(&task.show(|view| turn.viewer.dialect.task_created(view))))
+    Ok(turn.success(&task.show(|view| turn.client.dialect.task_created(view))))
 }
 
 pub(super) fn get(turn: &mut Turn) -> Result<Frame, Refusal> {
     let task = find(turn)?;
-    Ok(turn.success(&task.show(|view| turn.viewer.dialect.task_state(view))))
+    Ok(turn.success(&task.show(|view| turn.client.dialect.task_state(view))))
 }
 
 /// Waits for the end, and meanwhile puts the task's questions to the client.
@@ -146,7 +147,7 @@ pub(super) fn cancel(turn: &mut Turn) -> Result<Frame, Refusal> {
         task.cancel.cancel();
         task.update(|state| state.questions.clear());
     }
-    let result = task.show(|view| turn.viewer.dialect.task_cancelled(view, had_ended));
+    let result = task.show(|view| turn.client.dialect.task_cancelled(view, had_ended));
     Ok(turn.success(
         &result.ok_or_else(|| Refusal::InvalidArgument("The task has already ended.".into()))?,
     ))
@@ -158,13 +159,13 @@ pub(super) fn list(turn: &Turn) -> Frame {
         .tasks
         .0
         .lock()
-        .get(&turn.viewer.caller().id())
+        .get(&turn.client.caller().id())
         .cloned()
         .unwrap_or_default();
     tasks.retain(|task| is_allowed(turn, task));
     let states = tasks
         .iter()
-        .map(|task| task.show(|view| turn.viewer.dialect.task_state(view)));
+        .map(|task| task.show(|view| turn.client.dialect.task_state(view)));
     turn.success(&object().set("tasks", array(states)).finish())
 }
 
@@ -176,7 +177,7 @@ fn find(turn: &mut Turn) -> Result<Arc<Task>, Refusal> {
         .tasks
         .0
         .lock()
-        .get(&turn.viewer.caller().id())
+        .get(&turn.client.caller().id())
         .and_then(|tasks| tasks.iter().find(|task| task.id == id).cloned());
     let task = task
         .filter(|task| is_allowed(turn, task))
@@ -191,13 +192,18 @@ fn find(turn: &mut Turn) -> Result<Arc<Task>, Refusal> {
 
 fn is_allowed(turn: &Turn, task: &Task) -> bool {
     let mut request = task.call.request();
-    request.caller = turn.viewer.caller();
+    request.caller = turn.client.caller();
     let verdict = turn.snapshot.policy.decide(&request).verdict;
     task.expires > Instant::now()
         && matches!(verdict, Verdict::Allow(_) | Verdict::NeedsApproval(_))
 }
 
-async fn follow(gateway: Arc<Gateway>, viewer: Viewer, task: Arc<Task>, mut flight: Box<Flight>) {
+async fn follow(
+    gateway: Arc<Gateway>,
+    client: ClientContext,
+    task: Arc<Task>,
+    mut flight: Box<Flight>,
+) {
     let outcome = loop {
         match flight.call.next().await {
             Event::Notice(_) => {}
@@ -206,17 +212,18 @@ async fn follow(gateway: Arc<Gateway>, viewer: Viewer, task: Arc<Task>, mut flig
                 let allowed = questions::screen_all(
                     &gateway,
                     &gateway.snapshot().policy,
-                    &viewer,
+                    &client,
                     task.call.found.target(),
                     questions,
-                );
+                )
+                .await;
                 task.update(|state| state.questions.extend(allowed));
             }
             Event::Done(outcome) => break outcome,
         }
     };
     let mut findings = Record {
-        request_id: viewer.principal.request_id.clone(),
+        request_id: client.principal.request_id.clone(),
         ..Record::default()
     };
     let (_, reply) = flight

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::wire::{Json, array, object};
+use toolward_protocol::{Json, array, object};
 
 /// The result with at most `limit` bytes of text, or `None` if it has no more than that.
 ///

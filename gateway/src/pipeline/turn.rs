@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
+use toolward_protocol::{Frame, Method, Refusal};
 
 use super::ledger::Ledger;
 use super::limits::Admission;
-use super::{Arrival, Conversation, Gateway, Outbound, Snapshot};
-use crate::catalog::Viewer;
-use crate::revision::Method;
-use crate::wire::{Frame, Refusal};
+use super::{Gateway, Outbound, Session, Snapshot, Transport};
+use crate::catalog::ClientContext;
 
 pub(super) struct Turn {
     pub(super) gateway: Arc<Gateway>,
     pub(super) snapshot: Arc<Snapshot>,
-    pub(super) viewer: Viewer,
-    pub(super) conversation: Option<Arc<Conversation>>,
+    pub(super) client: ClientContext,
+    pub(super) session: Option<Arc<Session>>,
     pub(super) frame: Frame,
     pub(super) ledger: Ledger,
     /// `None` if the client takes nothing but the reply.
@@ -27,24 +26,24 @@ pub(super) struct Turn {
 impl Turn {
     pub(super) fn new(
         gateway: Arc<Gateway>,
-        arrival: Arrival,
-        viewer: Viewer,
+        transport: Transport,
+        client: ClientContext,
         frame: Frame,
         ledger: Ledger,
         outlet: mpsc::Sender<Outbound>,
     ) -> Self {
-        let Arrival {
+        let Transport {
             snapshot,
-            conversation,
+            session,
             streams,
             own_exchange,
             ..
-        } = arrival;
+        } = transport;
         Self {
             gateway,
             snapshot,
-            viewer,
-            conversation,
+            client,
+            session,
             frame,
             ledger,
             outlet: streams.then_some(outlet),
@@ -62,12 +61,12 @@ impl Turn {
             .map(|arguments| records.audit.arguments(arguments));
         self.snapshot
             .limits
-            .admit(records, self.viewer.caller(), record.ip, record)
+            .admit(records, self.client.caller(), record.ip, record)
             .await
     }
 
     pub(super) fn method(&self) -> Result<Method, Refusal> {
-        self.viewer.dialect.method(&self.frame)
+        self.client.dialect.method(&self.frame)
     }
 
     /// Takes up the config and policy now in force, after a long wait.
@@ -77,7 +76,7 @@ impl Turn {
         if !self
             .snapshot
             .auth
-            .still_valid(&self.viewer.principal.sign_in)
+            .still_valid(&self.client.principal.sign_in)
             .await
         {
             return Err(Refusal::Denied(

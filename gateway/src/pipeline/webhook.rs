@@ -13,7 +13,7 @@ use crate::config::Secret;
 use crate::net::Client;
 use crate::telemetry::{printable, scrub_within};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSES: [u64; 3] = [0, 1, 10];
 
 /// Returns at once: a dead webhook costs the call nothing, and the request is in the list anyway.
@@ -28,7 +28,7 @@ pub(super) fn announce(url: Secret<Url>, approval: &Approval) {
                 HeaderValue::from_static("application/json"),
             )]);
             let sending = client.send(Method::POST, url.expose(), headers, body.clone());
-            let error = match tokio::time::timeout(PATIENCE, sending).await {
+            let error = match tokio::time::timeout(POST_TIMEOUT, sending).await {
                 Ok(Ok(response)) if response.status.is_success() => return,
                 Ok(Ok(response)) => format!("it answered {}", response.status),
                 Ok(Err(error)) => error.to_string(),

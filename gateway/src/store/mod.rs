@@ -3,6 +3,7 @@
 //! Sessions, approvals, idempotency and flows are all built on the few operations of [`Backend`],
 //! which SQLite and Redis each provide.
 
+mod keyring;
 mod millis;
 mod redis;
 mod secret;
@@ -10,7 +11,6 @@ mod sessions;
 mod sqlite;
 #[cfg(test)]
 mod tests;
-mod vault;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -21,9 +21,9 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use prometheus::IntCounter;
 
+pub(crate) use self::keyring::{Keyring, random_id};
 pub(crate) use self::millis::Millis;
-pub(crate) use self::redis::{Knock, Lease, Peers, Pipe, Redis, Seat};
-pub(crate) use self::vault::{Vault, random_id};
+pub(crate) use self::redis::{Lease, PeerRequest, Peers, Pipe, Redis, Seat};
 use crate::config::Config;
 
 /// A handle on the store. An entry that has expired is absent for every operation.
@@ -34,12 +34,12 @@ impl Store {
     /// Opens Redis, or else the embedded store in `state_dir`. Other processes may be using either.
     pub(crate) fn open(
         config: &Config,
-        vault: &Vault,
+        keyring: &Keyring,
         replica: &str,
         failures: IntCounter,
     ) -> Result<Self, StoreError> {
         Ok(Self(match &config.store {
-            Some(settings) => Arc::new(Redis::open(settings, vault, replica, failures)?),
+            Some(settings) => Arc::new(Redis::open(settings, keyring, replica, failures)?),
             None => Arc::new(sqlite::Sqlite::open(&config.state_dir, failures)?),
         }))
     }
@@ -65,11 +65,8 @@ impl Store {
         let mut pause = Duration::from_millis(5);
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
             tokio::time::sleep(pause.min(left)).await;
-            if self
-                .get(space, key)
-                .await?
-                .is_none_or(|entry| entry.value != value)
-            {
+            let found = self.get_up_to(space, key, value.len()).await?;
+            if !matches!(found, Some(Bounded::Value(found)) if found == value) {
                 break;
             }
             pause = (pause * 2).min(Duration::from_millis(200));
@@ -88,7 +85,15 @@ impl std::ops::Deref for Store {
 
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
-    async fn get(&self, space: Space, key: &str) -> Result<Option<Entry>, StoreError>;
+    async fn get(&self, space: Space, key: &str) -> Result<Option<StoredValue>, StoreError>;
+
+    /// The same for a value that may be large: one over `limit` bytes is measured and not read.
+    async fn get_up_to(
+        &self,
+        space: Space,
+        key: &str,
+        limit: usize,
+    ) -> Result<Option<Bounded>, StoreError>;
 
     /// Makes every change, or none of them if one's expectation fails. Says which.
     async fn commit(&self, changes: Vec<Change>) -> Result<bool, StoreError>;
@@ -102,8 +107,11 @@ pub(crate) trait Backend: Send + Sync {
     ) -> Result<Vec<String>, StoreError>;
 
     /// Up to `limit` entries with their keys, the soonest to expire first.
-    async fn entries(&self, space: Space, limit: usize)
-    -> Result<Vec<(String, Entry)>, StoreError>;
+    async fn entries(
+        &self,
+        space: Space,
+        limit: usize,
+    ) -> Result<Vec<(String, StoredValue)>, StoreError>;
 
     async fn count(&self, space: Space, owner: Option<&str>) -> Result<usize, StoreError>;
 
@@ -156,10 +164,17 @@ impl Space {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
+pub(crate) struct StoredValue {
     pub(crate) owner: String,
     pub(crate) value: String,
     pub(crate) expires: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Bounded {
+    Value(String),
+    /// With its size in bytes.
+    TooLarge(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -180,7 +195,7 @@ pub(crate) enum Expect {
 #[derive(Clone, Debug)]
 pub(crate) enum Write {
     Nothing,
-    Put(Entry),
+    Put(StoredValue),
     Delete,
 }
 

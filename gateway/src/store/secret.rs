@@ -5,13 +5,13 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::{StoreError, Vault, create_private_dir};
+use super::{Keyring, StoreError, create_private_dir};
 use crate::config::Config;
 
 const FILE: &str = "secret";
 const PREFIX: &str = "toolward-secret-v1:";
 
-impl Vault {
+impl Keyring {
     /// The secret in `store.secret`, or else in `state_dir`, where it is made if there is none.
     pub(crate) fn load_or_create(config: &Config) -> Result<Self, StoreError> {
         Self::of(config, read_or_create)
@@ -85,7 +85,7 @@ mod tests {
         let [one, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let key = |dir: &Path| {
             let text = read_or_create(&dir.join("state")).unwrap();
-            Vault::generated(&text).unwrap().derive("a purpose")
+            Keyring::generated(&text).unwrap().derive("a purpose")
         };
         let first = key(one.path());
         assert_eq!(key(one.path()), first);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Change, Entry, Expect, Millis, Space, Store, StoreError, Write};
+use super::{Change, Expect, Millis, Space, Store, StoreError, StoredValue, Write};
 
 pub(crate) struct Sessions<'a> {
     store: &'a Store,
@@ -106,7 +106,7 @@ impl Sessions<'_> {
     }
 
     fn put(&self, owner: &str, state: &str) -> Write {
-        Write::Put(Entry {
+        Write::Put(StoredValue {
             owner: owner.to_owned(),
             value: state.to_owned(),
             expires: Millis::after(self.idle),

@@ -11,14 +11,14 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    Backend, Bucket, Change, Empty, Entry, Expect, Millis, Space, StoreError, Write,
+    Backend, Bounded, Bucket, Change, Empty, Expect, Millis, Space, StoreError, StoredValue, Write,
     create_private_dir,
 };
 
 const VERSION: i64 = 1;
 const QUEUE: usize = 1024;
 /// How long to wait for a place in the queue, and for another process's transaction.
-const PATIENCE: Duration = Duration::from_secs(5);
+const OPERATION_TIMEOUT: Duration = Duration::from_secs(5);
 /// Times are kept to this.
 const TICK: Duration = Duration::from_millis(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
@@ -66,7 +66,7 @@ impl Sqlite {
     ) -> Result<T, StoreError> {
         let (reply, answer) = oneshot::channel();
         let job: Job = Box::new(move |db| drop(reply.send(job(db))));
-        let cause = match self.jobs.send_timeout(job, PATIENCE).await {
+        let cause = match self.jobs.send_timeout(job, OPERATION_TIMEOUT).await {
             Err(_) => "too many operations are waiting".to_owned(),
             Ok(()) => match answer.await {
                 Ok(Ok(value)) => return Ok(value),
@@ -81,9 +81,28 @@ impl Sqlite {
 
 #[async_trait]
 impl Backend for Sqlite {
-    async fn get(&self, space: Space, key: &str) -> Result<Option<Entry>, StoreError> {
+    async fn get(&self, space: Space, key: &str) -> Result<Option<StoredValue>, StoreError> {
         let key = key.to_owned();
         self.run(move |db| get(db, space, &key)).await
+    }
+
+    async fn get_up_to(
+        &self,
+        space: Space,
+        key: &str,
+        limit: usize,
+    ) -> Result<Option<Bounded>, StoreError> {
+        let sql = "SELECT octet_length(value), CASE WHEN octet_length(value) <= ?4 THEN value END
+                   FROM entries WHERE space = ?1 AND key = ?2 AND expires > ?3";
+        let bound = (space.name(), key.to_owned(), Millis::now().0, signed(limit));
+        self.run(move |db| {
+            let read = |row: &rusqlite::Row<'_>| {
+                let (size, value): (u32, Option<String>) = (row.get(0)?, row.get(1)?);
+                Ok(value.map_or(Bounded::TooLarge(size as usize), Bounded::Value))
+            };
+            db.prepare_cached(sql)?.query_row(bound, read).optional()
+        })
+        .await
     }
 
     async fn commit(&self, changes: Vec<Change>) -> Result<bool, StoreError> {
@@ -114,7 +133,7 @@ impl Backend for Sqlite {
         &self,
         space: Space,
         limit: usize,
-    ) -> Result<Vec<(String, Entry)>, StoreError> {
+    ) -> Result<Vec<(String, StoredValue)>, StoreError> {
         let sql = "SELECT owner, value, expires, key FROM entries WHERE space = ?1 AND expires > ?2
             ORDER BY expires, rowid LIMIT ?3";
         let bound = (space.name(), Millis::now().0, signed(limit));
@@ -178,7 +197,7 @@ fn connect(state_dir: &Path, path: &Path) -> Result<Connection, Box<dyn std::err
             .open(path)?;
     }
     let db = Connection::open(path)?;
-    db.busy_timeout(PATIENCE)?;
+    db.busy_timeout(OPERATION_TIMEOUT)?;
     let version: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version > VERSION {
         return Err(format!(
@@ -265,7 +284,7 @@ fn spend(db: &mut Connection, buckets: &[Bucket]) -> rusqlite::Result<Option<Emp
         {
             empty = Some(Empty { index, wait });
         }
-        let entry = Entry {
+        let entry = StoredValue {
             owner: String::new(),
             value: String::new(),
             expires: full_at.plus(interval),
@@ -313,7 +332,7 @@ fn begin<'a>(
     db.transaction_with_behavior(TransactionBehavior::Immediate)
 }
 
-fn get(db: &Connection, space: Space, key: &str) -> rusqlite::Result<Option<Entry>> {
+fn get(db: &Connection, space: Space, key: &str) -> rusqlite::Result<Option<StoredValue>> {
     db.prepare_cached(
         "SELECT owner, value, expires FROM entries WHERE space = ?1 AND key = ?2 AND expires > ?3",
     )?
@@ -321,8 +340,8 @@ fn get(db: &Connection, space: Space, key: &str) -> rusqlite::Result<Option<Entr
     .optional()
 }
 
-fn entry(row: &rusqlite::Row<'_>) -> rusqlite::Result<Entry> {
-    Ok(Entry {
+fn entry(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredValue> {
+    Ok(StoredValue {
         owner: row.get(0)?,
         value: row.get(1)?,
         expires: Millis(row.get(2)?),
@@ -333,7 +352,7 @@ fn signed(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-fn put(db: &Connection, space: Space, key: &str, entry: &Entry) -> rusqlite::Result<()> {
+fn put(db: &Connection, space: Space, key: &str, entry: &StoredValue) -> rusqlite::Result<()> {
     db.prepare_cached(
         "REPLACE INTO entries (space, key, owner, expires, value) VALUES (?1, ?2, ?3, ?4, ?5)",
     )?

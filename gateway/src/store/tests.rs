@@ -159,7 +159,7 @@ fn put(key: &str, owner: &str, value: &str, lasts: Duration) -> Change {
         space: Space::Flows,
         key: key.into(),
         expect: Expect::Anything,
-        write: Write::Put(Entry {
+        write: Write::Put(StoredValue {
             owner: owner.into(),
             value: value.into(),
             expires: Millis::after(lasts),
@@ -220,7 +220,7 @@ impl Server {
             ca: None,
         };
         let failures = Metrics::default().store_failures();
-        let redis = Redis::open(&settings, &Vault::given(""), &random_id(), failures);
+        let redis = Redis::open(&settings, &Keyring::given(""), &random_id(), failures);
         Store(Arc::new(redis.unwrap()))
     }
 }

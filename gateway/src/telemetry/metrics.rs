@@ -9,9 +9,9 @@ use prometheus::{
     TextEncoder,
 };
 use toolward_policy::Kind;
+use toolward_protocol::Method;
 
 use crate::audit::{Decision, Record};
-use crate::revision::Method;
 
 /// An upstream could invent tools without end; names past these bounds are counted as `other`.
 const MOST_TOOLS: usize = 10_000;

@@ -8,20 +8,21 @@ use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use toolward_policy::Permit;
+use toolward_protocol::{
+    Answer, Ask, CallStateMachine, Fault, Frame, Json, Logs, Refusal, Step, TaskProgress, TaskWish,
+};
 
-use super::errand::{Errand, ForClient};
+use super::attempt::{Attempt, ForClient};
 use super::failure::Failure;
 use super::router::Recipient;
-use super::{Party, Upstream};
+use super::{Upstream, UpstreamClient};
 use crate::budget::Account;
-use crate::revision::{Answer, Ask, Course, Logs, Step, TaskProgress, TaskWish};
 use crate::telemetry::CallSpan;
-use crate::wire::{Fault, Frame, Json, Refusal};
 
 /// What is to be sent, under the upstream's own names.
-pub(crate) struct Order {
+pub(crate) struct CallRequest {
     pub(crate) request: Frame,
-    pub(crate) party: Party,
+    pub(crate) upstream_client: UpstreamClient,
     /// What the frames that come back are charged to.
     pub(crate) account: Account,
     /// The definition of the tool called.
@@ -68,38 +69,42 @@ pub(crate) struct Call {
 }
 
 impl Upstream {
-    pub(crate) fn forward(self: &Arc<Self>, permit: Permit, order: Order) -> Result<Call, Refusal> {
+    pub(crate) fn forward(
+        self: &Arc<Self>,
+        permit: Permit,
+        call: CallRequest,
+    ) -> Result<Call, Refusal> {
         self.check(&permit)?;
         let (sender, events) = mpsc::channel(1);
         let recipient = Recipient {
-            owner: Some(order.party.key.owner.clone()),
-            account: Some(order.account),
+            owner: Some(call.upstream_client.key.owner.clone()),
+            account: Some(call.account),
             ..Recipient::default()
         };
-        let token = order
+        let token = call
             .request
             .params()
             .at(&["_meta", "progressToken"])
             .filter(|token| !token.is_null());
-        let mut errand = Errand::own(self, &order.party);
-        errand.timeout = order.timeout.unwrap_or(errand.timeout);
-        errand.client = Some(ForClient {
+        let mut attempt = Attempt::own(self, &call.upstream_client);
+        attempt.timeout = call.timeout.unwrap_or(attempt.timeout);
+        attempt.client = Some(ForClient {
             recipient: recipient.clone(),
             events: sender,
             progress_token: token.map(|token| token.text().to_owned()),
-            logs: order.logs,
-            tool: order.tool.clone(),
-            span: order.span.clone(),
+            logs: call.logs,
+            tool: call.tool.clone(),
+            span: call.span.clone(),
         });
-        let span = order.span.clone();
-        let max_time = self.site.config.max_time.max(errand.timeout);
+        let span = call.span.clone();
+        let max_time = self.shared.config.max_time.max(attempt.timeout);
         let work = Box::pin(
             Run {
-                errand,
-                party: order.party.clone(),
-                course: None,
+                attempt,
+                upstream_client: call.upstream_client.clone(),
+                machine: None,
             }
-            .finish(order),
+            .finish(call),
         );
         Ok(Call {
             work,
@@ -113,7 +118,7 @@ impl Upstream {
     }
 
     pub(super) fn check(&self, permit: &Permit) -> Result<(), Refusal> {
-        if permit.target().upstream != &*self.site.name {
+        if permit.target().upstream != &*self.shared.name {
             return Err(Refusal::Internal {
                 cause: "a permit for another upstream was presented".into(),
             });
@@ -197,44 +202,46 @@ impl Question {
 }
 
 struct Run {
-    errand: Errand,
-    party: Party,
-    course: Option<Course>,
+    attempt: Attempt,
+    upstream_client: UpstreamClient,
+    machine: Option<CallStateMachine>,
 }
 
 impl Run {
-    async fn finish(mut self, order: Order) -> Result<Frame, Refusal> {
-        let Self { errand, course, .. } = &mut self;
-        let tool = order.tool.as_deref().map(Json::new);
-        let first = errand.round(|terms| {
-            course
-                .insert(Course::new(
-                    terms,
-                    order.request.clone(),
+    async fn finish(mut self, call: CallRequest) -> Result<Frame, Refusal> {
+        let Self {
+            attempt, machine, ..
+        } = &mut self;
+        let tool = call.tool.as_deref().map(Json::new);
+        let first = attempt.round(|negotiated| {
+            machine
+                .insert(CallStateMachine::new(
+                    negotiated,
+                    call.request.clone(),
                     tool,
-                    order.task_wish,
+                    call.task_wish,
                 ))
                 .first()
                 .clone()
         });
         let mut reply = first.await?;
-        let course = course
+        let machine = machine
             .as_mut()
             .ok_or_else(|| Failure::not_sent("no request was made"))?;
         loop {
-            let request = match course
+            let request = match machine
                 .read(reply)
                 .map_err(|flaw| Failure::BadAnswer(flaw.into()))?
             {
                 Step::Done(reply) => return Ok(reply),
-                Step::Ask { asks, restart } => course.answer(&ask(errand, asks, restart).await?),
+                Step::Ask { asks, restart } => machine.answer(&ask(attempt, asks, restart).await?),
                 Step::Next {
                     request,
                     delay,
                     task,
                 } => {
                     if let Some(task) = task {
-                        errand.emit(Event::Task(task)).await;
+                        attempt.emit(Event::Task(task)).await;
                     }
                     tokio::time::sleep(delay).await;
                     request
@@ -242,35 +249,40 @@ impl Run {
             };
             // The call has begun, so a later request that wasn't sent doesn't mean that nothing ran.
             reply =
-                errand.round(|_| request.clone()).await.map_err(|failure| {
-                    match Refusal::from(failure) {
+                attempt
+                    .round(|_| request.clone())
+                    .await
+                    .map_err(|failure| match Refusal::from(failure) {
                         Refusal::Unavailable {
                             fault: Fault::NotSent,
                             cause,
                         } => Refusal::unavailable(Fault::OutcomeUnknown, cause),
                         refusal => refusal,
-                    }
-                })?;
+                    })?;
         }
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        if let Some(request) = self.course.as_ref().and_then(Course::task_cancellation) {
-            let errand = Errand::own(&self.errand.upstream, &self.party);
-            tokio::spawn(async move { errand.round(|_| request.clone()).await });
+        if let Some(request) = self
+            .machine
+            .as_ref()
+            .and_then(CallStateMachine::task_cancellation)
+        {
+            let attempt = Attempt::own(&self.attempt.upstream, &self.upstream_client);
+            tokio::spawn(async move { attempt.round(|_| request.clone()).await });
         }
     }
 }
 
 async fn ask(
-    errand: &Errand,
+    attempt: &Attempt,
     asks: Vec<Ask>,
     restart: Option<String>,
 ) -> Result<Vec<(String, String)>, Refusal> {
     // They may wait for minutes, long after the reply that brought them has gone.
-    let mut charge = errand.account().charge();
+    let mut charge = attempt.account().charge();
     let texts = asks.iter().map(|ask| &ask.params).chain(&restart);
     if !charge.try_spare(texts.map(String::len).sum()) {
         let cause = "there is no room for its questions (bounds.in_flight)";
@@ -278,7 +290,7 @@ async fn ask(
     }
     let labels: Vec<_> = asks.iter().map(|ask| (ask.key.clone(), ask.kind)).collect();
     let (questions, answers): (Vec<_>, Vec<_>) = asks.into_iter().map(Question::new).unzip();
-    errand.emit(Event::Questions { questions, restart }).await;
+    attempt.emit(Event::Questions { questions, restart }).await;
     let answers = labels.into_iter().zip(answers).map(|((key, kind), answer)| async move {
         match answer.await {
             Ok(Ok(answer)) => Ok((key, answer)),

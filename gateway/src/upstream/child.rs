@@ -10,14 +10,15 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
+use toolward_protocol::{Frame, Message, Rejected};
 
 use super::connection::{Channel, Connection};
 use super::failure::Failure;
 use super::links::Links;
 use super::router::Audience;
-use super::{Site, reaper};
+use super::{SharedState, reaper};
 use crate::config::{Command, Transport};
-use crate::wire::{Frame, Line, Message, Rejected};
+use crate::net::Line;
 
 /// All that a child gets of the gateway's own environment.
 const INHERITED: [&str; 10] = [
@@ -50,7 +51,7 @@ impl Launcher {
 
     pub(super) async fn launch(
         &self,
-        site: &Arc<Site>,
+        shared: &Arc<SharedState>,
         audience: &Arc<Audience>,
         links: &Links,
     ) -> Result<Arc<Connection>, Failure> {
@@ -101,7 +102,7 @@ impl Launcher {
         reaper::watch(group);
 
         let (lines, queued) = mpsc::channel(16);
-        let connection = Connection::new(site, audience, Channel::Child(Stdin(lines)));
+        let connection = Connection::new(shared, audience, Channel::Child(Stdin(lines)));
         tokio::spawn(
             connection
                 .closed
@@ -109,8 +110,9 @@ impl Launcher {
                 .run_until_cancelled_owned(write_lines(stdin, queued)),
         );
         tokio::spawn(read_frames(stdout, connection.clone()));
-        tokio::spawn(log_lines(stderr, site.clone()));
-        site.services
+        tokio::spawn(log_lines(stderr, shared.clone()));
+        shared
+            .services
             .goodbyes
             .spawn(supervise(child, group, connection.clone(), place));
         Ok(connection)
@@ -158,13 +160,13 @@ async fn write_lines(
 }
 
 async fn read_frames(stdout: ChildStdout, connection: Arc<Connection>) {
-    let site = &connection.site;
-    let (mut stdout, mut log) = (BufReader::new(stdout), Log::new(site));
-    while let Ok(Some(line)) = Line::read(&mut stdout, site.bounds.response).await {
+    let shared = &connection.shared;
+    let (mut stdout, mut log) = (BufReader::new(stdout), Log::new(shared));
+    while let Ok(Some(line)) = Line::read(&mut stdout, shared.bounds.response).await {
         match line {
             Line::Whole(line) if is_frame(&line) => {
                 connection
-                    .receive(Message::parse(line, site.strictness()), None)
+                    .receive(Message::parse(line, shared.strictness()), None)
                     .await
             }
             Line::Whole(line) => log.line("stdout", &String::from_utf8_lossy(&line)),
@@ -192,8 +194,8 @@ fn is_frame(line: &[u8]) -> bool {
         && memchr::memmem::find(line, b"\"jsonrpc\"").is_some()
 }
 
-async fn log_lines(stderr: ChildStderr, site: Arc<Site>) {
-    let (mut stderr, mut log) = (BufReader::new(stderr), Log::new(&site));
+async fn log_lines(stderr: ChildStderr, shared: Arc<SharedState>) {
+    let (mut stderr, mut log) = (BufReader::new(stderr), Log::new(&shared));
     while let Ok(Some(line)) = Line::read(&mut stderr, LOG_LINE).await {
         match line {
             Line::Whole(line) => log.line("stderr", &String::from_utf8_lossy(&line)),
@@ -210,8 +212,8 @@ async fn supervise(
     connection: Arc<Connection>,
     _place: OwnedSemaphorePermit,
 ) {
-    let site = &connection.site;
-    let _counted = site.services.metrics.child(&site.name);
+    let shared = &connection.shared;
+    let _counted = shared.services.metrics.child(&shared.name);
     let ended = match connection.closed.run_until_cancelled(child.wait()).await {
         Some(status) => Some(status),
         None => timeout(GRACE, child.wait()).await.ok(),
@@ -219,7 +221,7 @@ async fn supervise(
     if let Some(Ok(status)) =
         ended.filter(|status| !status.as_ref().is_ok_and(|status| status.success()))
     {
-        tracing::warn!(upstream = &*site.name, "the child ended with {status}");
+        tracing::warn!(upstream = &*shared.name, "the child ended with {status}");
     }
     if killpg(group, Signal::SIGTERM).is_ok() {
         let all_gone = async {
@@ -241,15 +243,15 @@ async fn supervise(
 
 /// Logs a child's output under its name, at a rate that can't drown the gateway's own log.
 struct Log<'a> {
-    site: &'a Site,
+    shared: &'a SharedState,
     second: Instant,
     lines: u32,
 }
 
 impl<'a> Log<'a> {
-    fn new(site: &'a Site) -> Self {
+    fn new(shared: &'a SharedState) -> Self {
         Self {
-            site,
+            shared,
             second: Instant::now(),
             lines: 0,
         }
@@ -260,7 +262,7 @@ impl<'a> Log<'a> {
             (self.second, self.lines) = (Instant::now(), 0);
         }
         self.lines = self.lines.saturating_add(1);
-        let upstream = &*self.site.name;
+        let upstream = &*self.shared.name;
         if self.lines == LOG_LINES_PER_SECOND + 1 {
             tracing::warn!(
                 upstream,
@@ -272,7 +274,7 @@ impl<'a> Log<'a> {
             return;
         }
         let mut text = text.to_owned();
-        if let Transport::Command(command) = &self.site.config.transport {
+        if let Transport::Command(command) = &self.shared.config.transport {
             // A short value is a flag or a level, and masking it would mangle ordinary words.
             for value in command
                 .env

@@ -6,13 +6,12 @@ use futures::future::BoxFuture;
 use http::HeaderMap;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use toolward_protocol::{Frame, Negotiated};
 
 use super::failure::Failure;
 use super::router::{Audience, Incoming, Recipient, Router};
-use super::{Change, Owner, PartyKey, Principal, Site, child, http as streamable, old_sse};
+use super::{Change, ClientKey, Owner, Principal, SharedState, child, http as streamable, old_sse};
 use crate::budget::Account;
-use crate::revision::Terms;
-use crate::wire::Frame;
 
 pub(super) enum Channel {
     Child(child::Stdin),
@@ -21,12 +20,12 @@ pub(super) enum Channel {
 }
 
 pub(super) struct Connection {
-    pub(super) site: Arc<Site>,
+    pub(super) shared: Arc<SharedState>,
     pub(super) channel: Channel,
     pub(super) router: Router,
     pub(super) audience: Arc<Audience>,
     /// Set when the handshake is done.
-    pub(super) terms: OnceLock<Terms>,
+    pub(super) negotiated: OnceLock<Negotiated>,
     /// Cancelled when the connection is over, whichever side ended it.
     pub(super) closed: CancellationToken,
 }
@@ -53,14 +52,18 @@ pub(super) struct Ticket {
 }
 
 impl Connection {
-    pub(super) fn new(site: &Arc<Site>, audience: &Arc<Audience>, channel: Channel) -> Arc<Self> {
+    pub(super) fn new(
+        shared: &Arc<SharedState>,
+        audience: &Arc<Audience>,
+        channel: Channel,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            site: site.clone(),
+            shared: shared.clone(),
             channel,
             router: Router::default(),
             audience: audience.clone(),
-            terms: OnceLock::new(),
-            closed: site.services.stop.child_token(),
+            negotiated: OnceLock::new(),
+            closed: shared.services.stop.child_token(),
         })
     }
 
@@ -100,7 +103,7 @@ impl Connection {
             id: None,
             account: None,
         });
-        tokio::time::timeout(self.site.config.timeout, delivery)
+        tokio::time::timeout(self.shared.config.timeout, delivery)
             .await
             .unwrap_or(Err(Failure::TimedOut))
     }
@@ -109,15 +112,15 @@ impl Connection {
         let connection = self.clone();
         tokio::spawn(async move {
             if let Err(failure) = connection.tell(frame).await {
-                tracing::debug!(upstream = &*connection.site.name, %failure, "a notification was not delivered");
+                tracing::debug!(upstream = &*connection.shared.name, %failure, "a notification was not delivered");
             }
         });
     }
 
     pub(super) fn headers(&self, frame: Option<&Frame>) -> HeaderMap {
-        self.terms
+        self.negotiated
             .get()
-            .map(|terms| terms.headers(frame, None))
+            .map(|negotiated| negotiated.headers(frame, None))
             .unwrap_or_default()
     }
 
@@ -127,20 +130,20 @@ impl Connection {
             return;
         }
         self.closed.cancel();
-        if self.terms.get().is_some() {
+        if self.negotiated.get().is_some() {
             // A client's own child may have died of that client's call, which is no matter for the others.
             match (&self.channel, &self.audience.key) {
                 (
                     Channel::Child(_),
                     None
-                    | Some(PartyKey {
+                    | Some(ClientKey {
                         owner: Owner::Gateway,
                         ..
                     }),
-                ) => self.site.health.failed(&Failure::Lost(cause.into())),
-                _ => tracing::warn!(upstream = &*self.site.name, "{cause}"),
+                ) => self.shared.health.failed(&Failure::Lost(cause.into())),
+                _ => tracing::warn!(upstream = &*self.shared.name, "{cause}"),
             }
-            (self.site.on_change)(Change::Lost(self.audience.key.as_ref()));
+            (self.shared.on_change)(Change::Lost(self.audience.key.as_ref()));
         }
     }
 
@@ -207,9 +210,9 @@ impl Drop for Ticket {
             && self.cancel_on_drop
             && !connection.closed.is_cancelled()
             && let Some(notice) = connection
-                .terms
+                .negotiated
                 .get()
-                .and_then(|terms| terms.cancellation(self.id, has_own_stream))
+                .and_then(|negotiated| negotiated.cancellation(self.id, has_own_stream))
         {
             connection.tell_later(notice);
         }

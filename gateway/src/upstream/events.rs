@@ -7,16 +7,16 @@ use bytes::Bytes;
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
 use tokio::time::timeout;
+use toolward_protocol::{Event, EventReader, Message, STREAM_END};
 
-use super::Site;
+use super::SharedState;
 use super::connection::Connection;
 use super::failure::Failure;
 use crate::budget::{Account, Charge};
 use crate::net::Response;
-use crate::wire::{Event, EventReader, Message, STREAM_END};
 
 pub(super) const EVENT_STREAM: HeaderValue = HeaderValue::from_static("text/event-stream");
-const PATIENCE: Duration = Duration::from_secs(60);
+const EVENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Events {
     response: Response,
@@ -27,21 +27,21 @@ pub(super) struct Events {
     charge: Charge,
     /// Set on a stream that belongs to no client's call. Nothing else would end such a stream, so an
     /// event that holds a charge has this long to finish.
-    patience: Option<Duration>,
+    event_timeout: Option<Duration>,
 }
 
 impl Events {
     /// `caller` is the account of the client whose call it answers.
-    pub(super) fn new(response: Response, site: &Site, caller: Option<Account>) -> Self {
+    pub(super) fn new(response: Response, shared: &SharedState, caller: Option<Account>) -> Self {
         Self {
             response,
-            reader: EventReader::new(site.bounds.response),
+            reader: EventReader::new(shared.bounds.response),
             unread: Bytes::new(),
             ended: false,
-            charge: caller.unwrap_or(site.account).charge(),
-            patience: caller
+            charge: caller.unwrap_or(shared.account).charge(),
+            event_timeout: caller
                 .is_none()
-                .then_some(PATIENCE.min(site.config.max_time)),
+                .then_some(EVENT_TIMEOUT.min(shared.config.max_time)),
         }
     }
 
@@ -55,9 +55,9 @@ impl Events {
             && let Some(event) = self.next().await?
         {
             // Outside a call, the router finds whom to charge.
-            let charge = Some(self.charge.take()).filter(|_| self.patience.is_none());
+            let charge = Some(self.charge.take()).filter(|_| self.event_timeout.is_none());
             if event.is_message() {
-                let message = Message::parse(event.data, connection.site.strictness());
+                let message = Message::parse(event.data, connection.shared.strictness());
                 let message = message.map(|message| message.charged(charge));
                 connection.receive(message, request).await;
             }
@@ -73,18 +73,18 @@ impl Events {
             if event.is_some() || self.ended {
                 return Ok(event);
             }
-            if self.reader.held() == 0 {
+            if self.reader.buffered() == 0 {
                 // All that came was comments.
                 self.charge.take();
                 charged_since = None;
             }
-            let Some(patience) = self.patience.filter(|_| !self.charge.is_empty()) else {
+            let Some(event_timeout) = self.event_timeout.filter(|_| !self.charge.is_empty()) else {
                 self.read().await?;
                 continue;
             };
             let spent = charged_since.get_or_insert_with(Instant::now).elapsed();
             // Boxed, so that idle streams hold no room for a timer.
-            Box::pin(timeout(patience.saturating_sub(spent), self.read()))
+            Box::pin(timeout(event_timeout.saturating_sub(spent), self.read()))
                 .await
                 .map_err(|_| Failure::Lost("one event took too long to arrive".into()))??;
         }
@@ -100,8 +100,8 @@ impl Events {
         let piece = self.response.chunk().await?;
         self.ended = piece.is_none();
         self.unread = piece.unwrap_or(STREAM_END);
-        let held = self.reader.held() + self.unread.len();
-        self.charge.reply(held).await;
+        let buffered = self.reader.buffered() + self.unread.len();
+        self.charge.reply(buffered).await;
         Ok(())
     }
 }

@@ -1,8 +1,7 @@
 //! How a request to an upstream fails, sorted by what may be done about it.
 
 use http::StatusCode;
-
-use crate::wire::{Fault, Refusal};
+use toolward_protocol::{Fault, Refusal};
 
 /// The texts are for the operator.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::timeout;
+use toolward_protocol::{Negotiated, Opening, Profile};
 
 use super::child::Launcher;
 use super::connection::{Channel, Connection};
@@ -13,8 +14,7 @@ use super::http::Session;
 use super::links::{Link, Live};
 use super::replicas::Replicas;
 use super::router::Recipient;
-use super::{Reach, Upstream, listen, old_sse};
-use crate::revision::{Opening, Profile, Terms};
+use super::{Transport, Upstream, listen, old_sse};
 
 const HTTP_OPENING: Duration = Duration::from_secs(10);
 /// With other replicas to try, a hung one is given up sooner.
@@ -35,7 +35,7 @@ impl Upstream {
         if let Some(live) = link.live() {
             return Ok(live);
         }
-        let health = &self.site.health;
+        let health = &self.shared.health;
         health.admit().await?;
         let profile = link
             .audience
@@ -49,9 +49,9 @@ impl Upstream {
         };
         // Boxed, so that the requests which find a connection open don't carry room for this.
         let mut opening = Box::pin(async {
-            match &self.site.reach {
-                Reach::Child(launcher) => within(CHILD_OPENING, opener.child(launcher)).await,
-                Reach::Http(replicas) => opener.any_replica(replicas).await,
+            match &self.shared.transport {
+                Transport::Child(launcher) => within(CHILD_OPENING, opener.child(launcher)).await,
+                Transport::Http(replicas) => opener.any_replica(replicas).await,
             }
         });
         let opened = match timeout(SLOW_OPENING, &mut opening).await {
@@ -75,7 +75,7 @@ impl Upstream {
                 Err(failure)
             }
             Err(failure) => {
-                *self.site.proven.lock() = None;
+                *self.shared.proven.lock() = None;
                 health.failed(&failure);
                 Err(Failure::not_sent(failure))
             }
@@ -93,7 +93,7 @@ impl Opener<'_> {
     async fn child(&self, launcher: &Launcher) -> Result<Arc<Live>, Failure> {
         let launch = || {
             launcher.launch(
-                &self.upstream.site,
+                &self.upstream.shared,
                 &self.link.audience,
                 &self.upstream.links,
             )
@@ -102,16 +102,16 @@ impl Opener<'_> {
         let mut connection = launch().await?;
         let mut closer = connection.closed.clone().drop_guard();
 
-        let patience = if first.may_meet_silence() {
+        let limit = if first.may_meet_silence() {
             SILENCE
         } else {
             CHILD_OPENING
         };
-        let agreed = match timeout(patience, self.offer(&connection, first)).await {
-            Ok(Ok(terms)) => terms,
+        let agreed = match timeout(limit, self.offer(&connection, first)).await {
+            Ok(Ok(negotiated)) => negotiated,
             // It may only have been slow to start, so the first opening gets another turn.
             Err(_silence) => match self.offer(&connection, second).await {
-                Ok(terms) => terms,
+                Ok(negotiated) => negotiated,
                 Err(_) if !connection.closed.is_cancelled() => {
                     self.offer(&connection, first).await?
                 }
@@ -138,29 +138,35 @@ impl Opener<'_> {
         let mut left = replicas.count();
         loop {
             left = left.saturating_sub(1);
-            let home = replicas.pick();
+            let pinned = replicas.pick();
             let opened = within(
                 if left == 0 {
                     HTTP_OPENING
                 } else {
                     REPLICA_OPENING
                 },
-                self.http(replicas, home),
+                self.http(replicas, pinned),
             )
             .await;
             if !matches!(&opened, Err(failure) if !failure.is_about_credentials()) {
                 return opened;
             }
-            replicas.get(home)?.rest();
+            replicas.get(pinned)?.rest();
             if left == 0 {
                 return opened;
             }
         }
     }
 
-    async fn http(&self, replicas: &Arc<Replicas>, home: usize) -> Result<Arc<Live>, Failure> {
-        let (site, audience) = (&self.upstream.site, &self.link.audience);
-        let fresh = || Connection::new(site, audience, Channel::Http(Session::new(replicas, home)));
+    async fn http(&self, replicas: &Arc<Replicas>, pinned: usize) -> Result<Arc<Live>, Failure> {
+        let (shared, audience) = (&self.upstream.shared, &self.link.audience);
+        let fresh = || {
+            Connection::new(
+                shared,
+                audience,
+                Channel::Http(Session::new(replicas, pinned)),
+            )
+        };
         let is_final = |failure: &Failure| {
             failure.is_about_credentials()
                 || matches!(failure, Failure::Unreachable(_) | Failure::Withheld(_))
@@ -168,13 +174,13 @@ impl Opener<'_> {
         let [first, second] = self.openings();
 
         let connection = fresh();
-        let patience = if first.may_meet_silence() {
+        let limit = if first.may_meet_silence() {
             HTTP_OPENING / 2
         } else {
             HTTP_OPENING
         };
-        let refusal = match within(patience, self.offer(&connection, first)).await {
-            Ok(terms) => return conclude(connection, terms).await,
+        let refusal = match within(limit, self.offer(&connection, first)).await {
+            Ok(negotiated) => return conclude(connection, negotiated).await,
             Err(failure) if is_final(&failure) => return Err(failure),
             Err(failure) => failure,
         };
@@ -185,27 +191,27 @@ impl Opener<'_> {
             _ => self.fall_back(&connection, second).await,
         };
         match offered {
-            Ok(terms) => return conclude(connection, terms).await,
+            Ok(negotiated) => return conclude(connection, negotiated).await,
             Err(Failure::Refused(status))
                 if status.is_client_error() && !is_final(&Failure::Refused(status)) => {}
             Err(failure) => return Err(Failure::Unreachable(format!("{refusal}; then {failure}"))),
         }
-        let connection = old_sse::connect(site, audience, replicas, home)
+        let connection = old_sse::connect(shared, audience, replicas, pinned)
             .await
             .map_err(|failure| match failure {
                 Failure::Refused(_) if !failure.is_about_credentials() => refusal,
                 failure => failure,
             })?;
         let closer = connection.closed.clone().drop_guard();
-        let terms = self
+        let negotiated = self
             .offer(&connection, Opening::for_old_transport())
             .await?;
         closer.disarm();
-        conclude(connection, terms).await
+        conclude(connection, negotiated).await
     }
 
     fn openings(&self) -> [Opening; 2] {
-        Opening::order(&self.profile, *self.upstream.site.proven.lock())
+        Opening::order(&self.profile, *self.upstream.shared.proven.lock())
     }
 
     /// An opening that works after the other was refused is tried first from then on.
@@ -213,17 +219,17 @@ impl Opener<'_> {
         &self,
         connection: &Arc<Connection>,
         opening: Opening,
-    ) -> Result<Terms, Failure> {
-        let terms = self.offer(connection, opening).await?;
-        *self.upstream.site.proven.lock() = Some(opening);
-        Ok(terms)
+    ) -> Result<Negotiated, Failure> {
+        let negotiated = self.offer(connection, opening).await?;
+        *self.upstream.shared.proven.lock() = Some(opening);
+        Ok(negotiated)
     }
 
     async fn offer(
         &self,
         connection: &Arc<Connection>,
         opening: Opening,
-    ) -> Result<Terms, Failure> {
+    ) -> Result<Negotiated, Failure> {
         let principal = self.link.audience.principal();
         let mut ticket = connection.request(Recipient::default(), principal, |id| {
             opening.request(id, &self.profile)
@@ -234,16 +240,19 @@ impl Opener<'_> {
     }
 }
 
-async fn conclude(connection: Arc<Connection>, terms: Terms) -> Result<Arc<Live>, Failure> {
-    connection.terms.get_or_init(|| terms.clone());
+async fn conclude(
+    connection: Arc<Connection>,
+    negotiated: Negotiated,
+) -> Result<Arc<Live>, Failure> {
+    connection.negotiated.get_or_init(|| negotiated.clone());
     let _closer = connection.closed.clone().drop_guard();
     let live = Arc::new(Live {
         connection: connection.clone(),
-        terms,
+        negotiated,
         log_level: Mutex::default(),
         _closer,
     });
-    if let Some(confirmation) = live.terms.confirmation() {
+    if let Some(confirmation) = live.negotiated.confirmation() {
         // Some servers answer a notification with an error, and work all the same.
         if let Err(failure @ (Failure::Unreachable(_) | Failure::TimedOut)) =
             connection.tell(confirmation).await
@@ -251,12 +260,17 @@ async fn conclude(connection: Arc<Connection>, terms: Terms) -> Result<Arc<Live>
             return Err(failure);
         }
     }
-    connection.site.services.goodbyes.clone().spawn(async move {
-        if let Channel::Http(session) = &connection.channel {
-            connection.closed.cancelled().await;
-            let _late = timeout(GOODBYE, session.delete(&connection)).await;
-        }
-    });
+    connection
+        .shared
+        .services
+        .goodbyes
+        .clone()
+        .spawn(async move {
+            if let Channel::Http(session) = &connection.channel {
+                connection.closed.cancelled().await;
+                let _late = timeout(GOODBYE, session.delete(&connection)).await;
+            }
+        });
     Ok(live)
 }
 

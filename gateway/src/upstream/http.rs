@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use toolward_protocol::{Frame, Message, Negotiated};
 
 use super::connection::{Connection, Outgoing};
 use super::events::{EVENT_STREAM, Events, is_event_stream};
@@ -15,8 +16,6 @@ use super::replicas::{Replica, Replicas, Request};
 use crate::budget::Account;
 use crate::cohort;
 use crate::net::{ReadError, Response};
-use crate::revision::Terms;
-use crate::wire::{Frame, Message};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -26,15 +25,15 @@ const RESUME_AFTER: Duration = Duration::from_millis(100);
 pub(super) struct Session {
     replicas: Arc<Replicas>,
     /// Where the handshake goes. An upstream that gives a session id is kept to there.
-    home: usize,
+    pinned: usize,
     id: OnceLock<HeaderValue>,
 }
 
 impl Session {
-    pub(super) fn new(replicas: &Arc<Replicas>, home: usize) -> Self {
+    pub(super) fn new(replicas: &Arc<Replicas>, pinned: usize) -> Self {
         Self {
             replicas: replicas.clone(),
-            home,
+            pinned,
             id: OnceLock::new(),
         }
     }
@@ -58,12 +57,12 @@ impl Session {
             HeaderValue::from_static("application/json, text/event-stream"),
         );
         headers.extend(self.id.get().map(|session| (SESSION_ID, session.clone())));
-        let is_handshake = connection.terms.get().is_none();
+        let is_handshake = connection.negotiated.get().is_none();
         let is_free = id.is_some() && !is_handshake && self.id.get().is_none();
         let replica = self.replicas.get(if is_free {
             self.replicas.pick()
         } else {
-            self.home
+            self.pinned
         })?;
 
         let body = frame.into_bytes();
@@ -76,7 +75,7 @@ impl Session {
         };
         let mut response = self
             .replicas
-            .send(&connection.site, request)
+            .send(&connection.shared, request)
             .await
             .inspect_err(|failure| rest(replica, failure))?;
         if !response.status.is_success() {
@@ -99,11 +98,11 @@ impl Session {
         if is_event_stream(&response) {
             return Box::pin(self.follow(connection, response, id, account)).await;
         }
-        let site = &connection.site;
-        let mut charge = account.unwrap_or(site.account).charge();
-        let body = (response.bytes_charged(site.bounds.response, Some(&mut charge))).await?;
+        let shared = &connection.shared;
+        let mut charge = account.unwrap_or(shared.account).charge();
+        let body = (response.bytes_charged(shared.bounds.response, Some(&mut charge))).await?;
         cohort::next_stage().await;
-        let message = Message::parse(body.into(), site.strictness());
+        let message = Message::parse(body.into(), shared.strictness());
         let charge = account.and(Some(charge));
         connection
             .receive(message.map(|message| message.charged(charge)), Some(id))
@@ -151,7 +150,7 @@ impl Session {
         headers.extend(connection.headers(None));
         headers.extend(self.id.get().map(|session| (SESSION_ID, session.clone())));
         let (url, principal) = (
-            &self.replicas.get(self.home)?.url,
+            &self.replicas.get(self.pinned)?.url,
             connection.audience.principal(),
         );
         let request = Request {
@@ -161,7 +160,7 @@ impl Session {
             body: Bytes::new(),
             principal: principal.as_deref(),
         };
-        self.replicas.send(&connection.site, request).await
+        self.replicas.send(&connection.shared, request).await
     }
 
     /// A server may close a request's stream before the reply, and expect a GET for the rest.
@@ -174,7 +173,7 @@ impl Session {
     ) -> Result<(), Failure> {
         let (mut last_event, mut retry) = (None, RESUME_AFTER);
         loop {
-            let mut events = Events::new(response, &connection.site, account);
+            let mut events = Events::new(response, &connection.shared, account);
             let ended = events.relay(connection, Some(id)).await;
             if !connection.router.awaits(id) {
                 events.release();
@@ -185,7 +184,10 @@ impl Session {
                 .unwrap_or_else(|| Failure::Lost("its stream ended before the reply".into()));
             last_event = events.reader.last_id.take().or(last_event);
             retry = events.reader.retry.unwrap_or(retry).max(RESUME_AFTER);
-            let resumes = connection.terms.get().is_some_and(Terms::resumes_streams);
+            let resumes = connection
+                .negotiated
+                .get()
+                .is_some_and(Negotiated::resumes_streams);
             if !resumes || last_event.is_none() || matches!(failure, Failure::BadAnswer(_)) {
                 return Err(failure);
             }
@@ -211,7 +213,7 @@ impl Session {
         }
         let body = response.bytes(ERROR_BODY).await.unwrap_or_default();
         let words = String::from_utf8_lossy(&body).to_lowercase();
-        let error = match Message::parse(body.into(), connection.site.strictness()) {
+        let error = match Message::parse(body.into(), connection.shared.strictness()) {
             Ok(Message::One(frame)) if frame.error().is_some() => Some(frame),
             _ => None,
         };
@@ -222,12 +224,12 @@ impl Session {
         // The specification says 404 for a session that is gone, but many servers say 400.
         let about_session = words.contains("session") || words.contains("not initialized");
         let may_be_stale = matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
-            && connection.terms.get().is_some();
+            && connection.negotiated.get().is_some();
         let outdated = connection
-            .terms
+            .negotiated
             .get()
             .zip(error.as_ref())
-            .is_some_and(|(terms, error)| terms.are_outdated_by(error));
+            .is_some_and(|(negotiated, error)| negotiated.are_outdated_by(error));
         let forgotten = match self.id.get() {
             // A tool may have sessions of its own to complain of, but not under these codes.
             Some(_) => reply.is_none_or(|reply| {

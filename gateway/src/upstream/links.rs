@@ -8,12 +8,12 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::DropGuard;
+use toolward_protocol::{Level, Negotiated};
 
 use super::connection::Connection;
 use super::router::Audience;
-use super::{Owner, Party, PartyKey, Site, Upstream};
+use super::{ClientKey, Owner, SharedState, Upstream, UpstreamClient};
 use crate::config::Transport;
-use crate::revision::{Level, Terms};
 
 /// An HTTP session holds a stream open, so an unused one is given up too.
 const HTTP_IDLE: Duration = Duration::from_secs(30 * 60);
@@ -23,7 +23,7 @@ const MAX_PROFILES: usize = 16;
 
 /// A shared child's one link has no key.
 #[derive(Default)]
-pub(super) struct Links(Mutex<HashMap<Option<PartyKey>, Arc<Link>>>);
+pub(super) struct Links(Mutex<HashMap<Option<ClientKey>, Arc<Link>>>);
 
 /// Whoever holds an `Arc` of it is using it, so it isn't closed.
 pub(super) struct Link {
@@ -37,22 +37,22 @@ pub(super) struct Link {
 /// A connection whose handshake is done. It closes when the link and its requests have let go.
 pub(super) struct Live {
     pub(super) connection: Arc<Connection>,
-    pub(super) terms: Terms,
+    pub(super) negotiated: Negotiated,
     /// The level that the upstream was last told to log from.
     pub(super) log_level: Mutex<Option<Level>>,
     pub(super) _closer: DropGuard,
 }
 
 impl Links {
-    pub(super) fn of(&self, site: &Site, party: &Party) -> Arc<Link> {
-        let key = (!site.is_shared()).then(|| party.key.clone());
+    pub(super) fn of(&self, shared: &SharedState, upstream_client: &UpstreamClient) -> Arc<Link> {
+        let key = (!shared.is_shared_child()).then(|| upstream_client.key.clone());
         let existing = self.0.lock().get(&key).cloned();
         let link = existing.unwrap_or_else(|| self.add(key));
-        link.audience.meet(party);
+        link.audience.meet(upstream_client);
         link
     }
 
-    fn add(&self, key: Option<PartyKey>) -> Arc<Link> {
+    fn add(&self, key: Option<ClientKey>) -> Arc<Link> {
         if let Some(key) = &key {
             self.make_room_for(&key.owner);
         }
@@ -66,8 +66,11 @@ impl Links {
         }))
     }
 
-    pub(super) fn existing(&self, party: &Party) -> Option<Arc<Link>> {
-        self.0.lock().get(&Some(party.key.clone())).cloned()
+    pub(super) fn existing(&self, upstream_client: &UpstreamClient) -> Option<Arc<Link>> {
+        self.0
+            .lock()
+            .get(&Some(upstream_client.key.clone()))
+            .cloned()
     }
 
     pub(super) fn remove(&self, owner: &Owner) {
@@ -157,7 +160,7 @@ impl Link {
 /// Runs for as long as the upstream does.
 pub(super) async fn close_idle(upstream: Weak<Upstream>) {
     while let Some(upstream) = upstream.upgrade() {
-        let idle = match &upstream.site.config.transport {
+        let idle = match &upstream.shared.config.transport {
             _ if upstream.is_retired() => Duration::ZERO,
             Transport::Command(command) => command.idle,
             Transport::Http(_) => HTTP_IDLE,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
+use toolward_protocol::{Frame, ListKind, Listening, Negotiated, Profile, Stamp};
 
 use super::Change;
 use super::connection::{Channel, Connection};
@@ -13,8 +14,6 @@ use super::events::Events;
 use super::failure::Failure;
 use super::http::Session;
 use super::router::{Incoming, Recipient};
-use crate::revision::{ListKind, Listening, Profile, Stamp, Terms};
-use crate::wire::Frame;
 
 /// A server drops what it has no stream for, so the first request waits this long for one.
 const HEAD_START: Duration = Duration::from_millis(200);
@@ -25,15 +24,15 @@ pub(super) async fn start(connection: &Arc<Connection>, profile: Profile) {
     let (ready, opened) = oneshot::channel();
     let (connection, closed) = (connection.clone(), connection.closed.clone());
     tokio::spawn(closed.run_until_cancelled_owned(async move {
-        let Some(terms) = connection.terms.get() else {
+        let Some(negotiated) = connection.negotiated.get() else {
             return;
         };
-        match (terms.listening(), &connection.channel) {
+        match (negotiated.listening(), &connection.channel) {
             (Listening::Stream, Channel::Http(session)) => {
                 keep_stream(&connection, session, ready).await
             }
             (Listening::Request(request), _) => {
-                keep_request(&connection, terms, &request, &profile, ready).await
+                keep_request(&connection, negotiated, &request, &profile, ready).await
             }
             _ => {}
         }
@@ -49,7 +48,7 @@ async fn keep_stream(connection: &Arc<Connection>, session: &Session, ready: one
         let is_first = ready.take().is_some();
         match opened {
             Ok(response) => {
-                let mut events = Events::new(response, &connection.site, None);
+                let mut events = Events::new(response, &connection.shared, None);
                 let _broken = events.relay(connection, None).await;
                 last_event = events.reader.last_id.take().or(last_event);
             }
@@ -68,7 +67,7 @@ async fn keep_stream(connection: &Arc<Connection>, session: &Session, ready: one
 
 async fn keep_request(
     connection: &Arc<Connection>,
-    terms: &Terms,
+    negotiated: &Negotiated,
     request: &Frame,
     profile: &Profile,
     ready: oneshot::Sender<()>,
@@ -85,8 +84,8 @@ async fn keep_request(
             Recipient::default(),
             connection.audience.principal(),
             |id| {
-                let request = terms.stamp(request, id, stamp);
-                let headers = terms.headers(Some(&request), None);
+                let request = negotiated.stamp(request, id, stamp);
+                let headers = negotiated.headers(Some(&request), None);
                 (request, headers)
             },
         );
@@ -99,7 +98,7 @@ async fn keep_request(
                 // The acknowledgement of a later stream: whatever changed in between went unheard.
                 Ok(_) if !is_first => {
                     for kind in ListKind::ALL {
-                        (connection.site.on_change)(Change::List(
+                        (connection.shared.on_change)(Change::List(
                             connection.audience.key.as_ref(),
                             kind,
                         ));

@@ -5,11 +5,11 @@
 //! it is lost. A client's request gets in only through [`Upstream::forward`] or
 //! [`Upstream::subscribe`], which take a `Permit`.
 
+mod attempt;
 mod call;
 mod child;
 mod connection;
 mod credentials;
-mod errand;
 mod events;
 mod failure;
 mod handshake;
@@ -18,11 +18,11 @@ mod http;
 mod links;
 mod listen;
 mod old_sse;
-mod party;
 pub(crate) mod reaper;
 mod replicas;
 mod router;
 mod subscription;
+mod upstream_client;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -30,22 +30,23 @@ use std::sync::atomic::Ordering;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use toolward_protocol::{Frame, ListKind, Negotiated, Opening, Refusal, Strictness};
 
-pub(crate) use self::call::{Call, Event, Order, Question};
+use self::attempt::Attempt;
+pub(crate) use self::call::{Call, CallRequest, Event, Question};
 use self::credentials::Credentials;
 pub(crate) use self::credentials::Signer;
-use self::errand::Errand;
 use self::health::Health;
 use self::links::Links;
-pub(crate) use self::party::{Mailbox, Owner, Party, PartyKey, Principal, Unasked};
 use self::replicas::Replicas;
 pub(crate) use self::subscription::Subscription;
+pub(crate) use self::upstream_client::{
+    ClientKey, Mailbox, Owner, Principal, Unsolicited, UpstreamClient,
+};
 use crate::budget::Account;
-use crate::config::{self, Bounds, Transport};
+use crate::config::{self, Bounds};
 use crate::net::TlsError;
-use crate::revision::{ListKind, Opening, Terms};
 use crate::telemetry::Metrics;
-use crate::wire::{Frame, Refusal, Strictness};
 
 /// What all of a process's upstreams share.
 #[derive(Clone)]
@@ -61,28 +62,28 @@ pub(crate) struct Services {
 /// News that makes cached lists doubtful. The key is the party whose link brought it, and is
 /// absent for a shared child.
 pub(crate) enum Change<'a> {
-    List(Option<&'a PartyKey>, ListKind),
+    List(Option<&'a ClientKey>, ListKind),
     /// The connection broke, so the server may have restarted as anything.
-    Lost(Option<&'a PartyKey>),
+    Lost(Option<&'a ClientKey>),
 }
 
 pub(crate) type OnChange = Box<dyn Fn(Change<'_>) + Send + Sync>;
 
 pub(crate) struct Upstream {
-    site: Arc<Site>,
+    shared: Arc<SharedState>,
     links: Links,
     /// Cancelled when a reload replaces this upstream. Calls in flight still finish.
     retired: CancellationToken,
 }
 
 /// The part of an upstream that its connections need. They outlive it for as long as goodbyes take.
-struct Site {
+struct SharedState {
     config: config::Upstream,
     name: Arc<str>,
     bounds: Bounds,
     /// For what it sends outside any client's call.
     account: Account,
-    reach: Reach,
+    transport: Transport,
     credentials: Credentials,
     health: Health,
     /// The opening that worked when the preferred one did not.
@@ -91,7 +92,7 @@ struct Site {
     services: Services,
 }
 
-enum Reach {
+enum Transport {
     Child(child::Launcher),
     Http(Arc<Replicas>),
 }
@@ -121,10 +122,12 @@ impl Upstream {
         on_change: OnChange,
     ) -> Result<Arc<Self>, TlsError> {
         let name: Arc<str> = config.name.as_str().into();
-        let site = Site {
-            reach: match &config.transport {
-                Transport::Command(command) => Reach::Child(child::Launcher::new(command)),
-                Transport::Http(http) => Reach::Http(Arc::new(Replicas::new(http)?)),
+        let shared = SharedState {
+            transport: match &config.transport {
+                config::Transport::Command(command) => {
+                    Transport::Child(child::Launcher::new(command))
+                }
+                config::Transport::Http(http) => Transport::Http(Arc::new(Replicas::new(http)?)),
             },
             credentials: Credentials::new(config, services.signer.clone())?,
             health: Health::new(name.clone(), services.metrics.clone()),
@@ -137,7 +140,7 @@ impl Upstream {
             on_change,
         };
         let upstream = Arc::new(Self {
-            site: Arc::new(site),
+            shared: Arc::new(shared),
             links: Links::default(),
             retired: CancellationToken::new(),
         });
@@ -146,64 +149,72 @@ impl Upstream {
     }
 
     pub(crate) fn name(&self) -> &Arc<str> {
-        &self.site.name
+        &self.shared.name
     }
 
     pub(crate) fn config(&self) -> &config::Upstream {
-        &self.site.config
+        &self.shared.config
     }
 
     /// Whether a reload to these settings can keep this upstream, with its sessions and children.
     pub(crate) fn is_as(&self, config: &config::Upstream, bounds: Bounds) -> bool {
-        let kept = self.site.bounds;
-        self.site.config == *config
+        let kept = self.shared.bounds;
+        self.shared.config == *config
             && (kept.response, kept.depth) == (bounds.response, bounds.depth)
     }
 
     /// Whether it can tell callers apart, so that they may share no list.
     pub(crate) fn is_personal(&self) -> bool {
-        self.site.credentials.is_personal()
+        self.shared.credentials.is_personal()
     }
 
     pub(crate) fn is_child(&self) -> bool {
-        matches!(self.site.reach, Reach::Child(_))
+        matches!(self.shared.transport, Transport::Child(_))
     }
 
     /// Whether each client has a child or a session of its own there.
     pub(crate) fn keeps_state(&self) -> bool {
-        match &self.site.reach {
-            Reach::Child(_) => !self.site.is_shared(),
-            Reach::Http(replicas) => replicas.gives_sessions.load(Ordering::Relaxed),
+        match &self.shared.transport {
+            Transport::Child(_) => !self.shared.is_shared_child(),
+            Transport::Http(replicas) => replicas.gives_sessions.load(Ordering::Relaxed),
         }
     }
 
     /// Why it is thought to be down, for the operator.
     pub(crate) fn trouble(&self) -> Option<String> {
-        self.site.health.trouble()
+        self.shared.health.trouble()
     }
 
     /// What it agreed to with this party. Opens the connection if there is none.
-    pub(crate) async fn terms(self: &Arc<Self>, party: &Party) -> Result<Terms, Refusal> {
-        let errand = Errand::own(self, party);
-        Ok(errand.connect().await?.terms.clone())
+    pub(crate) async fn negotiated(
+        self: &Arc<Self>,
+        upstream_client: &UpstreamClient,
+    ) -> Result<Negotiated, Refusal> {
+        let attempt = Attempt::own(self, upstream_client);
+        Ok(attempt.connect().await?.negotiated.clone())
     }
 
     /// One page of a list: the gateway's own request, not a client's.
     pub(crate) async fn list(
         self: &Arc<Self>,
-        party: &Party,
+        upstream_client: &UpstreamClient,
         kind: ListKind,
         params: &str,
     ) -> Result<Frame, Refusal> {
         let request = Frame::request("0", kind.method(), params);
-        Ok(Errand::own(self, party).round(|_| request.clone()).await?)
+        Ok(Attempt::own(self, upstream_client)
+            .round(|_| request.clone())
+            .await?)
     }
 
     /// Tells a session's own connection, if it has one, that the client's roots changed.
-    pub(crate) fn roots_changed(&self, party: &Party) {
-        let live = self.links.existing(party).and_then(|link| link.live());
+    pub(crate) fn roots_changed(&self, upstream_client: &UpstreamClient) {
+        let live = self
+            .links
+            .existing(upstream_client)
+            .and_then(|link| link.live());
         if let Some((live, notice)) =
-            live.and_then(|live| Some((live.clone(), live.terms.roots_changed()?)))
+            live.and_then(|live| Some((live.clone(), live.negotiated.roots_changed()?)))
         {
             live.connection.tell_later(notice);
         }
@@ -216,20 +227,20 @@ impl Upstream {
 
     pub(crate) fn retire(&self) {
         self.retired.cancel();
-        self.site.health.retire();
+        self.shared.health.retire();
     }
 
     pub(crate) fn is_retired(&self) -> bool {
-        self.retired.is_cancelled() || self.site.services.stop.is_cancelled()
+        self.retired.is_cancelled() || self.shared.services.stop.is_cancelled()
     }
 }
 
-impl Site {
+impl SharedState {
     fn strictness(&self) -> Strictness {
         Strictness::for_upstreams(self.bounds.depth)
     }
 
-    fn is_shared(&self) -> bool {
-        matches!(&self.config.transport, Transport::Command(command) if command.shared)
+    fn is_shared_child(&self) -> bool {
+        matches!(&self.config.transport, config::Transport::Command(command) if command.shared)
     }
 }

@@ -8,7 +8,7 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
-use super::Site;
+use super::SharedState;
 use super::connection::{Channel, Connection, Outgoing};
 use super::events::{EVENT_STREAM, Events, is_event_stream};
 use super::failure::Failure;
@@ -22,12 +22,12 @@ pub(super) struct Endpoint {
 }
 
 pub(super) async fn connect(
-    site: &Arc<Site>,
+    shared: &Arc<SharedState>,
     audience: &Arc<Audience>,
     replicas: &Arc<Replicas>,
-    home: usize,
+    pinned: usize,
 ) -> Result<Arc<Connection>, Failure> {
-    let (url, principal) = (&replicas.get(home)?.url, audience.principal());
+    let (url, principal) = (&replicas.get(pinned)?.url, audience.principal());
     let headers = HeaderMap::from_iter([(ACCEPT, EVENT_STREAM)]);
     let request = Request {
         method: Method::GET,
@@ -36,11 +36,11 @@ pub(super) async fn connect(
         body: Bytes::new(),
         principal: principal.as_deref(),
     };
-    let response = replicas.send(site, request).await?;
+    let response = replicas.send(shared, request).await?;
     if !response.status.is_success() || !is_event_stream(&response) {
         return Err(Failure::Refused(response.status));
     }
-    let mut events = Events::new(response, site, None);
+    let mut events = Events::new(response, shared, None);
     let named = loop {
         let event = events
             .next()
@@ -55,7 +55,7 @@ pub(super) async fn connect(
     })?;
 
     let connection = Connection::new(
-        site,
+        shared,
         audience,
         Channel::OldSse(Endpoint {
             replicas: replicas.clone(),
@@ -99,7 +99,7 @@ impl Endpoint {
             body,
             principal: principal.as_deref(),
         };
-        let response = self.replicas.send(&connection.site, request).await?;
+        let response = self.replicas.send(&connection.shared, request).await?;
         let status = response.status;
         response.release();
         match status {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::failure::Failure;
-use super::{Principal, Site};
+use super::{Principal, SharedState};
 use crate::net::{Client, Response, SendError, TlsError, Trust};
 use crate::{cohort, config};
 
@@ -90,13 +90,13 @@ impl Replicas {
     /// run, so following the one or renewing a token for the other doesn't send a call twice.
     pub(super) async fn send(
         &self,
-        site: &Site,
+        shared: &SharedState,
         request: Request<'_>,
     ) -> Result<Response, Failure> {
         cohort::next_stage().await;
         let (mut url, mut redirects, mut renewed) = (Cow::Borrowed(request.url), 0, false);
         loop {
-            let credentials = site
+            let credentials = shared
                 .credentials
                 .headers(request.principal.map(Principal::behalf))
                 .await
@@ -130,7 +130,7 @@ impl Replicas {
                 }
                 StatusCode::UNAUTHORIZED if !renewed => {
                     let sign_in = request.principal.map(|principal| &principal.sign_in);
-                    if !site.credentials.rejected(sign_in, &credentials).await {
+                    if !shared.credentials.rejected(sign_in, &credentials).await {
                         return Ok(response);
                     }
                     renewed = true;

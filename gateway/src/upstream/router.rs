@@ -12,19 +12,18 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use toolward_protocol::{Ask, Filter, Frame, FrameKind, Json, ListKind, Message, Rejected};
 
 use super::connection::Connection;
 use super::subscription::Subscribers;
-use super::{Change, Mailbox, Owner, Party, PartyKey, Principal, Question, Unasked};
+use super::{Change, ClientKey, Mailbox, Owner, Principal, Question, Unsolicited, UpstreamClient};
 use crate::budget::Account;
-use crate::revision::{Ask, Filter, ListKind};
-use crate::wire::{Frame, FrameKind, Json, Message, Rejected};
 
 const INBOX: usize = 16;
 const MAX_OPEN_QUESTIONS: usize = 64;
 /// How long a slow reader may hold up a connection. After that, it loses notifications instead.
-const PATIENCE: Duration = Duration::from_secs(30);
-const PATIENCE_WHEN_SHARED: Duration = Duration::from_millis(250);
+const SLOW_READER_WAIT: Duration = Duration::from_secs(30);
+const SLOW_READER_WAIT_WHEN_SHARED: Duration = Duration::from_millis(250);
 /// How long a call that was given up is taken to be running, unless its reply comes.
 const ABANDONED: Duration = Duration::from_secs(60);
 
@@ -64,7 +63,7 @@ struct Route {
 /// Who hears what a link's connections say outside any call. It outlives each connection.
 pub(super) struct Audience {
     /// `None` for a shared child.
-    pub(super) key: Option<PartyKey>,
+    pub(super) key: Option<ClientKey>,
     /// The party as it was at its latest request, with its freshest credential.
     latest: Mutex<(Option<Arc<Principal>>, Option<Mailbox>)>,
     pub(super) subscribers: Subscribers,
@@ -82,7 +81,7 @@ impl Recipient {
 }
 
 impl Audience {
-    pub(super) fn new(key: Option<PartyKey>) -> Self {
+    pub(super) fn new(key: Option<ClientKey>) -> Self {
         Self {
             key,
             latest: Mutex::default(),
@@ -90,9 +89,12 @@ impl Audience {
         }
     }
 
-    pub(super) fn meet(&self, party: &Party) {
+    pub(super) fn meet(&self, upstream_client: &UpstreamClient) {
         if self.key.is_some() {
-            *self.latest.lock() = (party.principal.clone(), party.mailbox.clone());
+            *self.latest.lock() = (
+                upstream_client.principal.clone(),
+                upstream_client.mailbox.clone(),
+            );
         }
     }
 
@@ -198,7 +200,7 @@ impl Connection {
     }
 
     fn reject(&self, rejected: &Rejected, stream: Option<u64>) {
-        tracing::warn!(upstream = &*self.site.name, flaw = %rejected.flaw, "the upstream sent a frame that was refused");
+        tracing::warn!(upstream = &*self.shared.name, flaw = %rejected.flaw, "the upstream sent a frame that was refused");
         if !rejected.has_method
             && let Some(id) = &rejected.id
         {
@@ -234,7 +236,7 @@ impl Connection {
                         self.hand_over(own_id(id), Incoming::Notice(notice.clone()))
                             .await
                     }
-                    None => self.audience.subscribers.tell(&self.site, &notice),
+                    None => self.audience.subscribers.tell(&self.shared, &notice),
                 }
             }
             // Any other notification is one that no policy covers, so it stops here.
@@ -243,7 +245,7 @@ impl Connection {
                     .into_iter()
                     .filter(|kind| kind.changed() == method)
                 {
-                    (self.site.on_change)(Change::List(self.audience.key.as_ref(), kind));
+                    (self.shared.on_change)(Change::List(self.audience.key.as_ref(), kind));
                 }
             }
         }
@@ -263,11 +265,11 @@ impl Connection {
             "q{}",
             self.router.last_id.fetch_add(1, Ordering::Relaxed) + 1
         );
-        let mut charge = self.site.account.charge();
+        let mut charge = self.shared.account.charge();
         let has_room = charge.try_spare(request.text().len());
         if !has_room {
             tracing::warn!(
-                upstream = &*self.site.name,
+                upstream = &*self.shared.name,
                 "a question is refused for want of room (bounds.in_flight)"
             );
         }
@@ -292,7 +294,7 @@ impl Connection {
             if let Some(response) = response
                 && let Err(failure) = connection.tell(response).await
             {
-                tracing::warn!(upstream = &*connection.site.name, %failure, "an answer did not reach the upstream");
+                tracing::warn!(upstream = &*connection.shared.name, %failure, "an answer did not reach the upstream");
             }
             connection.router.questions.lock().remove(&id);
         });
@@ -311,10 +313,11 @@ impl Connection {
         ) {
             (Some(id), incoming, _) => self.hand_over(Some(id), incoming).await,
             (None, Incoming::Notice(notice), Some(mailbox)) => {
-                self.site.post_notice(&mailbox, notice, Unasked::Notice)
+                self.shared
+                    .post_notice(&mailbox, notice, Unsolicited::Notice)
             }
             (None, Incoming::Question(question), Some(mailbox)) => {
-                self.site.post(&mailbox, Unasked::Question(question))
+                self.shared.post(&mailbox, Unsolicited::Question(question))
             }
             _ => {}
         }
@@ -338,15 +341,15 @@ impl Connection {
         let (Some(incoming), unread) = (incoming, recipient.unread) else {
             return;
         };
-        let patience = match self.audience.key {
+        let wait = match self.audience.key {
             _ if unread.load(Ordering::Relaxed) => Duration::ZERO,
-            Some(_) => PATIENCE,
-            None => PATIENCE_WHEN_SHARED,
+            Some(_) => SLOW_READER_WAIT,
+            None => SLOW_READER_WAIT_WHEN_SHARED,
         };
-        let lost = if patience.is_zero() {
+        let lost = if wait.is_zero() {
             inbox.try_send(incoming).is_err()
         } else {
-            inbox.send_timeout(incoming, patience).await.is_err()
+            inbox.send_timeout(incoming, wait).await.is_err()
         };
         if lost {
             unread.store(true, Ordering::Relaxed);

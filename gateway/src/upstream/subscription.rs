@@ -6,15 +6,14 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use toolward_policy::Permit;
+use toolward_protocol::{Frame, Refusal, Subscribing};
 
-use super::errand::Errand;
+use super::attempt::Attempt;
 use super::failure::Failure;
 use super::listen::Backoff;
 use super::router::Incoming;
-use super::{Mailbox, Party, Site, Unasked, Upstream};
+use super::{Mailbox, SharedState, Unsolicited, Upstream, UpstreamClient};
 use crate::budget::Charge;
-use crate::revision::Subscribing;
-use crate::wire::{Frame, Refusal};
 
 /// What a subscription takes beside its URI, and how many copies of that are kept.
 const OVERHEAD: usize = 4 << 10;
@@ -45,14 +44,14 @@ impl Upstream {
     pub(crate) async fn subscribe(
         self: &Arc<Self>,
         permit: Permit,
-        party: &Party,
+        upstream_client: &UpstreamClient,
         uri: &str,
         prefix: Arc<str>,
         mailbox: Mailbox,
     ) -> Result<Result<Subscription, Frame>, Refusal> {
         self.check(&permit)?;
-        let errand = Errand::own(self, party);
-        let mut charge = errand.account().charge();
+        let attempt = Attempt::own(self, upstream_client);
+        let mut charge = attempt.account().charge();
         if !charge.try_queue(OVERHEAD + uri.len() * COPIES) {
             return Err(Refusal::NoRoom);
         }
@@ -68,8 +67,8 @@ impl Upstream {
             ended: ended.clone(),
         };
         let (accepted, outcome) = oneshot::channel();
-        tokio::spawn(keep(errand, subscriber, ended, Some(accepted)));
-        let outcome = tokio::time::timeout(self.site.config.timeout, outcome)
+        tokio::spawn(keep(attempt, subscriber, ended, Some(accepted)));
+        let outcome = tokio::time::timeout(self.shared.config.timeout, outcome)
             .await
             .map_err(|_| Failure::TimedOut)?;
         let refused = outcome.map_err(|_| Failure::not_sent("the upstream was replaced"))??;
@@ -85,11 +84,11 @@ impl Subscription {
 }
 
 impl Subscribers {
-    pub(super) fn tell(&self, site: &Site, notice: &Frame) {
+    pub(super) fn tell(&self, shared: &SharedState, notice: &Frame) {
         self.0
             .lock()
             .iter()
-            .for_each(|subscriber| subscriber.tell(site, notice));
+            .for_each(|subscriber| subscriber.tell(shared, notice));
     }
 
     /// Says whether it was the resource's last subscriber.
@@ -102,30 +101,32 @@ impl Subscribers {
 
 impl Subscriber {
     /// An update may name a part of the resource that was subscribed to.
-    fn tell(&self, site: &Site, notice: &Frame) {
+    fn tell(&self, shared: &SharedState, notice: &Frame) {
         let uri = notice.params().string("uri").unwrap_or_default();
         let below = |rest: &str| {
             rest.is_empty() || rest.starts_with(['/', '#', '?']) || self.uri.ends_with('/')
         };
         if uri.strip_prefix(&self.uri).is_some_and(below) {
-            site.post_notice(&self.mailbox, notice.clone(), |notice| Unasked::Updated {
-                notice,
-                prefix: self.prefix.clone(),
+            shared.post_notice(&self.mailbox, notice.clone(), |notice| {
+                Unsolicited::Updated {
+                    notice,
+                    prefix: self.prefix.clone(),
+                }
             });
         }
     }
 }
 
 async fn keep(
-    errand: Errand,
+    attempt: Attempt,
     subscriber: Arc<Subscriber>,
     ended: CancellationToken,
     mut accepted: Accepted,
 ) {
     let attempts = async {
         let mut backoff = Backoff::default();
-        while !errand.upstream.is_retired() {
-            let outcome = hold(&errand, &subscriber, &mut accepted).await;
+        while !attempt.upstream.is_retired() {
+            let outcome = hold(&attempt, &subscriber, &mut accepted).await;
             if let Some(accepted) = accepted.take() {
                 let _gone = accepted.send(outcome);
                 return;
@@ -134,37 +135,37 @@ async fn keep(
         }
     };
     ended.run_until_cancelled(attempts).await;
-    if errand.link.audience.subscribers.remove(&subscriber)
-        && let Some(live) = errand.link.live()
-        && let Subscribing::Between { stop, .. } = live.terms.subscribing(&subscriber.uri)
+    if attempt.link.audience.subscribers.remove(&subscriber)
+        && let Some(live) = attempt.link.live()
+        && let Subscribing::Between { stop, .. } = live.negotiated.subscribing(&subscriber.uri)
     {
         let _refused =
-            tokio::time::timeout(errand.timeout, errand.send(&live, &stop).reply()).await;
+            tokio::time::timeout(attempt.timeout, attempt.send(&live, &stop).reply()).await;
     }
 }
 
 /// Subscribes, and returns when the subscription is lost. `Some` is the upstream's refusal.
 async fn hold(
-    errand: &Errand,
+    attempt: &Attempt,
     subscriber: &Arc<Subscriber>,
     accepted: &mut Accepted,
 ) -> Result<Option<Frame>, Failure> {
     let mut accept = || accepted.take().map(|accepted| accepted.send(Ok(None)));
-    let live = errand.connect().await?;
-    match live.terms.subscribing(&subscriber.uri) {
+    let live = attempt.connect().await?;
+    match live.negotiated.subscribing(&subscriber.uri) {
         Subscribing::Between { start, .. } => {
             drop(live);
-            let subscribers = &errand.link.audience.subscribers;
+            let subscribers = &attempt.link.audience.subscribers;
             subscribers.remove(subscriber);
             // An update may come right behind the reply.
             subscribers.0.lock().push(subscriber.clone());
-            let reply = errand.round(|_| start.clone()).await?;
+            let reply = attempt.round(|_| start.clone()).await?;
             if reply.error().is_some() {
                 subscribers.remove(subscriber);
                 return Ok(Some(reply));
             }
             accept();
-            if let Some(closed) = errand
+            if let Some(closed) = attempt
                 .link
                 .live()
                 .map(|live| live.connection.closed.clone())
@@ -174,14 +175,14 @@ async fn hold(
             Ok(None)
         }
         Subscribing::During(request) => {
-            let mut ticket = errand.send(&live, &request);
+            let mut ticket = attempt.send(&live, &request);
             loop {
                 match ticket.next().await? {
                     Incoming::Reply(reply) => {
                         return Ok(Some(reply.map_err(Failure::BadAnswer)?)
                             .filter(|reply| reply.error().is_some()));
                     }
-                    Incoming::Notice(notice) => subscriber.tell(&errand.upstream.site, &notice),
+                    Incoming::Notice(notice) => subscriber.tell(&attempt.upstream.shared, &notice),
                     Incoming::Question(_) => {}
                 }
                 accept();

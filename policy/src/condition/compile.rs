@@ -9,7 +9,7 @@ use super::evaluate::Evaluator;
 use super::facts::{Fact, Facts};
 use super::library::{self, Call};
 use super::number::{Arithmetic, Number};
-use super::{Doubt, Expression, places};
+use super::{EvaluationError, Expression, places};
 use crate::document::Context;
 use crate::yaml::{Located, Mistake, Place, Source};
 
@@ -147,8 +147,8 @@ impl<'a> Compiler<'a> {
             matches!(&node, Node::Library(_, operands) if matches!(operands[..], [Node::Text(_)]));
         let tried = Evaluator::new(&Facts::sample()).evaluate(&node).map(drop);
         match tried {
-            Err(Doubt::Mistyped(message)) => Err(self.mistake(message)),
-            Err(Doubt::Failed(message)) if constant => Err(self.mistake(message)),
+            Err(EvaluationError::Mistyped(message)) => Err(self.mistake(message)),
+            Err(EvaluationError::Failed(message)) if constant => Err(self.mistake(message)),
             _ => Ok(node),
         }
     }
@@ -314,7 +314,7 @@ impl<'a> Compiler<'a> {
                 .iter()
                 .try_for_each(|item| self.check_places(test, item)),
             Node::Text(text) => {
-                (test.check)(text).map_err(|doubt| self.mistake(format!("`{text}`: {doubt}")))
+                (test.check)(text).map_err(|error| self.mistake(format!("`{text}`: {error}")))
             }
             _ => Ok(()),
         }

@@ -6,7 +6,7 @@ use super::compile::{Binary, Loop, Node};
 use super::facts::Fact;
 use super::number::{Arithmetic, Number};
 use super::value::{Value, any, every};
-use super::{Budget, Doubt, Facts, library};
+use super::{Budget, EvaluationError, Facts, library};
 
 pub(super) struct Evaluator<'f> {
     facts: Facts<'f>,
@@ -26,7 +26,7 @@ impl<'f> Evaluator<'f> {
         }
     }
 
-    pub(super) fn evaluate(&mut self, node: &'f Node) -> Result<Value<'f>, Doubt> {
+    pub(super) fn evaluate(&mut self, node: &'f Node) -> Result<Value<'f>, EvaluationError> {
         self.budget.spend(1)?;
         Ok(match node {
             Node::Null => Value::Null,
@@ -50,7 +50,7 @@ impl<'f> Evaluator<'f> {
                 let owner = self.evaluate(owner)?;
                 let member = owner.member(field, &mut self.budget)?;
                 member
-                    .ok_or_else(|| Doubt::Failed(format!("`{field}` is missing")))?
+                    .ok_or_else(|| EvaluationError::Failed(format!("`{field}` is missing")))?
                     .known()?
             }
             Node::Has(owner, field) => Value::Bool(
@@ -104,7 +104,7 @@ impl<'f> Evaluator<'f> {
         })
     }
 
-    fn fact(&mut self, fact: Fact) -> Result<Value<'f>, Doubt> {
+    fn fact(&mut self, fact: Fact) -> Result<Value<'f>, EvaluationError> {
         if let Some((_, value)) = self.read.iter().find(|(read, _)| *read == fact) {
             return value.known();
         }
@@ -113,7 +113,12 @@ impl<'f> Evaluator<'f> {
         value.known()
     }
 
-    fn binary(&mut self, operator: Binary, a: Value<'f>, b: Value<'f>) -> Result<Value<'f>, Doubt> {
+    fn binary(
+        &mut self,
+        operator: Binary,
+        a: Value<'f>,
+        b: Value<'f>,
+    ) -> Result<Value<'f>, EvaluationError> {
         let budget = &mut self.budget;
         Ok(Value::Bool(match (operator, &a, &b) {
             (Binary::Calculate(operator), _, _) => return calculate(operator, &a, &b, budget),
@@ -148,7 +153,12 @@ impl<'f> Evaluator<'f> {
         }))
     }
 
-    fn repeat(&mut self, kind: Loop, range: &'f Node, body: &'f Node) -> Result<Value<'f>, Doubt> {
+    fn repeat(
+        &mut self,
+        kind: Loop,
+        range: &'f Node,
+        body: &'f Node,
+    ) -> Result<Value<'f>, EvaluationError> {
         let items: Rc<[Value]> = match self.evaluate(range)? {
             Value::List(items) => items,
             Value::Map(members) => {
@@ -185,11 +195,11 @@ impl<'f> Evaluator<'f> {
         })
     }
 
-    fn each(&mut self, nodes: &'f [Node]) -> Result<Vec<Value<'f>>, Doubt> {
+    fn each(&mut self, nodes: &'f [Node]) -> Result<Vec<Value<'f>>, EvaluationError> {
         nodes.iter().map(|node| self.evaluate(node)).collect()
     }
 
-    fn truth(&mut self, node: &'f Node) -> Result<bool, Doubt> {
+    fn truth(&mut self, node: &'f Node) -> Result<bool, EvaluationError> {
         self.evaluate(node)?.truth()
     }
 }
@@ -199,7 +209,7 @@ fn calculate<'a>(
     a: &Value<'a>,
     b: &Value<'a>,
     budget: &mut Budget,
-) -> Result<Value<'a>, Doubt> {
+) -> Result<Value<'a>, EvaluationError> {
     match (operator, a, b) {
         (_, Value::Number(a), Value::Number(b)) => a.calculate(operator, *b).map(Value::Number),
         (Arithmetic::Add, Value::Text(a), Value::Text(b)) => {
@@ -216,7 +226,7 @@ fn calculate<'a>(
         (Arithmetic::Subtract, Value::Time(a), Value::Time(b)) => {
             library::result((**a).clone() - (**b).clone())
         }
-        _ => Err(Doubt::Mistyped(format!(
+        _ => Err(EvaluationError::Mistyped(format!(
             "it does arithmetic on {} and {}",
             a.kind(),
             b.kind()
@@ -224,7 +234,11 @@ fn calculate<'a>(
     }
 }
 
-fn index<'a>(owner: &Value<'a>, key: &Value<'a>, budget: &mut Budget) -> Result<Value<'a>, Doubt> {
+fn index<'a>(
+    owner: &Value<'a>,
+    key: &Value<'a>,
+    budget: &mut Budget,
+) -> Result<Value<'a>, EvaluationError> {
     let found = match (owner, key) {
         (Value::List(items), Value::Number(Number::Whole(position))) => usize::try_from(*position)
             .ok()
@@ -233,6 +247,6 @@ fn index<'a>(owner: &Value<'a>, key: &Value<'a>, budget: &mut Budget) -> Result<
         _ => owner.member(key.as_str()?, budget)?,
     };
     found
-        .ok_or_else(|| Doubt::Failed("there is nothing at that index".into()))?
+        .ok_or_else(|| EvaluationError::Failed("there is nothing at that index".into()))?
         .known()
 }

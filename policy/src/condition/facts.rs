@@ -4,11 +4,12 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use super::Doubt;
+use toolward_protocol::tokens::{self, Token, Tokens};
+
+use super::EvaluationError;
 use super::number::Number;
 use super::value::Value;
 use crate::caller::Caller;
-use crate::json::{self, Token, Tokens};
 use crate::names::{Kind, Name};
 use crate::redact::MASK_START;
 
@@ -37,7 +38,7 @@ pub(crate) struct Facts<'a> {
 }
 
 /// The arguments, read once for several expressions.
-pub(crate) struct Parsed<'a>(Result<Value<'a>, Doubt>);
+pub(crate) struct Parsed<'a>(Result<Value<'a>, EvaluationError>);
 
 /// What an expression can read.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,7 +129,7 @@ impl<'a> Facts<'a> {
         Facts::new(&CALLER, "", "", None).of_call(Evidence::Missing, Some(SystemTime::UNIX_EPOCH))
     }
 
-    pub(super) fn get(&self, fact: Fact) -> Result<Value<'a>, Doubt> {
+    pub(super) fn get(&self, fact: Fact) -> Result<Value<'a>, EvaluationError> {
         let optional = |text: &'a Option<String>| text.as_ref().map_or(Value::Absent, Value::text);
         let list = |texts: &'a [String]| Value::List(texts.iter().map(Value::text).collect());
         Ok(match fact {
@@ -139,24 +140,24 @@ impl<'a> Facts<'a> {
             Fact::Groups => list(&self.caller.groups),
             Fact::Scopes => list(&self.caller.scopes),
             Fact::Upstream => Value::text(self.upstream),
-            Fact::Name if self.name.is_empty() => return Err(Doubt::Unknown("the name")),
+            Fact::Name if self.name.is_empty() => return Err(EvaluationError::Unknown("the name")),
             Fact::Name => Value::text(self.name),
             Fact::Annotations => {
                 let definition = self
                     .definition
-                    .ok_or(Doubt::Unknown("the tool's annotations"))?;
-                let found =
-                    json::members(definition).find(|(key, _)| json::unescape(key) == "annotations");
+                    .ok_or(EvaluationError::Unknown("the tool's annotations"))?;
+                let found = tokens::members(definition)
+                    .find(|(key, _)| tokens::unescape(key) == "annotations");
                 parse(found.map_or("", |(_, annotations)| annotations), false)?
             }
             Fact::Arguments if let Some(Parsed(arguments)) = self.parsed => arguments.clone()?,
             Fact::Arguments => match self.arguments {
                 Evidence::Exact(text) => parse(text, false)?,
                 Evidence::Redacted(text) => parse(text, true)?,
-                Evidence::Missing => return Err(Doubt::Unknown("the arguments")),
+                Evidence::Missing => return Err(EvaluationError::Unknown("the arguments")),
             },
             Fact::Seconds => {
-                let now = self.now.ok_or(Doubt::Unknown("the time"))?;
+                let now = self.now.ok_or(EvaluationError::Unknown("the time"))?;
                 let since = now
                     .duration_since(SystemTime::UNIX_EPOCH)
                     .unwrap_or_default();
@@ -167,7 +168,7 @@ impl<'a> Facts<'a> {
 }
 
 /// Reads an object. None at all is an empty one.
-fn parse(text: &str, redacted: bool) -> Result<Value<'_>, Doubt> {
+fn parse(text: &str, redacted: bool) -> Result<Value<'_>, EvaluationError> {
     let mut reader = Reader {
         tokens: Tokens::new(text),
         redacted,
@@ -186,10 +187,10 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn value(&mut self, first: Token<'a>, depth: usize) -> Result<Value<'a>, Doubt> {
+    fn value(&mut self, first: Token<'a>, depth: usize) -> Result<Value<'a>, EvaluationError> {
         self.values += 1;
         if self.values > MAX_VALUES || depth > MAX_DEPTH {
-            return Err(Doubt::Exhausted);
+            return Err(EvaluationError::Exhausted);
         }
         Ok(match first {
             Token::Word("null") => Value::Null,
@@ -210,7 +211,7 @@ impl<'a> Reader<'a> {
                 while let Some(Token::Key(key)) = self.inner()? {
                     masked |= self.is_masked(key);
                     let token = self.inner()?.ok_or_else(malformed)?;
-                    members.push((json::unescape(key).into(), self.value(token, depth + 1)?));
+                    members.push((tokens::unescape(key).into(), self.value(token, depth + 1)?));
                 }
                 if masked {
                     Value::Masked
@@ -223,7 +224,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next token of a list or an object, or `None` at its end.
-    fn inner(&mut self) -> Result<Option<Token<'a>>, Doubt> {
+    fn inner(&mut self) -> Result<Option<Token<'a>>, EvaluationError> {
         let (token, _) = self.tokens.next().ok_or_else(malformed)?;
         Ok((token != Token::End).then_some(token))
     }
@@ -233,6 +234,6 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn malformed() -> Doubt {
-    Doubt::Failed("the arguments are not JSON".into())
+fn malformed() -> EvaluationError {
+    EvaluationError::Failed("the arguments are not JSON".into())
 }

@@ -8,7 +8,7 @@ use cel::{Context, Env, ExecutionError};
 
 use super::number::Number;
 use super::value::Value;
-use super::{Budget, Doubt};
+use super::{Budget, EvaluationError};
 
 const CONVERSIONS: [&str; 5] = ["double", "duration", "int", "string", "timestamp"];
 const ON_STRINGS: [&str; 3] = ["lowerAscii", "trim", "upperAscii"];
@@ -75,7 +75,7 @@ impl Call {
         &self,
         operands: &[Value],
         budget: &mut Budget,
-    ) -> Result<Value<'a>, Doubt> {
+    ) -> Result<Value<'a>, EvaluationError> {
         budget.spend(16)?;
         let mut context = Context::with_env(ENV.clone());
         for (name, operand) in OPERANDS.into_iter().zip(operands) {
@@ -99,15 +99,17 @@ impl Call {
     }
 }
 
-pub(super) fn result<'a>(result: cel::ResolveResult) -> Result<Value<'a>, Doubt> {
+pub(super) fn result<'a>(result: cel::ResolveResult) -> Result<Value<'a>, EvaluationError> {
     match result {
         Ok(value) => Ok(adopt(&value)),
-        Err(error @ ExecutionError::NoSuchOverload(_)) => Err(Doubt::Mistyped(error.to_string())),
-        // The library's own message quotes the operand, which may be a secret.
-        Err(ExecutionError::FunctionError { function, .. }) => {
-            Err(Doubt::Failed(format!("`{function}` can't take this value")))
+        Err(error @ ExecutionError::NoSuchOverload(_)) => {
+            Err(EvaluationError::Mistyped(error.to_string()))
         }
-        Err(_) => Err(Doubt::Failed(
+        // The library's own message quotes the operand, which may be a secret.
+        Err(ExecutionError::FunctionError { function, .. }) => Err(EvaluationError::Failed(
+            format!("`{function}` can't take this value"),
+        )),
+        Err(_) => Err(EvaluationError::Failed(
             "a value is out of range or of the wrong form".into(),
         )),
     }

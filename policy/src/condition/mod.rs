@@ -24,7 +24,7 @@ use value::Value;
 
 /// Why an expression has no value.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Doubt {
+pub(crate) enum EvaluationError {
     #[error("it needs {0}")]
     Unknown(&'static str),
     /// An operand of the wrong type. Where no argument is involved, this is found at load.
@@ -42,7 +42,7 @@ pub(crate) struct Expression {
     root: Node,
     pub(crate) reads_arguments: bool,
     /// If it reads no `caller`, `tool` or `now`: what it comes to while the arguments are unknown.
-    without_arguments: Option<Result<bool, Doubt>>,
+    without_arguments: Option<Result<bool, EvaluationError>>,
 }
 
 impl Expression {
@@ -54,12 +54,14 @@ impl Expression {
     pub(crate) fn condition(written: &Located<String>, context: &Context) -> Result<Self, Mistake> {
         let expression = Self::compile(written, context)?;
         match expression.holds(&Facts::sample()) {
-            Err(Doubt::Mistyped(message)) => Err(context.source.mistake(written.place, message)),
+            Err(EvaluationError::Mistyped(message)) => {
+                Err(context.source.mistake(written.place, message))
+            }
             _ => Ok(expression),
         }
     }
 
-    pub(crate) fn holds(&self, facts: &Facts) -> Result<bool, Doubt> {
+    pub(crate) fn holds(&self, facts: &Facts) -> Result<bool, EvaluationError> {
         match &self.without_arguments {
             Some(known) if facts.lacks_arguments() => known.clone(),
             _ => Evaluator::new(facts).evaluate(&self.root)?.truth(),
@@ -72,7 +74,7 @@ impl Expression {
     }
 
     /// The value as JSON text.
-    pub(crate) fn json(&self, facts: &Facts) -> Result<String, Doubt> {
+    pub(crate) fn json(&self, facts: &Facts) -> Result<String, EvaluationError> {
         let mut evaluator = Evaluator::new(facts);
         let mut json = String::new();
         evaluator
@@ -82,11 +84,11 @@ impl Expression {
     }
 
     /// The value as a key. `7`, `7.0` and `"7"` are one key, as they are one order to most servers.
-    pub(crate) fn key(&self, facts: &Facts) -> Result<String, Doubt> {
+    pub(crate) fn key(&self, facts: &Facts) -> Result<String, EvaluationError> {
         let mut evaluator = Evaluator::new(facts);
         let mut key = String::new();
         match evaluator.evaluate(&self.root)? {
-            Value::Null => return Err(Doubt::Failed("it is null".into())),
+            Value::Null => return Err(EvaluationError::Failed("it is null".into())),
             Value::Text(text) => key.push_str(&text),
             other => other.write(&mut key, &mut evaluator.budget)?,
         }
@@ -113,12 +115,15 @@ impl Budget {
     const STEPS: usize = 1_000_000;
     const BYTES_PER_STEP: usize = 32;
 
-    fn spend(&mut self, steps: usize) -> Result<(), Doubt> {
-        self.0 = self.0.checked_sub(steps).ok_or(Doubt::Exhausted)?;
+    fn spend(&mut self, steps: usize) -> Result<(), EvaluationError> {
+        self.0 = self
+            .0
+            .checked_sub(steps)
+            .ok_or(EvaluationError::Exhausted)?;
         Ok(())
     }
 
-    fn read(&mut self, bytes: usize) -> Result<(), Doubt> {
+    fn read(&mut self, bytes: usize) -> Result<(), EvaluationError> {
         self.spend(1 + bytes / Self::BYTES_PER_STEP)
     }
 }

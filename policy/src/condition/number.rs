@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::Doubt;
+use super::EvaluationError;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Number {
@@ -38,13 +38,13 @@ impl Number {
         }
     }
 
-    pub(super) fn compare(self, other: Self) -> Result<Ordering, Doubt> {
+    pub(super) fn compare(self, other: Self) -> Result<Ordering, EvaluationError> {
         let rough = self.real().partial_cmp(&other.real());
         match (self, other, rough) {
             (Self::Whole(a), Self::Whole(b), _) => Ok(a.cmp(&b)),
-            (_, _, None) => Err(Doubt::Failed("a value is not a number".into())),
+            (_, _, None) => Err(EvaluationError::Failed("a value is not a number".into())),
             (_, _, Some(order @ (Ordering::Less | Ordering::Greater))) => Ok(order),
-            (Self::Rounded(_), _, _) | (_, Self::Rounded(_), _) => Err(Doubt::Failed(
+            (Self::Rounded(_), _, _) | (_, Self::Rounded(_), _) => Err(EvaluationError::Failed(
                 "a number has too many digits to compare".into(),
             )),
             (Self::Whole(a), Self::Real(b), _) => Ok(a.cmp(&(b as i128))),
@@ -53,7 +53,11 @@ impl Number {
         }
     }
 
-    pub(super) fn calculate(self, operator: Arithmetic, other: Self) -> Result<Self, Doubt> {
+    pub(super) fn calculate(
+        self,
+        operator: Arithmetic,
+        other: Self,
+    ) -> Result<Self, EvaluationError> {
         let (a, b) = (self.real(), other.real());
         let result = match (self, other) {
             (Self::Whole(a), Self::Whole(b)) => match operator {
@@ -77,7 +81,9 @@ impl Number {
                 _ => Self::Real(real),
             }),
         };
-        result.ok_or_else(|| Doubt::Failed("arithmetic overflows or divides by zero".into()))
+        result.ok_or_else(|| {
+            EvaluationError::Failed("arithmetic overflows or divides by zero".into())
+        })
     }
 }
 

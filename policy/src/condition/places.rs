@@ -6,15 +6,14 @@
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
-use super::Doubt;
-use crate::json;
+use super::EvaluationError;
 
 #[derive(Clone, Copy)]
 pub(super) struct Test {
     /// Whether the text lies in the place.
-    pub(super) apply: fn(&str, &str) -> Result<bool, Doubt>,
+    pub(super) apply: fn(&str, &str) -> Result<bool, EvaluationError>,
     /// Whether a place that the author wrote is well formed.
-    pub(super) check: fn(&str) -> Result<(), Doubt>,
+    pub(super) check: fn(&str) -> Result<(), EvaluationError>,
 }
 
 pub(super) const PATH: Test = Test {
@@ -26,19 +25,20 @@ pub(super) const HOST: Test = Test {
     check: |host| listed_host(host).map(drop),
 };
 
-fn is_under(path: &str, folder: &str) -> Result<bool, Doubt> {
+fn is_under(path: &str, folder: &str) -> Result<bool, EvaluationError> {
     if root(path) != root(folder) {
-        return Err(doubt(
+        return Err(error(
             "the path and the folder don't start from the same root",
         ));
     }
     let (path, folder) = (segments(path)?, segments(folder)?);
-    let alike = |(a, b): (&&str, &&str)| json::same_but_for_case(&loosely(a), &loosely(b));
+    let alike =
+        |(a, b): (&&str, &&str)| toolward_protocol::same_but_for_case(&loosely(a), &loosely(b));
     if !path.starts_with(&folder)
         && path.len() >= folder.len()
         && path.iter().zip(&folder).all(alike)
     {
-        return Err(doubt("the path may be another spelling of the folder"));
+        return Err(error("the path may be another spelling of the folder"));
     }
     Ok(path.starts_with(&folder))
 }
@@ -68,14 +68,14 @@ fn root(path: &str) -> Root {
     }
 }
 
-fn segments(path: &str) -> Result<Vec<&str>, Doubt> {
+fn segments(path: &str) -> Result<Vec<&str>, EvaluationError> {
     let lower = path.to_ascii_lowercase();
     let encoded = ["%2e", "%2f", "%5c", "%25", "://"]
         .iter()
         .any(|code| lower.contains(code));
     let backslash = path.contains('\\') && root(path) != Root::Drive;
     if encoded || backslash || path.contains(char::is_control) || path.trim() != path {
-        return Err(doubt(
+        return Err(error(
             "the path has characters that servers read differently",
         ));
     }
@@ -88,13 +88,13 @@ fn segments(path: &str) -> Result<Vec<&str>, Doubt> {
         .iter()
         .any(|name| name.starts_with("..") && loosely(name).is_empty())
     {
-        return Err(doubt("the path has a `..` segment"));
+        return Err(error("the path has a `..` segment"));
     }
     Ok(segments)
 }
 
-fn has_host(url: &str, listed: &str) -> Result<bool, Doubt> {
-    let unclear = || doubt("it is not a plain http or https URL");
+fn has_host(url: &str, listed: &str) -> Result<bool, EvaluationError> {
+    let unclear = || error("it is not a plain http or https URL");
     let parsed = Url::parse(url).map_err(|_| unclear())?;
     let (_, rest) = url
         .split_once("://")
@@ -116,11 +116,11 @@ fn has_host(url: &str, listed: &str) -> Result<bool, Doubt> {
 }
 
 /// Whether it stands for the subdomains of a host, and that host.
-fn listed_host(listed: &str) -> Result<(bool, String), Doubt> {
+fn listed_host(listed: &str) -> Result<(bool, String), EvaluationError> {
     let parent = listed.strip_prefix("*.");
     match Host::parse(parent.unwrap_or(listed)) {
         Ok(host) if !host.to_string().contains('*') => Ok((parent.is_some(), canonical(host))),
-        _ => Err(doubt(
+        _ => Err(error(
             "a host is written as `example.com` or `*.example.com`, with no scheme or port",
         )),
     }
@@ -134,6 +134,6 @@ fn canonical(host: Host) -> String {
     }
 }
 
-fn doubt(cause: &str) -> Doubt {
-    Doubt::Failed(cause.into())
+fn error(cause: &str) -> EvaluationError {
+    EvaluationError::Failed(cause.into())
 }

@@ -6,11 +6,12 @@ use std::cmp::Ordering;
 use std::ops::Deref;
 use std::rc::Rc;
 
-use super::number::Number;
-use super::{Budget, Doubt};
-use crate::json;
+use toolward_protocol::tokens;
 
-const HIDDEN: Doubt = Doubt::Unknown("a value that redaction hid");
+use super::number::Number;
+use super::{Budget, EvaluationError};
+
+const HIDDEN: EvaluationError = EvaluationError::Unknown("a value that redaction hid");
 
 #[derive(Clone, Debug)]
 pub(super) enum Value<'a> {
@@ -43,7 +44,7 @@ impl Deref for Text<'_> {
         match self {
             Self::Borrowed(text) => text,
             Self::Shared(text) => text,
-            Self::Escaped(text) => text.1.get_or_init(|| json::unescape(text.0).into()),
+            Self::Escaped(text) => text.1.get_or_init(|| tokens::unescape(text.0).into()),
         }
     }
 }
@@ -73,47 +74,55 @@ impl<'a> Value<'a> {
         Self::Number(Number::Whole(count as i128))
     }
 
-    pub(super) fn known(&self) -> Result<Self, Doubt> {
+    pub(super) fn known(&self) -> Result<Self, EvaluationError> {
         match self {
             Self::Masked => Err(HIDDEN),
             other => Ok(other.clone()),
         }
     }
 
-    pub(super) fn truth(&self) -> Result<bool, Doubt> {
+    pub(super) fn truth(&self) -> Result<bool, EvaluationError> {
         match self {
             Self::Bool(truth) => Ok(*truth),
             other => Err(other.is_not("true or false")),
         }
     }
 
-    pub(super) fn as_str(&self) -> Result<&str, Doubt> {
+    pub(super) fn as_str(&self) -> Result<&str, EvaluationError> {
         match self {
             Self::Text(text) => Ok(text),
             other => Err(other.is_not("a string")),
         }
     }
 
-    pub(super) fn member(&self, name: &str, budget: &mut Budget) -> Result<Option<&Self>, Doubt> {
+    pub(super) fn member(
+        &self,
+        name: &str,
+        budget: &mut Budget,
+    ) -> Result<Option<&Self>, EvaluationError> {
         let Self::Map(members) = self else {
             return Err(self.is_not("an object"));
         };
         budget.spend(members.len() * (1 + name.len() / Budget::BYTES_PER_STEP))?;
         let mut alike = members
             .iter()
-            .filter(|(key, _)| json::same_but_for_case(key, name));
+            .filter(|(key, _)| toolward_protocol::same_but_for_case(key, name));
         match (alike.next(), alike.next()) {
             (None, _) => Ok(None),
             (Some((key, value)), None) if **key == *name => Ok(Some(value)),
             // `has(args.force)` must not be false for `Force`, which a Go server reads as `force`.
-            _ => Err(Doubt::Failed(
+            _ => Err(EvaluationError::Failed(
                 "a key differs only in case from the one that is read".into(),
             )),
         }
     }
 
     /// Values of different types are in doubt, not unequal: many servers read `"true"` as `true`.
-    pub(super) fn equals(&self, other: &Self, budget: &mut Budget) -> Result<bool, Doubt> {
+    pub(super) fn equals(
+        &self,
+        other: &Self,
+        budget: &mut Budget,
+    ) -> Result<bool, EvaluationError> {
         budget.spend(1)?;
         match (self, other) {
             (Self::Masked, _) | (_, Self::Masked) => Err(HIDDEN),
@@ -134,7 +143,11 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(super) fn compare(&self, other: &Self, budget: &mut Budget) -> Result<Ordering, Doubt> {
+    pub(super) fn compare(
+        &self,
+        other: &Self,
+        budget: &mut Budget,
+    ) -> Result<Ordering, EvaluationError> {
         let order = match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(a.compare(*b)?),
             (Self::Text(a), Self::Text(b)) => {
@@ -145,22 +158,30 @@ impl<'a> Value<'a> {
             _ => None,
         };
         order.ok_or_else(|| {
-            Doubt::Mistyped(format!("it compares {} with {}", self.kind(), other.kind()))
+            EvaluationError::Mistyped(format!("it compares {} with {}", self.kind(), other.kind()))
         })
     }
 
     /// Writes JSON, with an object's members sorted so that equal values give equal text.
-    pub(super) fn write(&self, out: &mut String, budget: &mut Budget) -> Result<(), Doubt> {
+    pub(super) fn write(
+        &self,
+        out: &mut String,
+        budget: &mut Budget,
+    ) -> Result<(), EvaluationError> {
         budget.spend(1)?;
         match self.known()? {
             Self::Null => out.push_str("null"),
             Self::Bool(truth) => out.push_str(if truth { "true" } else { "false" }),
             Self::Number(Number::Whole(whole)) => out.push_str(&whole.to_string()),
             Self::Number(Number::Real(real)) if real.is_finite() => out.push_str(&real.to_string()),
-            Self::Number(_) => return Err(Doubt::Failed("a number has too many digits".into())),
+            Self::Number(_) => {
+                return Err(EvaluationError::Failed(
+                    "a number has too many digits".into(),
+                ));
+            }
             Self::Text(text) => {
                 budget.read(text.len())?;
-                out.push_str(&json::quote(&text));
+                out.push_str(&toolward_protocol::quote(&text));
             }
             Self::List(items) => {
                 out.push('[');
@@ -183,21 +204,25 @@ impl<'a> Value<'a> {
                 out.push('}');
             }
             Self::Time(_) => {
-                return Err(Doubt::Mistyped(
+                return Err(EvaluationError::Mistyped(
                     "JSON has no times: wrap it in `string()`".into(),
                 ));
             }
             Self::Absent | Self::Masked => {
-                return Err(Doubt::Failed("the caller has no such field".into()));
+                return Err(EvaluationError::Failed(
+                    "the caller has no such field".into(),
+                ));
             }
         }
         Ok(())
     }
 
-    pub(super) fn is_not(&self, wanted: &str) -> Doubt {
+    pub(super) fn is_not(&self, wanted: &str) -> EvaluationError {
         match self.known() {
             Err(unknown) => unknown,
-            Ok(_) => Doubt::Mistyped(format!("it needs {wanted} and gets {}", self.kind())),
+            Ok(_) => {
+                EvaluationError::Mistyped(format!("it needs {wanted} and gets {}", self.kind()))
+            }
         }
     }
 
@@ -216,18 +241,22 @@ impl<'a> Value<'a> {
 }
 
 /// CEL's `&&`: one false settles it, whatever doubts the others have.
-pub(super) fn every(truths: impl Iterator<Item = Result<bool, Doubt>>) -> Result<bool, Doubt> {
+pub(super) fn every(
+    truths: impl Iterator<Item = Result<bool, EvaluationError>>,
+) -> Result<bool, EvaluationError> {
     any(truths.map(|truth| truth.map(|truth| !truth))).map(|truth| !truth)
 }
 
 /// CEL's `||`: one true settles it. Unknown outranks failure, since it may yet turn out true.
-pub(super) fn any(truths: impl Iterator<Item = Result<bool, Doubt>>) -> Result<bool, Doubt> {
+pub(super) fn any(
+    truths: impl Iterator<Item = Result<bool, EvaluationError>>,
+) -> Result<bool, EvaluationError> {
     let mut result = Ok(false);
     for truth in truths {
         match truth {
             Ok(true) => return Ok(true),
-            Err(Doubt::Exhausted) => return truth,
-            Err(Doubt::Unknown(_)) => result = truth,
+            Err(EvaluationError::Exhausted) => return truth,
+            Err(EvaluationError::Unknown(_)) => result = truth,
             Err(_) if result.is_ok() => result = truth,
             _ => {}
         }

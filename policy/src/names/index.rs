@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Kind, Name, Pattern, Reach};
+use super::{Breadth, Kind, Name, Pattern};
 
 /// Only the policy's author chooses the keys, so the hash needn't stand up to an attacker.
 pub(crate) type Lookup<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
@@ -18,7 +18,7 @@ pub(crate) struct PatternIndex<T> {
 /// The patterns of one kind and reach.
 struct Shelf {
     kind: Kind,
-    reach: Reach,
+    breadth: Breadth,
     by_upstream: Lookup<String, Table>,
     any_upstream: Table,
 }
@@ -58,7 +58,7 @@ impl<T: Default> PatternIndex<T> {
                 .into_iter()
                 .chain([&shelf.any_upstream])
             {
-                for spelling in name.spellings(shelf.reach) {
+                for spelling in name.spellings(shelf.breadth) {
                     table.candidates(spelling.as_bytes(), |position| {
                         let (pattern, value) = &self.entries[position];
                         if pattern.matches(name) {
@@ -71,16 +71,16 @@ impl<T: Default> PatternIndex<T> {
     }
 
     fn table(&mut self, pattern: &Pattern) -> &mut Table {
-        let Pattern { kind, reach, .. } = *pattern;
+        let Pattern { kind, breadth, .. } = *pattern;
         let found = self
             .shelves
             .iter()
-            .position(|shelf| (shelf.kind, shelf.reach) == (kind, reach));
+            .position(|shelf| (shelf.kind, shelf.breadth) == (kind, breadth));
         let position = found.unwrap_or_else(|| {
             let (by_upstream, any_upstream) = Default::default();
             self.shelves.push(Shelf {
                 kind,
-                reach,
+                breadth,
                 by_upstream,
                 any_upstream,
             });

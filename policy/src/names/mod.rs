@@ -8,43 +8,12 @@ mod uri;
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::Serialize;
+pub use toolward_protocol::Kind;
 
 pub(crate) use glob::Glob;
 pub(crate) use index::{Lookup, PatternIndex};
-pub(crate) use pattern::{Pattern, Reach};
+pub(crate) use pattern::{Breadth, Pattern};
 pub use uri::{BadUri, normalize_uri};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Tool,
-    Resource,
-    Prompt,
-    /// What an upstream asks of the client: `sampling`, `elicitation` or `roots`.
-    Ask,
-}
-
-impl Kind {
-    /// For a name given without its kind: a URI has a colon, and a tool's name doesn't.
-    pub fn guess(name: &str) -> Self {
-        if name.contains(':') {
-            Self::Resource
-        } else {
-            Self::Tool
-        }
-    }
-
-    /// The key that lists this kind under `allow` and `deny`.
-    pub fn plural(self) -> &'static str {
-        match self {
-            Self::Tool => "tools",
-            Self::Resource => "resources",
-            Self::Prompt => "prompts",
-            Self::Ask => "asks",
-        }
-    }
-}
 
 /// One thing at one upstream, named as that upstream spells it. A resource's name is its URI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,9 +70,9 @@ impl<'a> Name<'a> {
     }
 
     /// The texts of which a pattern of this reach has to match one.
-    fn spellings(&self, reach: Reach) -> impl Iterator<Item = &str> {
-        let (exact, loose) = match (&self.uri, reach) {
-            (Some(uri), Reach::Broad) => (None, uri.loose.as_slice()),
+    fn spellings(&self, breadth: Breadth) -> impl Iterator<Item = &str> {
+        let (exact, loose) = match (&self.uri, breadth) {
+            (Some(uri), Breadth::Broad) => (None, uri.loose.as_slice()),
             _ => (Some(&*self.exact), [].as_slice()),
         };
         exact.into_iter().chain(loose.iter().map(String::as_str))

@@ -8,7 +8,7 @@ const ASKS: [&str; 3] = ["elicitation", "roots", "sampling"];
 
 /// Which way a pattern errs where two spellings of a URI may or may not be one resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Reach {
+pub(crate) enum Breadth {
     /// For what grants: only the spelling that is surely meant.
     Narrow,
     /// For what restricts: every spelling that might be.
@@ -18,7 +18,7 @@ pub(crate) enum Reach {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pattern {
     pub(crate) kind: Kind,
-    pub(crate) reach: Reach,
+    pub(crate) breadth: Breadth,
     pub(crate) upstream: Glob,
     pub(crate) name: Glob,
 }
@@ -27,11 +27,11 @@ impl Pattern {
     pub(crate) fn compile_all(
         written: &[Located<String>],
         kind: Kind,
-        reach: Reach,
+        breadth: Breadth,
         context: &Context,
     ) -> Result<Vec<Located<Self>>, Mistake> {
         let compile = |text: &Located<String>| {
-            let value = Self::compile(text, text.place, kind, reach, context)?;
+            let value = Self::compile(text, text.place, kind, breadth, context)?;
             Ok(Located {
                 value,
                 place: text.place,
@@ -44,7 +44,7 @@ impl Pattern {
         text: &str,
         place: Place,
         kind: Kind,
-        reach: Reach,
+        breadth: Breadth,
         context: &Context,
     ) -> Result<Self, Mistake> {
         let mistake = |message: String| context.source.mistake(place, message);
@@ -71,46 +71,46 @@ impl Pattern {
             return Err(mistake(format!("`{text}` is not a tool's name"))
                 .help("`*` is the only wildcard; list several names as `[a/b, a/c]`"));
         }
-        Self::new(kind, reach, upstream, name.as_str()).map_err(|bad| mistake(bad.to_string()))
+        Self::new(kind, breadth, upstream, name.as_str()).map_err(|bad| mistake(bad.to_string()))
     }
 
     pub(crate) fn new(
         kind: Kind,
-        reach: Reach,
+        breadth: Breadth,
         upstream: Glob,
         name: &str,
     ) -> Result<Self, uri::BadUri> {
-        let name = Glob::new(match (kind, reach) {
-            (Kind::Resource, Reach::Narrow) => uri::exact_pattern(name)?,
-            (Kind::Resource, Reach::Broad) => uri::loose_pattern(name)?,
+        let name = Glob::new(match (kind, breadth) {
+            (Kind::Resource, Breadth::Narrow) => uri::exact_pattern(name)?,
+            (Kind::Resource, Breadth::Broad) => uri::loose_pattern(name)?,
             _ => name.to_owned(),
         });
         Ok(Self {
             kind,
-            reach,
+            breadth,
             upstream,
             name,
         })
     }
 
     /// The pattern of all that a URI template (RFC 6570) can expand to.
-    pub(crate) fn of_template(upstream: &str, template: &str, reach: Reach) -> Option<Self> {
+    pub(crate) fn of_template(upstream: &str, template: &str, breadth: Breadth) -> Option<Self> {
         let mut pieces = template.split('{');
         let mut glob = pieces.next()?.to_owned();
         for piece in pieces {
             glob.push('*');
             glob.push_str(piece.split_once('}')?.1);
         }
-        Self::new(Kind::Resource, reach, Glob::new(upstream), &glob).ok()
+        Self::new(Kind::Resource, breadth, Glob::new(upstream), &glob).ok()
     }
 
     pub(crate) fn matches(&self, name: &Name) -> bool {
         self.kind == name.kind
             && self.upstream.matches(name.upstream)
             && name
-                .spellings(self.reach)
+                .spellings(self.breadth)
                 .any(|text| self.name.matches(text))
-            && (self.reach == Reach::Broad
+            && (self.breadth == Breadth::Broad
                 || name
                     .uri
                     .as_ref()

@@ -4,17 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use regex::Regex;
+use toolward_protocol::tokens::{self, Token, Tokens};
 
 use super::{
     Action, Detector, Direction, MASK_START, injection, labels, personal, plain_key, plain_letters,
     secrets,
 };
 use crate::document::{self, Context};
-use crate::json::{self, Token, Tokens};
-use crate::names::{Kind, Name, Pattern, Reach, Target};
+use crate::names::{Breadth, Kind, Name, Pattern, Target};
 use crate::yaml::{Located, Mistake};
 
-pub(crate) struct Entry {
+pub(crate) struct RedactRule {
     pub(super) name: Arc<str>,
     pub(super) action: Action,
     pub(super) targets: Vec<Located<Pattern>>,
@@ -32,7 +32,7 @@ struct Key {
     in_text: Regex,
 }
 
-impl Entry {
+impl RedactRule {
     /// Gives a second entry if results are searched for injection: a description is read by the model too.
     pub(super) fn compile(
         written: &document::Redact,
@@ -50,7 +50,7 @@ impl Entry {
             (Kind::Resource, &written.resources),
             (Kind::Prompt, &written.prompts),
         ] {
-            targets.extend(Pattern::compile_all(texts, kind, Reach::Broad, context)?);
+            targets.extend(Pattern::compile_all(texts, kind, Breadth::Broad, context)?);
         }
         let bare = |directions: &[Direction], detectors: &[Detector]| Self {
             name: written.name.shared(),
@@ -161,7 +161,7 @@ impl Entry {
             }
             Token::String("email" | "idn-email") => self.detects(Detector::Emails),
             Token::Key(key) => {
-                let key = plain_key(&json::unescape(key));
+                let key = plain_key(&tokens::unescape(key));
                 self.keys.iter().any(|listed| listed.plain == key)
                     || self.detects(Detector::Cards) && names_a_card(&key)
             }

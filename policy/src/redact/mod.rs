@@ -6,9 +6,9 @@ mod entry;
 mod injection;
 mod labels;
 mod personal;
+mod prefilter;
 mod scrub;
 mod secrets;
-mod sieve;
 mod walk;
 mod zone;
 
@@ -23,10 +23,9 @@ use serde::Deserialize;
 use crate::document::{self, Context};
 use crate::names::{Pattern, Target};
 use crate::yaml::{Located, Mistake};
-
-use entry::Entry;
+use entry::RedactRule;
+use prefilter::Clues;
 pub use scrub::{scrub_json, scrub_text};
-use sieve::Clues;
 use walk::{Finder, Hit, Shape};
 use zone::Zone;
 
@@ -82,7 +81,7 @@ pub struct Redacted<'a> {
     pub flagged: Vec<Arc<str>>,
 }
 
-pub(crate) struct Redactions(Vec<Entry>);
+pub(crate) struct Redactions(Vec<RedactRule>);
 
 impl Redactions {
     pub(crate) fn compile(
@@ -92,7 +91,7 @@ impl Redactions {
         context.distinct(written.iter().map(|entry| &entry.name))?;
         let mut entries = Vec::new();
         for entry in written {
-            entries.extend(Entry::compile(entry, context)?);
+            entries.extend(RedactRule::compile(entry, context)?);
         }
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Self(entries))
@@ -102,7 +101,7 @@ impl Redactions {
         &self,
         direction: Direction,
         target: Target,
-    ) -> impl Iterator<Item = &Entry> {
+    ) -> impl Iterator<Item = &RedactRule> {
         self.0
             .iter()
             .filter(move |entry| entry.covers(direction, target))
@@ -120,7 +119,7 @@ impl Redactions {
             blocked_by: None,
             flagged: Vec::new(),
         };
-        let entries: Vec<&Entry> = self.covering(direction, target).collect();
+        let entries: Vec<&RedactRule> = self.covering(direction, target).collect();
         if entries.is_empty() {
             return redacted;
         }
@@ -174,8 +173,8 @@ impl Redactions {
     }
 }
 
-impl<'p> Finder for [&'p Entry] {
-    type Label = (&'p Entry, &'p str);
+impl<'p> Finder for [&'p RedactRule] {
+    type Label = (&'p RedactRule, &'p str);
 
     fn clues(&self) -> Option<&'static Clues> {
         let sifted = self
@@ -193,7 +192,7 @@ impl<'p> Finder for [&'p Entry] {
     fn whole_value(
         &self,
         key: &str,
-        value: crate::json::Token,
+        value: toolward_protocol::tokens::Token,
         found: &mut dyn FnMut(Self::Label),
     ) {
         for entry in self {

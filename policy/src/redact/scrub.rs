@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use toolward_protocol::tokens::Token;
 
 use super::labels::{self, ASSIGNS, Labelled, SAYS};
-use super::sieve::Clues;
+use super::prefilter::Clues;
 use super::walk::{self, Finder};
 use super::zone::Zone;
 use super::{built_in, mask, personal, secrets};
-use crate::json::Token;
 
 /// A key that holds one of these anywhere, in any case, names a secret.
 static SENSITIVE: LazyLock<Regex> = LazyLock::new(|| built_in(&format!("{PASSWORDS}|{OTHERS}")));

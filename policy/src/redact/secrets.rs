@@ -9,7 +9,7 @@ use regex::Regex;
 
 use super::built_in;
 use super::labels::{self, ASSIGNS, Labelled, SAYS, VALUE};
-use super::sieve::Clues;
+use super::prefilter::Clues;
 
 pub(super) const KIND: &str = "secret";
 

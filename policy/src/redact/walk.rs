@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::sieve::{Clues, Sieve};
+use toolward_protocol::tokens::{self, RawOffsets, Token, Tokens};
+
+use super::prefilter::{Clues, Prefilter};
 use super::zone::Zone;
-use crate::json::{self, RawOffsets, Token, Tokens};
 
 /// JSON inside a string inside JSON, and so on. Any deeper is searched as plain text.
 const MAX_NESTING: u32 = 4;
@@ -14,7 +15,7 @@ const MAX_NESTING: u32 = 4;
 pub(super) trait Finder {
     type Label;
 
-    /// Given these, it is shown only what a [`Sieve`] catches, and the rest is not even decoded.
+    /// Given these, it is shown only what a [`Prefilter`] catches, and the rest is not even decoded.
     fn clues(&self) -> Option<&'static Clues>;
 
     fn in_text(&self, text: &str, found: &mut dyn FnMut(Range<usize>, Self::Label));
@@ -69,8 +70,8 @@ struct Walk<'f, F: Finder + ?Sized> {
 
 impl<F: Finder + ?Sized> Walk<'_, F> {
     fn document(&mut self, text: &str, root: Zone, nesting: u32) {
-        let mut sieve = self.finder.clues().map(|clues| Sieve::new(clues, text));
-        if sieve.as_ref().is_some_and(Sieve::is_spent) {
+        let mut prefilter = self.finder.clues().map(|clues| Prefilter::new(clues, text));
+        if prefilter.as_ref().is_some_and(Prefilter::is_spent) {
             return;
         }
         // For each open object or list: its zone, and the hits that end where it does.
@@ -80,7 +81,9 @@ impl<F: Finder + ?Sized> Walk<'_, F> {
         for (token, span) in Tokens::new(text) {
             let parent = open.last().map_or(root, |(zone, _)| *zone);
             let inner = span.start + 1..span.end - 1;
-            let is_caught = sieve.as_mut().is_none_or(|sieve| sieve.catches(&span));
+            let is_caught = prefilter
+                .as_mut()
+                .is_none_or(|prefilter| prefilter.catches(&span));
             match token {
                 Token::Key(raw) => {
                     key_is_caught = is_caught;
@@ -92,7 +95,7 @@ impl<F: Finder + ?Sized> Walk<'_, F> {
                         Zone::Definition => self.string(raw, inner.start, Shape::Fixed, nesting),
                         _ => {}
                     }
-                    key = Some(json::unescape(raw));
+                    key = Some(tokens::unescape(raw));
                 }
                 Token::End => {
                     let waiting = open.pop().map_or(0..0, |(_, waiting)| waiting);
@@ -143,7 +146,7 @@ impl<F: Finder + ?Sized> Walk<'_, F> {
 
     fn string(&mut self, raw: &str, start: usize, shape: Shape, nesting: u32) {
         let first = self.hits.len();
-        self.text(&json::unescape(raw), shape, nesting + 1);
+        self.text(&tokens::unescape(raw), shape, nesting + 1);
         if self.hits.len() > first {
             let offsets = RawOffsets::new(raw);
             for hit in &mut self.hits[first..] {
@@ -156,7 +159,7 @@ impl<F: Finder + ?Sized> Walk<'_, F> {
         let nested = shape == Shape::Text
             && nesting <= MAX_NESTING
             && text.trim_ascii_start().starts_with(['{', '[', '"']);
-        if nested && json::is_valid(text) {
+        if nested && tokens::is_valid(text) {
             return self.document(text, Zone::Data, nesting);
         }
         self.finder.in_text(text, &mut |span, label| {

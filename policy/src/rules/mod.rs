@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::caller::{Caller, Who};
 use crate::condition::Expression;
 use crate::document::{self, Context, Things};
-use crate::names::{Kind, Name, Pattern, PatternIndex, Reach};
+use crate::names::{Breadth, Kind, Name, Pattern, PatternIndex};
 use crate::yaml::{Located, Mistake, Place};
 
 use audience::Audience;
@@ -107,9 +107,9 @@ impl Rule {
         things: &Things,
         context: &Context,
     ) -> Result<Self, Mistake> {
-        let reach = match effect {
-            Effect::Allow => Reach::Narrow,
-            Effect::Deny => Reach::Broad,
+        let breadth = match effect {
+            Effect::Allow => Breadth::Narrow,
+            Effect::Deny => Breadth::Broad,
         };
         let mut patterns = Vec::new();
         for (kind, texts) in [
@@ -118,7 +118,7 @@ impl Rule {
             (Kind::Prompt, &things.prompts),
             (Kind::Ask, &things.asks),
         ] {
-            patterns.extend(Pattern::compile_all(texts, kind, reach, context)?);
+            patterns.extend(Pattern::compile_all(texts, kind, breadth, context)?);
         }
         if patterns.is_empty() {
             let mistake = context

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use toolward_protocol::tokens;
 
-use super::Entry;
-use crate::condition::{Doubt, Expression, Facts};
+use super::ToolEntry;
+use crate::condition::{EvaluationError, Expression, Facts};
 use crate::decision::Request;
-use crate::json;
 
 /// How a call's arguments are checked. Of several entries, the strictest holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -43,14 +43,14 @@ pub struct Idempotency {
 
 /// A value that the call needs couldn't be worked out. The sentence is safe to show the caller.
 #[derive(Debug, thiserror::Error)]
-#[error("{what} can't be worked out for this call: {doubt}")]
+#[error("{what} can't be worked out for this call: {error}")]
 pub struct Unevaluable {
     what: String,
-    pub(crate) doubt: Doubt,
+    pub(crate) error: EvaluationError,
 }
 
 impl<'p> ToolRules<'p> {
-    pub(crate) fn merge(entries: Vec<&'p Entry>) -> Self {
+    pub(crate) fn merge(entries: Vec<&'p ToolEntry>) -> Self {
         let entries = || entries.iter().copied();
         let mut set: Vec<_> = entries().flat_map(|entry| &entry.set).collect();
         set.sort_by_key(|(name, _)| name);
@@ -96,15 +96,15 @@ impl<'p> ToolRules<'p> {
         // `USERID` goes too, or a server that ignores case could prefer it to `userId`.
         let is_set = |key: &str| {
             self.set_names()
-                .any(|name| json::same_but_for_case(name, &json::unescape(key)))
+                .any(|name| toolward_protocol::same_but_for_case(name, &tokens::unescape(key)))
         };
-        let kept = json::members(arguments)
+        let kept = tokens::members(arguments)
             .filter(|(key, _)| !is_set(key))
             .map(|(key, value)| format!("\"{key}\":{value}"));
         let set = self
             .values(facts)?
             .into_iter()
-            .map(|(name, value)| format!("{}:{value}", json::quote(name)));
+            .map(|(name, value)| format!("{}:{value}", toolward_protocol::quote(name)));
         Ok(Cow::Owned(format!(
             "{{{}}}",
             kept.chain(set).collect::<Vec<_>>().join(",")
@@ -114,9 +114,9 @@ impl<'p> ToolRules<'p> {
     fn values(&self, facts: &Facts) -> Result<Vec<(&'p str, String)>, Unevaluable> {
         let value = |(name, expression): &'p (String, Expression)| match expression.json(facts) {
             Ok(json) => Ok((name.as_str(), json)),
-            Err(doubt) => Err(Unevaluable {
+            Err(error) => Err(Unevaluable {
                 what: format!("The argument `{name}`"),
-                doubt,
+                error,
             }),
         };
         self.set.iter().copied().map(value).collect()
@@ -125,11 +125,17 @@ impl<'p> ToolRules<'p> {
     pub(crate) fn idempotency_of(&self, facts: &Facts) -> Result<Option<Idempotency>, Unevaluable> {
         let keyed = |(expression, ttl): &(Expression, Duration)| match expression.key(facts) {
             Ok(key) => Ok(Idempotency { key, ttl: *ttl }),
-            Err(doubt) => Err(Unevaluable {
+            Err(error) => Err(Unevaluable {
                 what: "The idempotency key".into(),
-                doubt,
+                error,
             }),
         };
         self.idempotency.map(keyed).transpose()
+    }
+}
+
+impl From<Unevaluable> for toolward_protocol::Refusal {
+    fn from(unevaluable: Unevaluable) -> Self {
+        Self::InvalidArgument(unevaluable.to_string())
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::approval::Approval;
 use crate::condition::Expression;
 use crate::document::{self, Context};
-use crate::names::{Kind, Name, Pattern, PatternIndex, Reach};
+use crate::names::{Breadth, Kind, Name, Pattern, PatternIndex};
 use crate::yaml::{Located, Mistake, Place};
 
 pub use merged::{Arguments, Idempotency, ToolRules, Unevaluable};
@@ -16,11 +16,11 @@ pub use merged::{Arguments, Idempotency, ToolRules, Unevaluable};
 const DEFAULT_IDEMPOTENCY_TTL: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) struct Tools {
-    pub(crate) all: Vec<Entry>,
+    pub(crate) all: Vec<ToolEntry>,
     index: PatternIndex<Vec<usize>>,
 }
 
-pub(crate) struct Entry {
+pub(crate) struct ToolEntry {
     pub(crate) place: Place,
     pub(crate) patterns: Vec<Located<Pattern>>,
     pub(crate) approval: Option<Approval>,
@@ -41,7 +41,7 @@ impl Tools {
     ) -> Result<Self, Mistake> {
         let all = written
             .into_iter()
-            .map(|entry| Entry::compile(entry, context))
+            .map(|entry| ToolEntry::compile(entry, context))
             .collect::<Result<Vec<_>, _>>()?;
         refuse_disagreements(&all, context)?;
         refuse_clashing_names(&all, context)?;
@@ -54,7 +54,7 @@ impl Tools {
         Ok(Self { all, index })
     }
 
-    pub(crate) fn matching(&self, name: &Name) -> Vec<&Entry> {
+    pub(crate) fn matching(&self, name: &Name) -> Vec<&ToolEntry> {
         let mut positions: Vec<usize> = Vec::new();
         self.index.find(name, |found| positions.extend(found));
         positions.sort_unstable();
@@ -66,9 +66,10 @@ impl Tools {
     }
 }
 
-impl Entry {
+impl ToolEntry {
     fn compile(written: document::Tool, context: &Context) -> Result<Self, Mistake> {
-        let patterns = Pattern::compile_all(&written.patterns, Kind::Tool, Reach::Broad, context)?;
+        let patterns =
+            Pattern::compile_all(&written.patterns, Kind::Tool, Breadth::Broad, context)?;
         let set = written
             .set
             .iter()
@@ -125,8 +126,8 @@ impl Entry {
 }
 
 /// Order has no meaning, so it can't settle which of two values a tool gets.
-fn refuse_disagreements(entries: &[Entry], context: &Context) -> Result<(), Mistake> {
-    let mut exact: HashMap<&Pattern, Vec<&Entry>> = HashMap::new();
+fn refuse_disagreements(entries: &[ToolEntry], context: &Context) -> Result<(), Mistake> {
+    let mut exact: HashMap<&Pattern, Vec<&ToolEntry>> = HashMap::new();
     let mut pairs = Vec::new();
     for entry in entries {
         for pattern in &entry.patterns {
@@ -135,8 +136,9 @@ fn refuse_disagreements(entries: &[Entry], context: &Context) -> Result<(), Mist
                 pairs.extend(earlier.iter().map(|other| (pattern, entry, *other)));
                 earlier.push(entry);
             } else {
-                let overlaps =
-                    |other: &&Entry| other.patterns.iter().any(|theirs| theirs.overlaps(pattern));
+                let overlaps = |other: &&ToolEntry| {
+                    other.patterns.iter().any(|theirs| theirs.overlaps(pattern))
+                };
                 pairs.extend(
                     entries
                         .iter()
@@ -159,7 +161,7 @@ fn refuse_disagreements(entries: &[Entry], context: &Context) -> Result<(), Mist
     Ok(())
 }
 
-fn refuse_clashing_names(entries: &[Entry], context: &Context) -> Result<(), Mistake> {
+fn refuse_clashing_names(entries: &[ToolEntry], context: &Context) -> Result<(), Mistake> {
     let mut taken = HashMap::new();
     for entry in entries {
         let Some(rename) = &entry.rename else {

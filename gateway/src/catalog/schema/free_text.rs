@@ -3,9 +3,9 @@
 //! One string is as good as another there, so the validator is spared reading a long one.
 
 use serde_json::Value;
+use toolward_protocol::Json;
 
 use super::members;
-use crate::wire::Json;
 
 const LONG: usize = 1 << 10;
 /// Keywords that ask nothing of a string's text. Formats are not enforced.

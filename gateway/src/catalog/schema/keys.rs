@@ -6,9 +6,9 @@ use std::fmt;
 use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
 use toolward_policy::closest;
+use toolward_protocol::Json;
 
 use super::{beside, members};
-use crate::wire::Json;
 
 const MOST_PATTERNS: usize = 64;
 

@@ -10,12 +10,12 @@ use jsonschema::json::JsonText;
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 use toolward_policy::Arguments;
+use toolward_protocol::{Flaw, Json};
 
 use self::free_text::FreeText;
 use self::keys::Declared;
 use self::spellings::Spellings;
 use self::weight::Choices;
-use crate::wire::{Flaw, Json};
 
 const LARGEST_SCHEMA: usize = 1 << 20;
 /// Bytes in an error, which may quote a long list of choices or a stranger's key.

@@ -7,9 +7,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
+use toolward_protocol::{Flaw, Json, no_lookalike};
 
 use super::{beside, members};
-use crate::wire::{Flaw, Json, no_lookalike};
 
 /// The schema's parts, the whole first. They name each other by index, since they may form cycles.
 pub(super) struct Spellings(Vec<Part>);

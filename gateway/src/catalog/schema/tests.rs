@@ -1,8 +1,8 @@
 use serde_json::{Map, Value, json};
 use toolward_policy::Arguments::{self, Schema, Strict};
+use toolward_protocol::Json;
 
 use super::InputSchema;
-use crate::wire::Json;
 
 fn check(schema: &Value, arguments: Value, mode: Arguments) -> Result<(), String> {
     InputSchema::compile(&schema.to_string()).check(

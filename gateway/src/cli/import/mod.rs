@@ -8,9 +8,9 @@ use std::path::Path;
 use miette::{IntoDiagnostic, WrapErr, bail, miette};
 use regex::{Captures, Regex};
 use serde::de::IgnoredAny;
+use toolward_protocol::{Json, quote};
 
 use crate::config::{self, is_name_char};
-use crate::wire::{Json, quote};
 use values::{Values, names_a_secret};
 
 /// The folder, beside the config, that secrets are moved to.

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use toolward_policy::scrub_text;
+use toolward_protocol::{Json, quote};
 
 use super::{Import, SECRETS};
 use crate::config::{is_name_char, is_variable};
-use crate::wire::{Json, quote};
 
 pub(super) struct Values<'a> {
     name: &'a str,

@@ -60,6 +60,13 @@ local operations = {}
 
 function operations.get() return entry(text(), text()) end
 
+function operations.get_up_to()
+  local name, limit = entry_key(text(), text()), number()
+  if call('HEXISTS', name, 'value') == 0 then return false end
+  local size = call('HSTRLEN', name, 'value')
+  return { size, size <= limit and call('HGET', name, 'value') }
+end
+
 function operations.keys()
   local limit = text()
   return live_keys(index_key(text(), text()), limit)

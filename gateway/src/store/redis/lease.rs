@@ -18,9 +18,9 @@ pub(crate) struct Seat {
 }
 
 /// Renewed until it is released or dropped.
-pub(crate) struct Lease(Option<(Arc<Held>, AbortOnDropHandle<()>)>);
+pub(crate) struct Lease(Option<(Arc<Seats>, AbortOnDropHandle<()>)>);
 
-struct Held {
+struct Seats {
     link: Arc<Link>,
     id: String,
     seats: Vec<Seat>,
@@ -32,35 +32,35 @@ impl Lease {
             return Self(None);
         }
         let id = random_id();
-        let held = Arc::new(Held { link, id, seats });
-        let renewing = AbortOnDropHandle::new(tokio::spawn(held.clone().renew()));
-        Self(Some((held, renewing)))
+        let seats = Arc::new(Seats { link, id, seats });
+        let renewing = AbortOnDropHandle::new(tokio::spawn(seats.clone().renew()));
+        Self(Some((seats, renewing)))
     }
 
-    pub(super) fn terms(&self) -> impl ToRedisArgs + Send {
-        self.0.as_ref().map(|(held, _)| {
-            let seats = held.seats.iter().map(|seat| (&seat.key, seat.most));
-            (&held.id, LAPSE_MILLIS, Vec::from_iter(seats))
+    pub(super) fn arguments(&self) -> impl ToRedisArgs + Send {
+        self.0.as_ref().map(|(seats, _)| {
+            let each = seats.seats.iter().map(|seat| (&seat.key, seat.most));
+            (&seats.id, LAPSE_MILLIS, Vec::from_iter(each))
         })
     }
 
     /// When this returns, every replica finds the seats free. A drop only sets that in motion.
     pub(crate) async fn release(mut self) {
-        if let Some(held) = self.0.take().map(|(held, _renewing)| held) {
-            held.release().await;
+        if let Some(seats) = self.0.take().map(|(seats, _renewing)| seats) {
+            seats.release().await;
         }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some((held, _renewing)) = self.0.take() {
-            tokio::spawn(held.release());
+        if let Some((seats, _renewing)) = self.0.take() {
+            tokio::spawn(seats.release());
         }
     }
 }
 
-impl Held {
+impl Seats {
     /// A renewal also seats a request that Redis has lost, or was down for.
     async fn renew(self: Arc<Self>) {
         loop {

@@ -21,7 +21,7 @@ use crate::config;
 use crate::store::StoreError;
 
 /// For a connection, and for an answer.
-const PATIENCE: Duration = Duration::from_secs(2);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Between signs of life, and between attempts to connect.
 const BEAT: Duration = Duration::from_millis(250);
 /// How long a replica, and each lease that it holds, outlasts its last sign of life.
@@ -114,8 +114,8 @@ impl Link {
             Ok::<_, Infallible>(())
         };
         let settings = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(PATIENCE))
-            .set_response_timeout(Some(PATIENCE))
+            .set_connection_timeout(Some(RESPONSE_TIMEOUT))
+            .set_response_timeout(Some(RESPONSE_TIMEOUT))
             .set_push_sender(hear);
         let mut connection = self
             .client

@@ -16,9 +16,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub(crate) use self::lease::{Lease, Seat};
 use self::link::Link;
 pub(crate) use self::peers::Peers;
-pub(crate) use self::pipe::{Knock, Pipe};
+pub(crate) use self::pipe::{PeerRequest, Pipe};
 use super::{
-    Backend, Bucket, Change, Empty, Entry, Expect, Millis, Space, StoreError, Vault, Write,
+    Backend, Bounded, Bucket, Change, Empty, Expect, Keyring, Millis, Space, StoreError,
+    StoredValue, Write,
 };
 use crate::config;
 
@@ -37,12 +38,12 @@ impl Redis {
     /// It connects in the background, so the gateway starts while Redis is down.
     pub(super) fn open(
         settings: &config::Redis,
-        vault: &Vault,
+        keyring: &Keyring,
         replica: &str,
         failures: IntCounter,
     ) -> Result<Self, StoreError> {
         let link = Arc::new(Link::new(settings, failures)?);
-        let peers = Arc::new(Peers::new(link.clone(), vault.clone(), replica));
+        let peers = Arc::new(Peers::new(link.clone(), keyring.clone(), replica));
         let connecting = tokio::spawn(link.clone().stay_connected(peers.clone()));
         Ok(Self {
             link,
@@ -59,7 +60,7 @@ impl Redis {
         buckets: &[Bucket],
         lease: &Lease,
     ) -> Result<Option<Empty>, StoreError> {
-        let arguments = (buckets.len(), terms(buckets), lease.terms());
+        let arguments = (buckets.len(), bucket_arguments(buckets), lease.arguments());
         let refusal: Option<(usize, u64)> = self.link.run("admit", arguments).await?;
         Ok(refusal.map(|(index, wait)| Empty {
             index,
@@ -74,9 +75,20 @@ impl Redis {
 
 #[async_trait]
 impl Backend for Redis {
-    async fn get(&self, space: Space, key: &str) -> Result<Option<Entry>, StoreError> {
+    async fn get(&self, space: Space, key: &str) -> Result<Option<StoredValue>, StoreError> {
         let fields: Option<Fields> = self.link.run("get", (space.name(), key)).await?;
         Ok(fields.map(entry))
+    }
+
+    async fn get_up_to(
+        &self,
+        space: Space,
+        key: &str,
+        limit: usize,
+    ) -> Result<Option<Bounded>, StoreError> {
+        let arguments = (space.name(), key, bounded(limit));
+        let found: Option<(usize, Option<String>)> = self.link.run("get_up_to", arguments).await?;
+        Ok(found.map(|(size, value)| value.map_or(Bounded::TooLarge(size), Bounded::Value)))
     }
 
     async fn commit(&self, changes: Vec<Change>) -> Result<bool, StoreError> {
@@ -116,7 +128,7 @@ impl Backend for Redis {
         &self,
         space: Space,
         limit: usize,
-    ) -> Result<Vec<(String, Entry)>, StoreError> {
+    ) -> Result<Vec<(String, StoredValue)>, StoreError> {
         let arguments = (bounded(limit), space.name());
         let found: Vec<(String, Fields)> = self.link.run("entries", arguments).await?;
         let entries = found.into_iter().map(|(key, fields)| (key, entry(fields)));
@@ -132,7 +144,7 @@ impl Backend for Redis {
     }
 
     async fn refund(&self, buckets: Vec<Bucket>) -> Result<(), StoreError> {
-        self.link.run("refund", terms(&buckets)).await
+        self.link.run("refund", bucket_arguments(&buckets)).await
     }
 
     async fn tally(&self, counts: Vec<(String, u64)>) -> Result<(), StoreError> {
@@ -148,15 +160,15 @@ impl Backend for Redis {
     }
 }
 
-fn entry((owner, value, expires): Fields) -> Entry {
-    Entry {
+fn entry((owner, value, expires): Fields) -> StoredValue {
+    StoredValue {
         owner,
         value,
         expires: Millis(expires),
     }
 }
 
-fn terms(buckets: &[Bucket]) -> Vec<(&str, u64, u32)> {
+fn bucket_arguments(buckets: &[Bucket]) -> Vec<(&str, u64, u32)> {
     let interval = |bucket: &Bucket| bucket.interval.min(LONGEST).as_micros().max(1) as u64;
     buckets
         .iter()

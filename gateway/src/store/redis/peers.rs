@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::link::Link;
-use super::pipe::Knock;
-use crate::store::{Millis, StoreError, Vault};
+use super::pipe::PeerRequest;
+use crate::store::{Keyring, Millis, StoreError};
 
 const SEALED_AS: &str = "message between replicas";
 /// Generous, since it is judged on another machine's clock.
@@ -24,11 +24,11 @@ type Hearer<T> = OnceLock<Box<dyn Fn(T) + Send + Sync>>;
 pub(crate) struct Peers {
     pub(crate) id: String,
     link: Arc<Link>,
-    vault: Vault,
+    keyring: Keyring,
     /// By the name of this end.
     pub(super) pipes: Mutex<HashMap<String, mpsc::Sender<Packet>>>,
     on_news: Hearer<String>,
-    on_knock: Hearer<Knock>,
+    on_peer_request: Hearer<PeerRequest>,
     warned_of_secret: AtomicBool,
 }
 
@@ -63,14 +63,14 @@ pub(super) struct End {
 }
 
 impl Peers {
-    pub(super) fn new(link: Arc<Link>, vault: Vault, id: &str) -> Self {
+    pub(super) fn new(link: Arc<Link>, keyring: Keyring, id: &str) -> Self {
         Self {
             id: id.to_owned(),
             link,
-            vault,
+            keyring,
             pipes: Mutex::default(),
             on_news: OnceLock::new(),
-            on_knock: OnceLock::new(),
+            on_peer_request: OnceLock::new(),
             warned_of_secret: AtomicBool::new(false),
         }
     }
@@ -81,8 +81,8 @@ impl Peers {
     }
 
     /// Says who takes pipes. It must not block. Until there is one, they are declined.
-    pub(crate) fn on_knock(&self, answer: impl Fn(Knock) + Send + Sync + 'static) {
-        self.on_knock.get_or_init(|| Box::new(answer));
+    pub(crate) fn on_peer_request(&self, answer: impl Fn(PeerRequest) + Send + Sync + 'static) {
+        self.on_peer_request.get_or_init(|| Box::new(answer));
     }
 
     /// Tells the other replicas that are connected at this moment.
@@ -135,9 +135,9 @@ impl Peers {
                 }
             }
             Kind::Open => {
-                let knock = Knock::new(self, packet);
-                if let Some(answer) = self.on_knock.get() {
-                    answer(knock);
+                let peer_request = PeerRequest::new(self, packet);
+                if let Some(answer) = self.on_peer_request.get() {
+                    answer(peer_request);
                 }
             }
             Kind::Ping if self.pipes.lock().contains_key(&packet.to) => {}
@@ -190,14 +190,14 @@ impl Peers {
             [&header, &b"\n"[..], body].concat(),
         );
         let sealed = self
-            .vault
+            .keyring
             .seal(SEALED_AS, &channel, &bytes, Millis::after(GOOD_FOR));
         Ok((channel, sealed))
     }
 
     fn unseal(&self, channel: &str, message: &[u8]) -> Option<Packet> {
         let mut header = self
-            .vault
+            .keyring
             .open(SEALED_AS, channel, str::from_utf8(message).ok()?)?;
         let body = header.split_off(memchr::memchr(b'\n', &header)? + 1);
         let packet = serde_json::from_slice(&header).ok()?;

@@ -33,7 +33,7 @@ pub(crate) struct Pipe {
 }
 
 /// Another replica's wish for a pipe. Dropping it declines.
-pub(crate) struct Knock {
+pub(crate) struct PeerRequest {
     pub(crate) note: String,
     pipe: Pipe,
 }
@@ -68,7 +68,7 @@ impl Peers {
     }
 }
 
-impl Knock {
+impl PeerRequest {
     pub(super) fn new(peers: &Arc<Peers>, open: Packet) -> Self {
         Self {
             note: String::from_utf8_lossy(&open.body).into_owned(),

@@ -23,7 +23,7 @@ use crate::config::{Secret, Telemetry};
 use crate::net::{Client, TlsError, Trust};
 use crate::telemetry::Metrics;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_REPLY: usize = 64 * 1024;
 
 pub(super) struct Exporter {
@@ -85,7 +85,7 @@ impl SpanExporter for Exporter {
         };
         let (collector, body) = (self.collector.clone(), request.encode_to_vec().into());
         let sending = self.runtime.spawn(async move {
-            let sent = tokio::time::timeout(PATIENCE, collector.send(body)).await;
+            let sent = tokio::time::timeout(EXPORT_TIMEOUT, collector.send(body)).await;
             sent.unwrap_or_else(|_| Err("it did not answer in time".to_owned()))
         });
         let sent = sending.await.or(Err(OTelSdkError::AlreadyShutdown))?;

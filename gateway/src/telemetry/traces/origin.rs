@@ -5,8 +5,7 @@ use opentelemetry::Context;
 use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{SpanContext, TraceContextExt};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-
-use crate::wire::Json;
+use toolward_protocol::Json;
 
 pub(super) const PARENT: &str = "traceparent";
 pub(super) const STATE: &str = "tracestate";

@@ -15,15 +15,15 @@ use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracer;
 use toolward_policy::Kind;
+use toolward_protocol::{Fault, Frame, Json, Refusal, quote};
 
 use super::Origin;
 use super::origin::{PARENT, STATE};
 use crate::audit::Record;
 use crate::config::{Transport, Upstream};
-use crate::store::Vault;
+use crate::store::Keyring;
 use crate::telemetry::metrics::method_label;
 use crate::telemetry::scrub_within;
-use crate::wire::{Fault, Frame, Json, Refusal, quote};
 
 const LONGEST_TEXT: usize = 256;
 
@@ -91,7 +91,7 @@ impl RequestSpan {
         id: &str,
         version: Option<&'static str>,
         ending: Ending<'_>,
-        vault: &Vault,
+        keyring: &Keyring,
     ) {
         let span = self.context.span();
         if !span.is_recording() {
@@ -104,7 +104,7 @@ impl RequestSpan {
         let texts = [
             ("jsonrpc.request.id", id),
             ("mcp.protocol.version", version.map(str::to_owned)),
-            ("mcp.session.id", record.session_digest(vault)),
+            ("mcp.session.id", record.session_digest(keyring)),
             ("client.address", record.ip.map(|ip| ip.to_string())),
             ("toolward.request.id", Some(record.request_id.clone())),
             ("toolward.decision", Some(record.decision.as_str().into())),

@@ -7,11 +7,11 @@ use http::{HeaderValue, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
+use toolward_protocol::{Fault, Refusal};
 
 use crate::auth::{Cache, Provider, ProviderError, SignIn};
 use crate::config::{Grant, Secret, UpstreamOauth};
 use crate::net::TlsError;
-use crate::wire::{Fault, Refusal};
 
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";

@@ -9,13 +9,13 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
 use serde::Serialize;
 use toolward_policy::Caller;
+use toolward_protocol::Refusal;
 
 use self::grants::Grants;
 pub(crate) use self::signer::Signer;
 use crate::auth::SignIn;
 use crate::config::{Identity, Transport, Upstream};
 use crate::net::TlsError;
-use crate::wire::Refusal;
 
 const IDENTITY_HEADER: HeaderName = HeaderName::from_static("x-toolward-identity");
 

@@ -4,10 +4,10 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use http::HeaderValue;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::json;
+use toolward_protocol::Refusal;
 
 use super::Introduction;
-use crate::store::Vault;
-use crate::wire::Refusal;
+use crate::store::Keyring;
 
 const LIFETIME_SECONDS: u64 = 60;
 
@@ -21,12 +21,12 @@ pub(crate) struct Signer {
 }
 
 impl Signer {
-    pub(crate) fn new(vault: &Vault, public_url: String) -> Self {
+    pub(crate) fn new(keyring: &Keyring, public_url: String) -> Self {
         #[expect(clippy::expect_used, reason = "any 32 bytes are a seed")]
-        let key = Ed25519KeyPair::from_seed_unchecked(&vault.derive("identity token"))
+        let key = Ed25519KeyPair::from_seed_unchecked(&keyring.derive("identity token"))
             .expect("a seed of 32 bytes");
         let x = BASE64.encode(key.public_key());
-        let kid = vault.digest("identity key id", &[&x]);
+        let kid = keyring.digest("identity key id", &[&x]);
         let jwk = json!({"kty": "OKP", "crv": "Ed25519", "x": x, "kid": kid, "alg": "EdDSA", "use": "sig"});
         Self {
             key,

@@ -25,9 +25,9 @@ use super::{Answer, blocking};
 /// Each tool has its own, so that a queue for a slow one holds up no other.
 const CALLS_AT_ONCE: usize = 8;
 
-pub(super) struct Tools(Vec<Arc<Entry>>);
+pub(super) struct Tools(Vec<Arc<ToolSpec>>);
 
-struct Entry {
+struct ToolSpec {
     definition: Tool,
     run: Box<Run>,
     slots: Arc<Semaphore>,
@@ -219,7 +219,7 @@ fn entry<A: DeserializeOwned + JsonSchema, R: Reply>(
     description: &'static str,
     effect: Effect,
     run: impl Fn(&Call, A) -> Result<R, Error> + Send + Sync + 'static,
-) -> Arc<Entry> {
+) -> Arc<ToolSpec> {
     let annotations = ToolAnnotations::new()
         .read_only(effect != Effect::AddsNote)
         .destructive(false)
@@ -242,7 +242,7 @@ fn entry<A: DeserializeOwned + JsonSchema, R: Reply>(
         result.structured_content = Some(serde_json::to_value(reply).map_err(anyhow::Error::from)?);
         Ok(result)
     };
-    Arc::new(Entry {
+    Arc::new(ToolSpec {
         definition,
         run: Box::new(run),
         slots: Arc::new(Semaphore::new(CALLS_AT_ONCE)),

@@ -1,0 +1,263 @@
+//! What one upstream lists, cached by whatever the lists may depend on.
+//!
+//! Clients with the same profile share a view, which the gateway fetches over a connection of its
+//! own. An upstream that can tell callers apart has a view for each caller. Once a client's own
+//! connection announces a change, that list may be particular to it, and is fetched from there.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use toolward_protocol::{ListKind, Negotiated, Profile, Refusal};
+
+use super::list::{self, List};
+use super::slot::Slot;
+use crate::config::{self, Bounds};
+use crate::net::TlsError;
+use crate::upstream::{Change, ClientKey, Owner, Services, Upstream, UpstreamClient};
+
+const MAX_VIEWS: usize = 4096;
+const NEGOTIATED_LASTS: Duration = Duration::from_secs(60);
+const MONITOR: Duration = Duration::from_secs(1);
+
+pub(super) struct ListCache {
+    pub(super) upstream: Arc<Upstream>,
+    views: Arc<Views>,
+    largest_list: usize,
+    monitored: AtomicBool,
+}
+
+struct Views {
+    all: Mutex<HashMap<ClientKey, (Arc<View>, Instant)>>,
+    changed: watch::Sender<()>,
+}
+
+struct View {
+    negotiated: Slot<Negotiated>,
+    lists: [Slot<List>; 4],
+    /// For each list, whether the party's own connection has announced a change to it.
+    particular: [AtomicBool; 4],
+}
+
+impl ListCache {
+    pub(super) fn new(
+        settings: &config::Upstream,
+        bounds: Bounds,
+        services: &Services,
+        changed: watch::Sender<()>,
+    ) -> Result<Arc<Self>, TlsError> {
+        let views = Arc::new(Views {
+            all: Mutex::default(),
+            changed,
+        });
+        let told = views.clone();
+        let upstream = Upstream::new(
+            settings,
+            bounds,
+            services,
+            Box::new(move |change| told.note(&change)),
+        )?;
+        Ok(Arc::new(Self {
+            upstream,
+            views,
+            largest_list: bounds.response,
+            monitored: AtomicBool::new(false),
+        }))
+    }
+
+    pub(super) async fn negotiated(
+        &self,
+        upstream_client: &UpstreamClient,
+    ) -> Result<Arc<Negotiated>, Refusal> {
+        let upstream_client = self.scout(upstream_client);
+        let view = self.views.of(&upstream_client.key);
+        let fetch = || {
+            let (upstream, upstream_client) = (self.upstream.clone(), upstream_client.clone());
+            async move {
+                Ok((
+                    upstream.negotiated(&upstream_client).await?,
+                    NEGOTIATED_LASTS,
+                ))
+            }
+        };
+        view.negotiated.get(fetch).await
+    }
+
+    pub(super) async fn list(
+        &self,
+        upstream_client: &UpstreamClient,
+        kind: ListKind,
+    ) -> Result<Arc<List>, Refusal> {
+        let (view, upstream_client) = self.source(upstream_client, kind);
+        view.lists[kind as usize]
+            .get(|| {
+                list::fetch(
+                    self.upstream.clone(),
+                    upstream_client.clone(),
+                    kind,
+                    self.largest_list,
+                )
+            })
+            .await
+    }
+
+    /// For a name that isn't listed: some servers add to their lists without a word.
+    pub(super) fn invalidate(&self, upstream_client: &UpstreamClient, kind: ListKind) {
+        self.source(upstream_client, kind).0.lists[kind as usize]
+            .invalidate(Duration::from_secs(1));
+    }
+
+    /// When the upstream was asked the oldest thing that it still owes this party.
+    pub(super) fn waiting_since(&self, upstream_client: &UpstreamClient) -> Option<Instant> {
+        let view = self.views.of(&self.scout(upstream_client).key);
+        view.negotiated
+            .waiting_since()
+            .or(view.lists[ListKind::Tools as usize].waiting_since())
+    }
+
+    /// What the gateway was told for itself.
+    pub(super) fn known_negotiated(&self) -> Option<Arc<Negotiated>> {
+        self.own_view().negotiated.known()
+    }
+
+    pub(super) fn known_list(&self, kind: ListKind) -> Option<Arc<List>> {
+        self.own_view().lists[kind as usize].known()
+    }
+
+    /// What any party was told, the gateway's own list first.
+    pub(super) fn known_lists(&self, kind: ListKind) -> Vec<Arc<List>> {
+        let mut lists = Vec::from_iter(self.known_list(kind));
+        let views = self.views.all.lock();
+        lists.extend(
+            views
+                .values()
+                .filter_map(|(view, _)| view.lists[kind as usize].known()),
+        );
+        lists
+    }
+
+    pub(super) fn forget(&self, owner: &Owner) {
+        self.views.all.lock().retain(|key, _| key.owner != *owner);
+        self.upstream.forget(owner);
+    }
+
+    /// Meets the upstream before any client does, and notices by itself when it is back.
+    pub(super) fn monitor(self: &Arc<Self>) {
+        if !self.monitored.swap(true, Ordering::Relaxed) {
+            tokio::spawn(monitor(Arc::downgrade(self)));
+        }
+    }
+
+    fn own_view(&self) -> Arc<View> {
+        self.views
+            .of(&UpstreamClient::gateway(Profile::default()).key)
+    }
+
+    fn source(
+        &self,
+        upstream_client: &UpstreamClient,
+        kind: ListKind,
+    ) -> (Arc<View>, UpstreamClient) {
+        let own = self
+            .views
+            .all
+            .lock()
+            .get(&upstream_client.key)
+            .map(|(view, _)| view.particular[kind as usize].load(Ordering::Relaxed));
+        let upstream_client = if own == Some(true) {
+            upstream_client.clone()
+        } else {
+            self.scout(upstream_client)
+        };
+        (self.views.of(&upstream_client.key), upstream_client)
+    }
+
+    /// Who fetches the lists that `upstream_client` shares with others.
+    fn scout(&self, upstream_client: &UpstreamClient) -> UpstreamClient {
+        let mut scout = UpstreamClient::gateway(upstream_client.key.profile.clone());
+        if let Some(principal) = upstream_client
+            .principal
+            .as_ref()
+            .filter(|_| self.upstream.is_personal())
+        {
+            scout.key.owner = Owner::Caller(principal.sign_in.caller.clone());
+            scout.principal = Some(principal.clone());
+        }
+        scout
+    }
+}
+
+impl Views {
+    fn of(&self, key: &ClientKey) -> Arc<View> {
+        let mut all = self.all.lock();
+        if let Some((view, used)) = all.get_mut(key) {
+            *used = Instant::now();
+            return view.clone();
+        }
+        if all.len() >= MAX_VIEWS
+            && let Some(idlest) = all.values().map(|(_, used)| *used).min()
+        {
+            all.retain(|_, (_, used)| *used > idlest);
+        }
+        let view = Arc::new(View {
+            negotiated: Slot::new(&self.changed),
+            lists: ListKind::ALL.map(|_| Slot::new(&self.changed)),
+            particular: Default::default(),
+        });
+        all.insert(key.clone(), (view.clone(), Instant::now()));
+        view
+    }
+
+    /// A change that one connection announces may hold for all, so the shared views are doubted too.
+    fn note(&self, change: &Change<'_>) {
+        let (Change::List(source, _) | Change::Lost(source)) = *change;
+        if let Change::List(Some(source), kind) = *change {
+            self.of(source).particular[kind as usize].store(true, Ordering::Relaxed);
+        }
+        let all = self.all.lock();
+        for (_, (view, _)) in all
+            .iter()
+            .filter(|(key, _)| Some(*key) == source || !matches!(key.owner, Owner::Session(_)))
+        {
+            match *change {
+                Change::List(_, kind) => view.lists[kind as usize].invalidate(Duration::ZERO),
+                Change::Lost(_) => {
+                    view.negotiated.invalidate(Duration::ZERO);
+                    view.lists
+                        .iter()
+                        .for_each(|list| list.invalidate(Duration::ZERO));
+                }
+            }
+        }
+        self.changed.send_replace(());
+    }
+}
+
+async fn monitor(cache: Weak<ListCache>) {
+    let upstream_client = UpstreamClient::gateway(Profile::default());
+    let mut first = true;
+    while let Some(cache) = cache.upgrade().filter(|cache| !cache.upstream.is_retired()) {
+        let was_down = cache.upstream.trouble().is_some();
+        // A child that is well is left alone, so that it can go idle.
+        if first || was_down || (!cache.upstream.is_child() && cache.known_negotiated().is_some()) {
+            if was_down {
+                cache.invalidate(&upstream_client, ListKind::Tools);
+            }
+            if cache.list(&upstream_client, ListKind::Tools).await.is_ok()
+                && cache.upstream.trouble().is_none()
+            {
+                let _noted_in_its_health = cache.negotiated(&upstream_client).await;
+            }
+        }
+        if was_down && cache.upstream.trouble().is_none() {
+            cache.views.note(&Change::Lost(None));
+        }
+        first = false;
+        drop(cache);
+        tokio::time::sleep(MONITOR).await;
+    }
+}

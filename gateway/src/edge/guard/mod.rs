@@ -1,0 +1,122 @@
+//! What a request meets before it signs in: the Host and Origin checks, CORS, and the documents
+//! that tell a client how to sign in.
+
+mod address;
+mod browsers;
+mod published;
+
+use std::net::{IpAddr, SocketAddr};
+
+use bytes::Bytes;
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use ipnet::IpNet;
+use toolward_protocol::Refusal;
+
+use self::browsers::Browsers;
+use self::published::Published;
+use crate::auth::Failure;
+use crate::config::Config;
+use crate::net::Exchange;
+
+pub(crate) struct Guard {
+    browsers: Browsers,
+    published: Published,
+    trusted_proxies: Vec<IpNet>,
+}
+
+impl Guard {
+    /// `jwks` is the key set that verifies the identity tokens sent to upstreams.
+    pub(crate) fn new(config: &Config, bound: SocketAddr, jwks: &str) -> Self {
+        Self {
+            browsers: Browsers::new(config, bound),
+            published: Published::new(config, bound, jwks),
+            trusted_proxies: config.trusted_proxies.clone(),
+        }
+    }
+
+    /// Refuses a foreign `Host` or `Origin`. Otherwise, any reply will carry its CORS headers.
+    pub(crate) fn admit(&self, exchange: &mut Exchange) -> Result<(), Refusal> {
+        self.browsers.check_host(exchange.host())?;
+        if let Some(origin) = self.browsers.check_origin(exchange.headers())? {
+            browsers::share_with(origin, exchange.standing_headers());
+        }
+        Ok(())
+    }
+
+    /// Answers a preflight or a well-known route, which need no credential. Says whether it did.
+    pub(crate) async fn answer(&self, exchange: &mut Exchange) -> bool {
+        let text = HeaderValue::from_static;
+        let (status, headers, body) = if exchange.method() == Method::OPTIONS {
+            (
+                StatusCode::NO_CONTENT,
+                browsers::preflight(exchange.headers()),
+                Bytes::new(),
+            )
+        } else if let Some(name) = exchange.path().strip_prefix("/.well-known/") {
+            match (self.published.document(name), exchange.method()) {
+                (None, _) => (StatusCode::NOT_FOUND, HeaderMap::new(), Bytes::new()),
+                (Some(document), &Method::GET | &Method::HEAD) => {
+                    let headers = [
+                        (CONTENT_TYPE, text("application/json")),
+                        (CACHE_CONTROL, text("max-age=60")),
+                    ];
+                    (
+                        StatusCode::OK,
+                        HeaderMap::from_iter(headers),
+                        document.into(),
+                    )
+                }
+                (Some(_), _) => (
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    HeaderMap::from_iter([(ALLOW, text("GET, HEAD"))]),
+                    Bytes::new(),
+                ),
+            }
+        } else {
+            return false;
+        };
+        exchange.respond(status, headers, body).await;
+        true
+    }
+
+    /// Puts the challenge for a failed sign-in on the reply.
+    pub(crate) fn challenge(&self, exchange: &mut Exchange, failure: &Failure) {
+        match failure {
+            // RFC 6750, 3.1: a request with no credential gets no error code.
+            Failure::Missing => self.set_challenge(exchange, None, &[]),
+            Failure::Invalid(_) => self.set_challenge(exchange, Some("invalid_token"), &[]),
+            Failure::Unavailable(_) => {}
+        }
+    }
+
+    /// Puts the challenge that asks for the `needed` scopes on the reply.
+    pub(crate) fn step_up(&self, exchange: &mut Exchange, held: &[String], needed: &[String]) {
+        // Clients from before 2026-07-28 ask for exactly what is named, and would lose what they hold.
+        let scopes: Vec<_> = held
+            .iter()
+            .filter(|scope| !needed.contains(scope))
+            .chain(needed)
+            .cloned()
+            .collect();
+        self.set_challenge(exchange, Some("insufficient_scope"), &scopes);
+    }
+
+    fn set_challenge(&self, exchange: &mut Exchange, error: Option<&str>, scopes: &[String]) {
+        let challenge = self.published.challenge(exchange.path(), error, scopes);
+        let challenge = challenge
+            .try_into()
+            .unwrap_or(HeaderValue::from_static("Bearer"));
+        exchange
+            .standing_headers()
+            .insert(WWW_AUTHENTICATE, challenge);
+    }
+
+    pub(crate) fn client_address(&self, exchange: &Exchange) -> IpAddr {
+        address::of_client(
+            exchange.peer().ip(),
+            exchange.headers(),
+            &self.trusted_proxies,
+        )
+    }
+}

@@ -1,0 +1,239 @@
+//! One request to an upstream and its reply: the timeout, and the few cases in which it is safe to
+//! send it again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+use toolward_protocol::{Frame, Json, Logs, Negotiated, Stamp};
+
+use super::connection::Ticket;
+use super::failure::Failure;
+use super::links::{Link, Live};
+use super::router::{Incoming, Recipient};
+use super::{Change, Event, Transport, Upstream, UpstreamClient};
+use crate::budget::Account;
+use crate::telemetry::CallSpan;
+
+pub(super) struct Attempt {
+    pub(super) upstream: Arc<Upstream>,
+    pub(super) link: Arc<Link>,
+    upstream_client: UpstreamClient,
+    pub(super) timeout: Duration,
+    /// `None` for the gateway's own requests.
+    pub(super) client: Option<ForClient>,
+}
+
+pub(super) struct ForClient {
+    pub(super) recipient: Recipient,
+    pub(super) events: mpsc::Sender<Event>,
+    /// The client's own token, as JSON text.
+    pub(super) progress_token: Option<String>,
+    pub(super) logs: Logs,
+    /// The definition of the tool called.
+    pub(super) tool: Option<Arc<str>>,
+    pub(super) span: Option<Arc<CallSpan>>,
+}
+
+impl Attempt {
+    pub(super) fn own(upstream: &Arc<Upstream>, upstream_client: &UpstreamClient) -> Self {
+        Self {
+            link: upstream.links.of(&upstream.shared, upstream_client),
+            upstream: upstream.clone(),
+            upstream_client: upstream_client.clone(),
+            timeout: upstream.shared.config.timeout,
+            client: None,
+        }
+    }
+
+    /// Of the caller on whose behalf it runs.
+    pub(super) fn account(&self) -> Account {
+        match &self.upstream_client.principal {
+            Some(principal) => Account::of(&principal.sign_in.caller),
+            None => self.upstream.shared.account,
+        }
+    }
+
+    pub(super) async fn connect(&self) -> Result<Arc<Live>, Failure> {
+        self.upstream.connect(&self.link).await
+    }
+
+    /// `write` makes the request for the terms of whichever connection carries it.
+    pub(super) async fn round(
+        &self,
+        mut write: impl FnMut(&Negotiated) -> Frame,
+    ) -> Result<Frame, Failure> {
+        let shared = &self.upstream.shared;
+        let mut tries = match &shared.transport {
+            Transport::Child(_) => 2,
+            Transport::Http(replicas) => replicas.count() + 1,
+        };
+        if !self.upstream.is_child() && self.link.live().is_some() {
+            shared.health.admit().await?;
+        }
+        loop {
+            tries -= 1;
+            let live = self.connect().await?;
+            self.set_log_level(&live).await;
+            let request = write(&live.negotiated);
+            let failure = match self.await_reply(self.send(&live, &request)).await {
+                Ok(reply) => {
+                    // Lists come from a child that crashes on every call too.
+                    if self.client.is_some() || !self.upstream.is_child() {
+                        shared.health.answered();
+                    } else {
+                        shared.health.reached();
+                    }
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            let again = match failure {
+                Failure::Unreachable(_) | Failure::Stale => {
+                    self.link.give_up(&live);
+                    (shared.on_change)(Change::Lost(self.link.audience.key.as_ref()));
+                    true
+                }
+                Failure::Lost(_) => changes_nothing(&request),
+                _ => false,
+            };
+            if !again || tries == 0 {
+                self.count_against_health(&live, &failure);
+                return Err(failure);
+            }
+        }
+    }
+
+    pub(super) fn send(&self, live: &Live, request: &Frame) -> Ticket {
+        let (client, principal) = (self.client.as_ref(), self.upstream_client.principal.clone());
+        let caller = principal.as_ref().and_then(|principal| {
+            self.upstream
+                .shared
+                .credentials
+                .caller_meta(principal.behalf())
+        });
+        let recipient = client
+            .map(|client| client.recipient.clone())
+            .unwrap_or_default();
+        live.connection.request(recipient, principal, |id| {
+            let stamp = Stamp {
+                profile: &self.upstream_client.key.profile,
+                log_level: client.and_then(|client| client.logs.least()),
+                progress_token: client
+                    .and_then(|client| client.progress_token.as_ref())
+                    .map(|_| id),
+                caller: caller.as_deref(),
+            };
+            let tool = client
+                .and_then(|client| client.tool.as_deref())
+                .filter(|_| request.method() == "tools/call");
+            let mut headers = live.negotiated.headers(Some(request), tool.map(Json::new));
+            let request = live.negotiated.stamp(request, id, stamp);
+            let request = match client.and_then(|client| client.span.as_ref()) {
+                Some(span) => span.stamp(&request, &mut headers, live.negotiated.version()),
+                None => request,
+            };
+            (request, headers)
+        })
+    }
+
+    /// Progress restarts the timeout, and it doesn't run while the client owes an answer.
+    async fn await_reply(&self, mut ticket: Ticket) -> Result<Frame, Failure> {
+        let restart = || {
+            Instant::now()
+                .checked_add(self.timeout)
+                .ok_or(Failure::TimedOut)
+        };
+        let mut deadline = restart()?;
+        let (asking, mut asked) = (Arc::new(()), false);
+        loop {
+            let event = match timeout_at(deadline, ticket.next()).await {
+                Err(_) if asked => {
+                    (asked, deadline) = (Arc::strong_count(&asking) > 1, restart()?);
+                    continue;
+                }
+                Err(_) => return Err(Failure::TimedOut),
+                Ok(incoming) => match incoming? {
+                    Incoming::Reply(reply) => return reply.map_err(Failure::BadAnswer),
+                    Incoming::Question(question) => {
+                        asked = true;
+                        Event::Questions {
+                            questions: vec![question.holding(asking.clone())],
+                            restart: None,
+                        }
+                    }
+                    Incoming::Notice(notice) if notice.method() == "notifications/progress" => {
+                        deadline = restart()?;
+                        let Some(token) = self
+                            .client
+                            .as_ref()
+                            .and_then(|client| client.progress_token.as_ref())
+                        else {
+                            continue;
+                        };
+                        Event::Notice(notice.with_params(
+                            &notice.params().edit().set("progressToken", token).finish(),
+                        ))
+                    }
+                    Incoming::Notice(notice) => Event::Notice(notice),
+                },
+            };
+            // Nor does the time that a slow client takes to read count against the upstream.
+            let began = Instant::now();
+            self.emit(event).await;
+            deadline = deadline.checked_add(began.elapsed()).unwrap_or(deadline);
+        }
+    }
+
+    pub(super) async fn emit(&self, event: Event) {
+        if let Some(client) = &self.client {
+            // The receiver owns this errand, so it can't have gone.
+            let _gone = client.events.send(event).await;
+        }
+    }
+
+    /// Only ever lowers the level, since clients may share the connection; each gets its own part.
+    async fn set_log_level(&self, live: &Live) {
+        let Some(level) = self.client.as_ref().and_then(|client| client.logs.chosen()) else {
+            return;
+        };
+        if live.log_level.lock().is_some_and(|set| set <= level) {
+            return;
+        }
+        *live.log_level.lock() = Some(level);
+        if let Some(request) = live.negotiated.set_level(level) {
+            let mut ticket = Self::own(&self.upstream, &self.upstream_client).send(live, &request);
+            let _refused =
+                tokio::time::timeout(self.timeout.min(Duration::from_secs(1)), ticket.reply())
+                    .await;
+        }
+    }
+
+    /// A client's failed call may be the fault of one tool, which mustn't shut everybody out. It
+    /// only has the lists fetched again, and that request's fate is what counts.
+    fn count_against_health(&self, live: &Arc<Live>, failure: &Failure) {
+        let shared = &self.upstream.shared;
+        match failure {
+            Failure::Lost(_) | Failure::TimedOut if self.client.is_some() => {
+                (shared.on_change)(Change::Lost(self.link.audience.key.as_ref()))
+            }
+            Failure::Unreachable(_) | Failure::Lost(_) | Failure::TimedOut => {
+                self.link.give_up(live);
+                shared.health.failed(failure);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.link.touch();
+    }
+}
+
+fn changes_nothing(request: &Frame) -> bool {
+    request.method().ends_with("/list")
+        || matches!(request.method(), "resources/read" | "tasks/get")
+}

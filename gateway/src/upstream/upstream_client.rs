@@ -1,0 +1,108 @@
+//! On whose behalf an upstream is spoken to.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use tokio::sync::mpsc;
+use toolward_policy::Caller;
+use toolward_protocol::{Frame, Profile};
+
+use super::credentials::Behalf;
+use super::{Question, SharedState};
+use crate::auth::SignIn;
+
+/// A larger notification that belongs to no call is dropped, unless nothing waits before it.
+const WORTH_QUEUEING: usize = 16 << 10;
+
+/// Whose child or session it is. No two owners share one, unless the child is `shared`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Owner {
+    /// The gateway, which fetches the lists that are the same for everybody.
+    Gateway,
+    /// A caller's requests that have no session.
+    Caller(Arc<Caller>),
+    Session(Arc<str>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ClientKey {
+    pub(crate) owner: Owner,
+    pub(crate) profile: Profile,
+}
+
+#[derive(Clone)]
+pub(crate) struct UpstreamClient {
+    pub(crate) key: ClientKey,
+    /// `None` for the gateway itself.
+    pub(crate) principal: Option<Arc<Principal>>,
+    /// Where what belongs to no call goes. Only a session has one.
+    pub(crate) mailbox: Option<Mailbox>,
+}
+
+/// The signed-in request that credentials for upstreams are made from.
+pub(crate) struct Principal {
+    pub(crate) sign_in: SignIn,
+    pub(crate) request_id: String,
+    pub(crate) headers: Arc<HeaderMap>,
+}
+
+pub(crate) type Mailbox = mpsc::Sender<(Arc<str>, Unsolicited)>;
+
+/// What an upstream sends outside any call. It travels with the upstream's name.
+pub(crate) enum Unsolicited {
+    Notice(Frame),
+    Question(Question),
+    /// `notifications/resources/updated`, and what the subscriber puts before that upstream's URIs.
+    Updated {
+        notice: Frame,
+        prefix: Arc<str>,
+    },
+}
+
+impl SharedState {
+    /// A client that keeps no stream open isn't waited for.
+    pub(super) fn post(&self, mailbox: &Mailbox, unsolicited: Unsolicited) {
+        let _full = mailbox.try_send((self.name.clone(), unsolicited));
+    }
+
+    /// It may wait for as long as a session lasts, so it is dropped if there is no room for it.
+    pub(super) fn post_notice(
+        &self,
+        mailbox: &Mailbox,
+        notice: Frame,
+        unsolicited: impl FnOnce(Frame) -> Unsolicited,
+    ) {
+        let (bytes, mut charge) = (notice.text().len(), self.account.charge());
+        let has_room = if mailbox.capacity() == mailbox.max_capacity() {
+            charge.try_spare(bytes)
+        } else {
+            bytes <= WORTH_QUEUEING && charge.try_queue(bytes)
+        };
+        if has_room {
+            self.post(mailbox, unsolicited(notice.charged(Some(charge))));
+        }
+    }
+}
+
+impl UpstreamClient {
+    pub(crate) fn gateway(profile: Profile) -> Self {
+        Self {
+            key: ClientKey {
+                owner: Owner::Gateway,
+                profile,
+            },
+            principal: None,
+            mailbox: None,
+        }
+    }
+}
+
+impl Principal {
+    pub(super) fn behalf(&self) -> Behalf<'_> {
+        Behalf {
+            sign_in: &self.sign_in,
+            request_id: &self.request_id,
+            headers: &self.headers,
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! What travels: JSON-RPC frames, event streams and refusals.
+//!
+//! A frame is checked once, strictly, and from then on is read and edited as text. Nothing is
+//! rebuilt from a tree, so unknown fields, key order and big numbers reach the other side.
+
+mod edit;
+mod events;
+mod frame;
+mod gathered;
+mod json;
+
+mod message;
+mod outline;
+#[cfg(test)]
+mod properties;
+mod refusal;
+mod scan;
+mod strings;
+pub mod tokens;
+
+pub use edit::{Edit, array, object};
+pub use events::{
+    EVENT_END, Event, EventReader, KEEP_ALIVE, STREAM_END, encode_event, event_start,
+};
+pub use frame::{Frame, FrameKind, MemoryCharge};
+pub use gathered::Gathered;
+pub use json::{Json, no_lookalike, quote, same_but_for_case};
+
+pub use message::{Message, Rejected};
+pub use refusal::{Fault, Framing, Refusal, Sent};
+pub use scan::{Flaw, Strictness};
