@@ -44,6 +44,19 @@ impl Store {
         }))
     }
 
+    /// Opens the store for a command that only reads. It creates no database, and the replicas on a
+    /// Redis don't hear of it.
+    pub(crate) fn open_to_read(
+        config: &Config,
+        keyring: &Keyring,
+        failures: IntCounter,
+    ) -> Result<Self, StoreError> {
+        Ok(Self(match &config.store {
+            Some(settings) => Arc::new(Redis::open_to_read(settings, keyring, failures)?),
+            None => Arc::new(sqlite::Sqlite::open_to_read(&config.state_dir, failures)?),
+        }))
+    }
+
     /// Whether there may be other replicas.
     pub(crate) fn is_shared(&self) -> bool {
         self.shared().is_some()
@@ -145,6 +158,8 @@ pub(crate) enum Space {
     Switches,
     /// What each replica shows the others' consoles.
     Reports,
+    /// The last record of each audit chain.
+    AuditHeads,
 }
 
 impl Space {
@@ -159,6 +174,7 @@ impl Space {
             Self::Homes => "homes",
             Self::Switches => "switches",
             Self::Reports => "reports",
+            Self::AuditHeads => "audit-heads",
         }
     }
 }

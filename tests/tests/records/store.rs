@@ -1,8 +1,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
-use toolward_tests::{Folder, json};
+use toolward_tests::{Folder, Gateway, eventually, json};
 
 use crate::{approval_id, at_once, decide, setup, shop};
 
@@ -138,4 +139,80 @@ fn a_damaged_or_newer_state_stops_the_start_and_is_left_as_it_was() {
         refuses(cause);
         assert_eq!(gateway.folder.read(file), junk);
     }
+}
+
+fn open_store(gateway: &Gateway) -> rusqlite::Connection {
+    rusqlite::Connection::open(gateway.folder.path("state/store.sqlite")).unwrap()
+}
+
+#[test]
+fn while_the_store_is_locked_writes_share_one_deadline_and_are_never_run_late() {
+    let (shop, _) = shop();
+    let gateway = setup(&shop, STATEFUL).start();
+    let alice = gateway.modern("alice");
+    alice.tools();
+    let lock = open_store(&gateway);
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+
+    // One after another, these would wait for 40 s.
+    let began = Instant::now();
+    for refused in at_once(20, || alice.call("search", json!({}))) {
+        assert_eq!(refused.category(), "DEPENDENCY_UNAVAILABLE");
+    }
+    assert!(
+        began.elapsed() < Duration::from_secs(8),
+        "{:?}",
+        began.elapsed()
+    );
+    drop(lock);
+    // The limit is ten a day, and none of the refused calls has been charged to it.
+    assert!((0..10).all(|_| alice.call("search", json!({})).succeeded()));
+}
+
+#[test]
+fn a_gateway_starts_on_a_locked_store_and_reads_do_not_wait_behind_writes() {
+    let (shop, _) = shop();
+    let gateway = setup(&shop, STATEFUL).start();
+    gateway.stop();
+    let lock = open_store(&gateway);
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+    gateway.restart();
+
+    std::thread::scope(|scope| {
+        let writes =
+            scope.spawn(|| at_once(8, || gateway.modern("alice").call("search", json!({}))));
+        let mut reads = 0;
+        while !writes.is_finished() {
+            assert_eq!(gateway.admin("GET", "/readyz").send().status, 200);
+            reads += 1;
+        }
+        assert!(reads > 5, "{reads}");
+    });
+}
+
+#[test]
+fn with_300_000_expired_rows_calls_are_served_while_the_rows_are_deleted() {
+    let (shop, _) = shop();
+    let gateway = setup(&shop, "limits: [{name: many, rate: 100000/d}]").start();
+    gateway.stop();
+    let store = open_store(&gateway);
+    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 300000)
+        INSERT INTO entries SELECT 'sessions', printf('%032d', i), 'alice', i, 'a session' FROM n";
+    store.execute(fill, []).unwrap();
+    let oldest = || -> i64 {
+        let sql = "SELECT coalesce(min(expires), 300001) FROM entries";
+        store.query_row(sql, [], |row| row.get(0)).unwrap()
+    };
+
+    gateway.restart();
+    let alice = gateway.legacy("alice");
+    alice.call("search", json!({})).result();
+    assert!(oldest() < 300_000, "the call waited for all of them");
+    for expired in (0..=300_000).step_by(30_000) {
+        eventually("more rows are deleted", || {
+            alice.call("search", json!({})).result();
+            oldest() > expired
+        });
+    }
+    assert_eq!(gateway.metric("toolward_store_failures_total", &[]), 0.0);
 }

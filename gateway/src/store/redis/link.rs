@@ -87,6 +87,18 @@ impl Link {
         Err(StoreError(format!("can't use Redis at {address}: {cause}")))
     }
 
+    /// For a command: it subscribes to nothing and gives no sign of life.
+    pub(super) async fn connect_once(self: Arc<Self>) {
+        let settings = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(RESPONSE_TIMEOUT))
+            .set_response_timeout(Some(RESPONSE_TIMEOUT));
+        let connecting = (self.client).get_multiplexed_async_connection_with_config(&settings);
+        self.state.send_replace(match connecting.await {
+            Ok(connection) => State::Up(connection),
+            Err(error) => State::Down(error.to_string()),
+        });
+    }
+
     pub(super) async fn stay_connected(self: Arc<Self>, peers: Arc<Peers>) {
         loop {
             let Err(error) = self.connect_and_beat(&peers).await;

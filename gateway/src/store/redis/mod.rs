@@ -52,6 +52,20 @@ impl Redis {
         })
     }
 
+    /// Connects once, and not as a replica.
+    pub(super) fn open_to_read(
+        settings: &config::Redis,
+        keyring: &Keyring,
+        failures: IntCounter,
+    ) -> Result<Self, StoreError> {
+        let link = Arc::new(Link::new(settings, failures)?);
+        Ok(Self {
+            peers: Arc::new(Peers::new(link.clone(), keyring.clone(), "")),
+            _connecting: AbortOnDropHandle::new(tokio::spawn(link.clone().connect_once())),
+            link,
+        })
+    }
+
     /// Takes a token from every bucket and a place in every seat, or nothing. In an [`Empty`], the
     /// seats are counted after the buckets. The lease is made first, since this may be dropped
     /// when Redis has already acted.
