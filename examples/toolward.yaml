@@ -59,7 +59,7 @@ audit:
   dir: /var/log/toolward                # or `stdout: true`, for a log collector
   rotate: 256MiB
   keep: 90d
-  write_ahead: false
+  write_ahead: true                     # left out: only for tools not marked read-only
 
 store:                                  # only for replicas
   redis: rediss://redis.internal:6379/0

@@ -1,5 +1,6 @@
 //! A temporary folder in which the binaries run.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -26,6 +27,8 @@ pub fn binary(name: &str) -> PathBuf {
 pub struct Folder {
     root: TempDir,
     env: Vec<(String, String)>,
+    /// A program and its arguments, through which `toolward` is run.
+    wrapper: Vec<String>,
     /// The store that its config names, if that is the folder's own.
     pub(crate) redis: Option<Box<crate::Redis>>,
     /// The upstreams that its config names, which so serve for as long as it lasts.
@@ -46,6 +49,7 @@ impl Default for Folder {
         Self {
             root: TempDir::new().expect("a temporary folder is made"),
             env: Vec::new(),
+            wrapper: Vec::new(),
             redis: None,
             upstreams: Vec::new(),
         }
@@ -57,6 +61,13 @@ impl Folder {
     #[must_use]
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Runs every command here through another program, which must `exec` the arguments after its own.
+    #[must_use]
+    pub fn through(mut self, wrapper: &[&str]) -> Self {
+        self.wrapper = wrapper.iter().map(|&word| word.to_owned()).collect();
         self
     }
 
@@ -86,8 +97,11 @@ impl Folder {
 
     /// `toolward`, ready to run here.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(binary("toolward"));
+        let wrapper = self.wrapper.iter().map(PathBuf::from);
+        let words = Vec::from_iter(wrapper.chain([binary("toolward")]));
+        let mut command = Command::new(&words[0]);
         command
+            .args(&words[1..])
             .args(args)
             .current_dir(self.root.path())
             .env("NO_COLOR", "1")
@@ -96,8 +110,18 @@ impl Folder {
         command
     }
 
-    /// The records in `state/audit`, oldest first, but for a line that is torn or still being written.
+    /// As [`Self::raw_audit`], without the `ahead` record of a request that has its own.
     pub fn audit(&self) -> Vec<Value> {
+        let request = |record: &Value| format!("{} {}", record["requestId"], record["method"]);
+        let mut records = self.raw_audit();
+        let own = records.iter().filter(|record| record["ahead"] != true);
+        let finished: HashSet<_> = own.map(request).collect();
+        records.retain(|record| record["ahead"] != true || !finished.contains(&request(record)));
+        records
+    }
+
+    /// The records in `state/audit`, oldest first, but for a line that is torn or still being written.
+    pub fn raw_audit(&self) -> Vec<Value> {
         let files = fs::read_dir(self.path("state/audit"))
             .into_iter()
             .flatten()

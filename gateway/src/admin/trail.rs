@@ -2,16 +2,21 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use clap::ValueEnum;
+use tokio::sync::Semaphore;
 use toolward_protocol::{Json, array, object};
 
 use super::reply::{Answer, Reply};
-use crate::audit::{self, AuditError, Decision, Filter, Tail};
+use crate::audit::{AuditError, Decision, Filter, Finished, Tail};
 use crate::pipeline::Gateway;
 use crate::pipeline::reports::Latest;
 
 const MOST: usize = 1000;
+
+/// A search on a disk that hangs keeps its thread, so only a few may read the folder at once.
+static READERS: Semaphore = Semaphore::const_new(8);
 
 /// How many bytes back in each chain a search reads.
 #[derive(Clone, Copy)]
@@ -20,6 +25,15 @@ pub(super) enum Depth {
     Search = 64 << 20,
     /// A search for a request's id parses next to nothing.
     ById = 1 << 30,
+}
+
+impl Depth {
+    fn timeout(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Glance => 5,
+            Self::Search | Self::ById => 30,
+        })
+    }
 }
 
 pub(super) struct Found {
@@ -57,9 +71,16 @@ pub(super) async fn search(
     let partial = others.is_err();
     let mut latest = others.unwrap_or_default();
     latest.push(gateway.latest());
-    let folder = gateway.records.audit.folder().map(ToOwned::to_owned);
+    // While the disk hangs, the records in memory are all that can be shown.
+    let audit = &gateway.records.audit;
+    let is_stalled = audit.is_stalled();
+    let folder = audit
+        .folder()
+        .filter(|_| !is_stalled)
+        .map(ToOwned::to_owned);
     let is_shared = gateway.records.store.is_shared();
-    let found = tokio::task::spawn_blocking(move || {
+    let reads_folder = folder.is_some();
+    let search = move || {
         let tail = Tail::read(folder.as_slice(), count, &filter, depth as usize)?;
         let entries = newest(&tail.lines, &latest, &filter).take(count);
         let entries = Vec::from_iter(entries.map(|(text, replica)| {
@@ -72,20 +93,33 @@ pub(super) async fn search(
             }
         }));
         Ok::<_, AuditError>(Found {
-            truncated: tail.cut_short && entries.len() < count,
+            truncated: (tail.cut_short || is_stalled) && entries.len() < count,
             entries,
             partial,
         })
+    };
+    let found = tokio::time::timeout(depth.timeout(), async {
+        let place = match reads_folder {
+            true => READERS.acquire().await.ok(),
+            false => None,
+        };
+        let search_and_leave = move || {
+            let _place = place;
+            search()
+        };
+        tokio::task::spawn_blocking(search_and_leave).await
     });
-    found.await.map_err(Reply::broken)?.map_err(Reply::broken)
+    let late = |_| Reply::broken("the audit folder was not read in time");
+    let found = found.await.map_err(late)?;
+    found.map_err(Reply::broken)?.map_err(Reply::broken)
 }
 
 /// A record may be both in a file and in a report. It is given once, and names its replica if a
-/// report has it.
+/// report has it. An `ahead` record is left out if either has its request's own.
 fn newest<'a>(
     filed: &'a [Vec<u8>],
     latest: &'a [Latest],
-    filter: &Filter,
+    filter: &'a Filter,
 ) -> impl Iterator<Item = (&'a str, Option<&'a String>)> {
     let reported = latest.iter().flat_map(|(replica, lines)| {
         let lines = lines.split(|byte| *byte == b'\n');
@@ -93,15 +127,20 @@ fn newest<'a>(
     });
     let mut found = BTreeMap::new();
     for (line, replica) in filed.iter().map(|line| (&**line, None)).chain(reported) {
-        if let (Ok(Some(audit::StoredRecord { timestamp, seq, .. })), Ok(text)) =
-            (filter.pick(line), str::from_utf8(line))
-        {
-            found.insert(Reverse((timestamp, seq, text)), replica);
+        if let (Ok(Some(record)), Ok(text)) = (filter.candidate(line), str::from_utf8(line)) {
+            found.insert(
+                Reverse((record.timestamp, record.seq, text)),
+                (record, replica),
+            );
         }
     }
+    let mut finished = Finished::default();
     found
         .into_iter()
-        .map(|(Reverse((_, _, text)), replica)| (text, replica))
+        .filter(move |(_, (record, _))| {
+            !finished.supersedes(record) && filter.wants_decision(record)
+        })
+        .map(|(Reverse((_, _, text)), (_, replica))| (text, replica))
 }
 
 /// A parameter with no value is left out, as a form's empty field means.

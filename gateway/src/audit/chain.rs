@@ -28,11 +28,20 @@ pub(super) struct Head {
     pub(super) hash: Hash,
 }
 
-impl Head {
-    pub(super) const START: Self = Self {
-        seq: 0,
-        hash: [b'0'; 64],
-    };
+/// What comes before a chain's first record.
+impl Default for Head {
+    fn default() -> Self {
+        Self {
+            seq: 0,
+            hash: [b'0'; 64],
+        }
+    }
+}
+
+/// The first line of a file repeats the previous hash, so that the file can be checked once those
+/// before it are gone. It also names its chain, unless it goes to stdout.
+pub(super) struct Opening<'a> {
+    pub(super) chain_id: Option<&'a str>,
 }
 
 impl Key {
@@ -43,30 +52,32 @@ impl Key {
         ))
     }
 
-    /// The line that follows `head`. One that opens a file repeats the previous hash, so that the
-    /// file can be checked once those before it are gone.
-    pub(super) fn line(
+    /// Appends the line that follows `head` to `out`, and gives the new head.
+    pub(super) fn write_line(
         &self,
+        out: &mut Vec<u8>,
         head: Head,
         time: Timestamp,
         members: &Members,
-        opens_file: bool,
-    ) -> io::Result<(Vec<u8>, Head)> {
-        let seq = head.seq.saturating_add(1);
-        let mut line = Vec::with_capacity(members.text().len() + 256);
+        opening: Option<Opening<'_>>,
+    ) -> io::Result<Head> {
+        let (seq, start) = (head.seq.saturating_add(1), out.len());
         write!(
-            line,
+            out,
             r#"{{"v":{VERSION},"seq":{seq},"timestamp":"{time:.3}","#
         )?;
-        line.extend_from_slice(members.text());
-        if opens_file {
-            write!(line, r#","previousHash":"{}""#, head.hash.escape_ascii())?;
+        out.extend_from_slice(members.text());
+        if let Some(Opening { chain_id }) = opening {
+            if let Some(id) = chain_id {
+                write!(out, r#","chainId":"{id}""#)?;
+            }
+            write!(out, r#","previousHash":"{}""#, head.hash.escape_ascii())?;
         }
-        let hash = self.hash(&head.hash, &line);
+        let hash = self.hash(&head.hash, &out[start..]);
         for part in [HASH_OPENS, &hash, HASH_CLOSES, b"\n"] {
-            line.extend_from_slice(part);
+            out.extend_from_slice(part);
         }
-        Ok((line, Head { seq, hash }))
+        Ok(Head { seq, hash })
     }
 
     pub(super) fn follows(&self, link: &Link, previous: &Hash) -> bool {
@@ -98,7 +109,12 @@ pub(super) struct Link<'a> {
     pub(super) head: Head,
     pub(super) previous: Option<Hash>,
     pub(super) event: Option<&'a str>,
+    pub(super) chain_id: Option<&'a str>,
+    /// These four are fields of the events `pruned` and `chain_cut`.
     pub(super) kept_from: Option<u64>,
+    pub(super) pruned_chain: Option<&'a str>,
+    pub(super) first_seq: Option<u64>,
+    pub(super) last_seq: Option<u64>,
     covered: &'a [u8],
 }
 
@@ -112,7 +128,11 @@ impl<'a> Link<'a> {
             seq: u64,
             previous_hash: Option<&'a str>,
             event: Option<&'a str>,
+            chain_id: Option<&'a str>,
             kept_from: Option<u64>,
+            pruned_chain: Option<&'a str>,
+            first_seq: Option<u64>,
+            last_seq: Option<u64>,
         }
 
         let Ok(fields) = serde_json::from_slice::<Fields>(line) else {
@@ -128,7 +148,11 @@ impl<'a> Link<'a> {
                 .previous_hash
                 .and_then(|hash| hash.as_bytes().try_into().ok()),
             event: fields.event,
+            chain_id: fields.chain_id,
             kept_from: fields.kept_from,
+            pruned_chain: fields.pruned_chain,
+            first_seq: fields.first_seq,
+            last_seq: fields.last_seq,
             covered,
         }))
     }

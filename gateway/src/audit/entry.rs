@@ -35,6 +35,7 @@ pub(crate) struct StoredRecord<'a> {
     prompt: Option<Cow<'a, str>>,
     #[serde(default, borrow, deserialize_with = "borrowed")]
     ask: Option<Cow<'a, str>>,
+    pub(crate) tool_digest: Option<&'a str>,
     #[serde(borrow)]
     pub(crate) arguments: Option<&'a RawValue>,
     /// Some top-level argument reads `[REDACTED:too_long]`, or is missing.
@@ -53,6 +54,10 @@ pub(crate) struct StoredRecord<'a> {
     #[serde(default)]
     pub(crate) failed: bool,
     pub(crate) category: Option<&'a str>,
+    #[serde(default, borrow, deserialize_with = "borrowed")]
+    pub(crate) cause: Option<Cow<'a, str>>,
+    /// `no`, `yes` or `unknown`.
+    pub(crate) sent: Option<&'a str>,
     pub(crate) duration_ms: Option<f64>,
     #[serde(default, borrow, deserialize_with = "borrowed")]
     pub(crate) detail: Option<Cow<'a, str>>,
@@ -64,6 +69,11 @@ impl<'a> StoredRecord<'a> {
         let entry: Self = serde_json::from_str(str::from_utf8(line).map_err(io::Error::other)?)?;
         check_version(entry.v)?;
         Ok(entry)
+    }
+
+    /// Whether it records a notification, which is no request of a client's.
+    pub(crate) fn is_notification(&self) -> bool {
+        (self.method.as_deref()).is_some_and(|method| method.starts_with("notifications/"))
     }
 
     /// What the request named, if that resolved to something on an upstream.

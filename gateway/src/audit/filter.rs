@@ -27,9 +27,15 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    /// The record on `line`, if it is wanted. Damage is for `verify` to report, but a newer format
-    /// must not look like an empty log.
-    pub(crate) fn pick<'a>(&self, line: &'a [u8]) -> std::io::Result<Option<StoredRecord<'a>>> {
+    /// The record on `line`, unless something other than its decision rules it out. A request's own
+    /// record replaces its `ahead` record whatever the decision, so [`Self::wants_decision`] comes
+    /// after the two are paired.
+    ///
+    /// Damage is for `verify` to report, but a newer format must not look like an empty log.
+    pub(crate) fn candidate<'a>(
+        &self,
+        line: &'a [u8],
+    ) -> std::io::Result<Option<StoredRecord<'a>>> {
         // Far cheaper than parsing, so that one request can be found in a large log.
         if let Some(id) = &self.request_id
             && memchr::memmem::find(line, id.as_bytes()).is_none()
@@ -40,6 +46,10 @@ impl Filter {
             Err(error) if error.kind() == std::io::ErrorKind::Other => Err(error),
             entry => Ok(entry.ok().filter(|entry| self.wants(entry))),
         }
+    }
+
+    pub(crate) fn wants_decision(&self, entry: &StoredRecord) -> bool {
+        self.decision.is_none() || self.decision == entry.decision
     }
 
     fn wants(&self, entry: &StoredRecord) -> bool {
@@ -57,7 +67,6 @@ impl Filter {
                 &self.subject,
                 entry.caller.as_ref().map(|caller| &*caller.subject),
             )
-            && (self.decision.is_none() || self.decision == entry.decision)
             && (is(&self.tool, entry.named().map(|(_, name)| name))
                 || self.tool == entry.target().map(|target| target.to_string()))
     }

@@ -1,32 +1,43 @@
-//! The files of the audit folder: `audit-CHAIN-FIRSTSEQ.jsonl`, and a lock for each chain.
+//! One chain's files, held for writing: its lock, its open file, and when a new file begins.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::AuditError;
-use super::chain::{Head, Link};
+use super::chain::{Head, Link, Opening};
+use super::files::{self, Lock, Opened, open_private};
 use super::lines::Backwards;
-use crate::store::create_private_dir;
+use super::prune::{Expired, is_older};
+use crate::store::{create_private_dir, random_id};
 
 /// How often to look whether the open file has been deleted or moved, which no write would tell.
 const RECHECK: Duration = Duration::from_millis(100);
 
-/// One chain's files, held for writing.
 pub(super) struct Folder {
-    dir: PathBuf,
+    chain: Opened,
     rotate: u64,
     keep: Option<Duration>,
-    chain: u32,
-    lock: File,
+    /// `None` while the disk has no room for the lock file.
+    lock: Option<File>,
     current: Option<Current>,
 }
 
+/// The end of the chain, as a start finds it.
+pub(super) struct Found {
+    pub(super) head: Head,
+    /// The newest file, if the chain's id is in some file.
+    pub(super) file: Option<Arc<Path>>,
+    /// The length of a torn line that was cut off after the head.
+    pub(super) torn: Option<usize>,
+    /// Without a chain's lock, only this keeps a second starting process off the same chain.
+    _turn: Option<File>,
+}
+
 struct Current {
-    path: PathBuf,
+    path: Arc<Path>,
     file: File,
     size: u64,
     day: u64,
@@ -36,107 +47,134 @@ struct Current {
 }
 
 impl Folder {
-    /// Also gives the chain's last record, and the length of a torn line that was cut off after it.
     pub(super) fn open(
         dir: &Path,
         rotate: u64,
         keep: Option<Duration>,
-    ) -> io::Result<(Self, Head, Option<usize>)> {
+    ) -> io::Result<(Self, Found)> {
         create_private_dir(dir)?;
-        let mut chain = 0;
-        let lock = loop {
-            match try_lock(dir, chain)? {
-                Some(lock) => break lock,
-                None => chain += 1,
+        let mut number = 0;
+        let (lock, turn) = loop {
+            match files::try_lock(dir, number)? {
+                Lock::Taken(lock) => break (Some(lock), None),
+                Lock::Busy => number += 1,
+                Lock::NoRoom(error) => {
+                    let turn = File::open(dir)?;
+                    turn.try_lock().map_err(|_| error)?;
+                    break (None, Some(turn));
+                }
             }
         };
-        let files = chains(dir)?.remove(&chain).unwrap_or_default();
+        let files = files::chains(dir)?.remove(&number).unwrap_or_default();
         let newest = files.values().next_back();
-        let torn = newest.map(|path| mend(path)).transpose()?.flatten();
-        let head = last_record(&files)?;
-        let current = newest.cloned().map(Current::open).transpose()?;
-        Ok((
-            Self {
+        let head = files::last_record(&files)?;
+        let ending = newest.map(|path| mend(path)).transpose()?;
+        let id = files::chain_id(&files)?;
+        // Only a file's first record has the id, so a chain that gets its id now begins a new file.
+        let newest = newest.filter(|_| id.is_some());
+        let current = newest.filter(|path| {
+            ending != Some(Ending::NoLineBreak) && !keep.is_some_and(|keep| is_older(path, keep))
+        });
+        let folder = Self {
+            chain: Opened {
                 dir: dir.to_owned(),
-                rotate,
-                keep,
-                chain,
-                lock,
-                current,
+                number,
+                id: id.unwrap_or_else(random_id),
+                last_seq: head.seq,
             },
+            rotate,
+            keep,
+            lock,
+            current: current.cloned().map(Current::open).transpose()?,
+        };
+        let found = Found {
             head,
-            torn,
-        ))
+            file: newest.map(|path| path.as_path().into()),
+            torn: match ending {
+                Some(Ending::Torn(length)) => Some(length),
+                _ => None,
+            },
+            _turn: turn,
+        };
+        Ok((folder, found))
+    }
+
+    pub(super) fn opened(&self) -> Opened {
+        self.chain.clone()
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.lock.is_some()
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        (self.current.as_ref()).is_some_and(|current| current.size < self.rotate)
     }
 
     /// Makes sure of a file to append record `seq` to. Says whether a new one was started, which
     /// happens by size and each day, so that `keep` also holds on a quiet gateway.
     pub(super) fn prepare(&mut self, seq: u64) -> io::Result<bool> {
-        if let Some(current) = &mut self.current {
-            if current.ragged {
+        if let Some(current) = self.current.as_mut().filter(|_| self.lock.is_some()) {
+            if current.ragged && is_at(&current.file, &current.path) {
                 current.file.set_len(current.size)?;
                 current.ragged = false;
             }
             let now = SystemTime::now();
             let has_room =
                 current.size == 0 || (current.size < self.rotate && current.day == day(now));
-            if has_room && current.is_in_place(now) {
+            if has_room && !current.ragged && current.is_usable(now, self.keep) {
                 return Ok(false);
             }
         }
         self.current = None;
-        create_private_dir(&self.dir)?;
-        if !is_at(&self.lock, &lock_path(&self.dir, self.chain)) {
-            let lock = try_lock(&self.dir, self.chain)?;
-            self.lock =
-                lock.ok_or_else(|| io::Error::other("another process has taken this chain"))?;
+        let Opened { dir, number, .. } = &self.chain;
+        create_private_dir(dir)?;
+        let lock_path = files::lock_path(dir, *number);
+        if !(self.lock.as_ref()).is_some_and(|lock| is_at(lock, &lock_path)) {
+            self.lock = Some(match files::try_lock(dir, *number)? {
+                Lock::Taken(lock) => lock,
+                Lock::Busy => return Err(io::Error::other("another process has taken this chain")),
+                Lock::NoRoom(error) => return Err(error),
+            });
         }
-        let name = format!("audit-{}-{seq:012}.jsonl", self.chain);
-        self.current = Some(Current::open(self.dir.join(name))?);
+        self.current = Some(Current::open(files::file_path(dir, *number, seq))?);
         Ok(true)
     }
 
-    pub(super) fn opens_file(&self) -> bool {
-        self.current
-            .as_ref()
-            .is_none_or(|current| current.size == 0)
+    /// `Some` if the next record is the first of its file.
+    pub(super) fn opening(&self) -> Option<Opening<'_>> {
+        let is_first = (self.current.as_ref()).is_none_or(|current| current.size == 0);
+        is_first.then_some(Opening {
+            chain_id: Some(&self.chain.id),
+        })
     }
 
-    pub(super) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+    /// Gives the file that the lines went to.
+    pub(super) fn append(&mut self, lines: &[u8]) -> io::Result<Arc<Path>> {
         let current = self.current.as_mut().ok_or(io::ErrorKind::NotFound)?;
         if let Err(error) = current.file.write_all(lines) {
             current.ragged = current.file.set_len(current.size).is_err();
+            // Even a failed write makes a file look newly written, so `keep` would never reach it.
+            if files::is_disk_full(&error) && !current.ragged {
+                self.current = None;
+            }
             return Err(error);
         }
         if current.size == 0 {
             current.day = day(SystemTime::now());
         }
         current.size += lines.len() as u64;
-        Ok(())
+        Ok(current.path.clone())
     }
 
-    /// Deletes files last written before `keep`. If any was this chain's, gives its first record now.
-    pub(super) fn prune(&self) -> Option<u64> {
-        let keep = self.keep?;
-        let expired = |path: &PathBuf| {
-            let written = fs::metadata(path).and_then(|metadata| metadata.modified());
-            written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > keep))
+    /// The files past `keep`, if there are any. On a full disk no file may be open, and then even
+    /// the chain's newest can be among them.
+    pub(super) fn expired(&self, next_seq: u64) -> Option<Expired> {
+        let spared_from = match &self.current {
+            Some(current) => files::place(&current.path)?.1,
+            None => next_seq,
         };
-        let mut chains = chains(&self.dir).ok()?;
-        let own = chains.remove(&self.chain)?;
-        // Only a chain itself can record that its start is gone, so an abandoned one goes whole.
-        for (chain, files) in chains {
-            if files.values().all(expired)
-                && let Ok(Some(_held)) = try_lock(&self.dir, chain)
-            {
-                files.values().all(|path| remove(path));
-            }
-        }
-        let older = own.values().take(own.len() - 1);
-        let removed = older
-            .take_while(|path| expired(path) && remove(path))
-            .count();
-        own.keys().nth(removed).copied().filter(|_| removed > 0)
+        Expired::find(&self.chain, self.keep?, spared_from)
     }
 }
 
@@ -145,7 +183,7 @@ impl Current {
         let file = open_private(&path)?;
         let metadata = file.metadata()?;
         Ok(Self {
-            path,
+            path: path.into(),
             file,
             size: metadata.len(),
             day: day(metadata.modified()?),
@@ -154,7 +192,8 @@ impl Current {
         })
     }
 
-    fn is_in_place(&mut self, now: SystemTime) -> bool {
+    /// Not if it was deleted or moved, or if a write would keep records that are past `keep`.
+    fn is_usable(&mut self, now: SystemTime, keep: Option<Duration>) -> bool {
         if now
             .duration_since(self.checked)
             .is_ok_and(|since| since < RECHECK)
@@ -162,114 +201,36 @@ impl Current {
             return true;
         }
         self.checked = now;
-        is_at(&self.file, &self.path)
+        let is_expired = || keep.is_some_and(|keep| is_older(&self.path, keep));
+        is_at(&self.file, &self.path) && (self.size == 0 || !is_expired())
     }
 }
 
-/// The log files among `paths`. A folder stands for its `*.jsonl` files, each chain's oldest first.
-pub(crate) fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, AuditError> {
-    let mut files = Vec::new();
-    for path in paths {
-        if fs::metadata(path).map_err(AuditError::at(path))?.is_dir() {
-            files.extend(logs_in(path).map_err(AuditError::at(path))?);
-        } else {
-            files.push(path.clone());
-        }
-    }
-    Ok(files)
-}
-
-/// Each chain's files, by the number of their first record.
-pub(super) fn chains(dir: &Path) -> io::Result<BTreeMap<u32, BTreeMap<u64, PathBuf>>> {
-    let mut chains = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for path in logs_in(dir)? {
-        if let Some((chain, first)) = place(&path) {
-            chains.entry(chain).or_default().insert(first, path);
-        }
-    }
-    Ok(chains)
-}
-
-pub(super) fn place(path: &Path) -> Option<(u32, u64)> {
-    let (chain, first) = path
-        .file_stem()?
-        .to_str()?
-        .strip_prefix("audit-")?
-        .split_once('-')?;
-    Some((chain.parse().ok()?, first.parse().ok()?))
-}
-
-/// Equal for the files of one chain. A file under another name is a chain by itself.
-pub(super) fn chain_of(path: &Path) -> (&Path, Option<u32>) {
-    match place(path).zip(path.parent()) {
-        Some(((chain, _), dir)) => (dir, Some(chain)),
-        None => (path, None),
-    }
-}
-
-fn logs_in(dir: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = fs::read_dir(dir)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| {
-        path.extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("jsonl"))
-    });
-    paths.sort();
-    Ok(paths)
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Whole,
+    /// This many bytes were cut off.
+    Torn(usize),
+    /// The last record is whole, but the disk has no room for its line break.
+    NoLineBreak,
 }
 
 /// Ends the file with a whole line. A torn record was never answered, so cutting it off loses
-/// no promise, and keeps the file readable by any tool. Gives the length of what was cut.
-fn mend(path: &Path) -> io::Result<Option<usize>> {
+/// no promise, and keeps the file readable by any tool.
+fn mend(path: &Path) -> io::Result<Ending> {
     let lines = Backwards::open(path)?;
     if lines.unfinished().is_empty() {
-        return Ok(None);
+        return Ok(Ending::Whole);
     }
     let mut file = open_private(path)?;
-    if Link::parse(lines.unfinished())?.is_some() {
-        return file.write_all(b"\n").map(|()| None);
+    if Link::parse(lines.unfinished())?.is_none() {
+        file.set_len(lines.finished_length())?;
+        return Ok(Ending::Torn(lines.unfinished().len()));
     }
-    file.set_len(lines.finished_length())?;
-    Ok(Some(lines.unfinished().len()))
-}
-
-fn last_record(files: &BTreeMap<u64, PathBuf>) -> io::Result<Head> {
-    for path in files.values().rev() {
-        for line in Backwards::open(path)? {
-            if let Some(link) = Link::parse(&line?)? {
-                return Ok(link.head);
-            }
-        }
+    match file.write_all(b"\n") {
+        Err(error) if files::is_disk_full(&error) => Ok(Ending::NoLineBreak),
+        written => written.map(|()| Ending::Whole),
     }
-    Ok(Head::START)
-}
-
-fn try_lock(dir: &Path, chain: u32) -> io::Result<Option<File>> {
-    let file = open_private(&lock_path(dir, chain))?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
-}
-
-fn lock_path(dir: &Path, chain: u32) -> PathBuf {
-    dir.join(format!(".chain-{chain}.lock"))
-}
-
-fn open_private(path: &Path) -> io::Result<File> {
-    OpenOptions::new()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(path)
-}
-
-fn remove(path: &Path) -> bool {
-    fs::remove_file(path)
-        .inspect_err(|error| tracing::warn!(%error, file = %path.display(), "could not delete an old audit file"))
-        .is_ok()
 }
 
 fn is_at(file: &File, path: &Path) -> bool {

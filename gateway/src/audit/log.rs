@@ -1,148 +1,212 @@
-//! Appending to a chain, and getting through the times when that fails.
+//! Appending to a chain. After the start, only the writer thread runs this.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use prometheus::IntCounter;
+use parking_lot::Mutex;
 
-use super::chain::{Head, Key};
+use super::chain::{Head, Key, Opening};
+use super::files::{Opened, is_disk_full};
 use super::folder::Folder;
 use super::latest::Latest;
+use super::prune::Expired;
+use super::queue::{Batch, Outcome, Size};
 use super::record::Members;
-use super::{AuditError, Event, Unwritable};
 use crate::config::{self, AuditSink};
 
-/// Records held while the log is down. The first are kept: they are of calls that had already run.
-const BACKLOG: usize = 4096;
+/// About the most that one system call writes, so that a failure wastes little work.
+const WRITE_BYTES: usize = 64 * 1024;
 
 pub(super) struct Log {
     key: Key,
-    pub(super) head: Head,
-    /// The latest of what was written since this was last taken.
-    pub(super) fresh: Latest,
-    /// `None` for stdout.
-    folder: Option<Folder>,
+    head: Head,
+    sink: Sink,
+    /// Records taken from the queue and not written yet.
     backlog: VecDeque<(Timestamp, Members)>,
-    /// While the log is down, how many records didn't fit in the backlog.
-    outage: Option<u64>,
-    failures: IntCounter,
+    /// The lines being written, and where each ends.
+    text: Vec<u8>,
+    ends: Vec<usize>,
+    is_time_to_prune: bool,
+    /// The last `keptFrom` that an event has recorded.
+    kept_from: u64,
+    written: Arc<Mutex<Written>>,
+}
+
+enum Sink {
+    Folder(Folder),
+    /// A descriptor of its own: a write that hangs must not hold the lock on `io::stdout`.
+    Stdout(File),
+}
+
+/// What the writer tells the rest of the process. Nobody holds its lock during I/O.
+#[derive(Default)]
+pub(super) struct Written {
+    pub(super) head: Head,
+    /// The file being written. `None` until some file has the chain's id.
+    pub(super) file: Option<Arc<Path>>,
+    /// The ids of abandoned chains that `keep` has deleted, whose heads the store may still have.
+    pub(super) pruned_chains: Vec<String>,
+    pub(super) latest: Latest,
 }
 
 impl Log {
     pub(super) fn open(
         settings: &config::Audit,
         key: Key,
-        failures: IntCounter,
-    ) -> Result<Self, AuditError> {
-        let mut log = Self {
+        written: Arc<Mutex<Written>>,
+    ) -> io::Result<Self> {
+        let new = |sink, head| Self {
             key,
-            head: Head::START,
-            fresh: Latest::default(),
-            folder: None,
+            head,
+            sink,
             backlog: VecDeque::new(),
-            outage: None,
-            failures,
+            text: Vec::new(),
+            ends: Vec::new(),
+            is_time_to_prune: true,
+            kept_from: 0,
+            written,
         };
-        if let AuditSink::Dir(dir) = &settings.sink {
-            let failed = AuditError::at(dir);
-            let (folder, head, torn) =
-                Folder::open(dir, settings.rotate, settings.keep).map_err(&failed)?;
-            (log.folder, log.head) = (Some(folder), head);
-            if let Some(torn) = torn {
-                let detail = format!("dropped {torn} bytes of a line that a crash had torn");
-                tracing::warn!("audit log: {detail}");
-                log.queue_event(&Event {
-                    name: "torn_line",
-                    detail: Some(&detail),
-                    ..Event::default()
-                });
-            }
-            log.drain().map_err(&failed)?;
+        let AuditSink::Dir(dir) = &settings.sink else {
+            let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+            return Ok(new(Sink::Stdout(stdout.into()), Head::default()));
+        };
+        let (folder, found) = Folder::open(dir, settings.rotate, settings.keep)?;
+        let mut log = new(Sink::Folder(folder), found.head);
+        *log.written.lock() = Written {
+            head: found.head,
+            file: found.file,
+            ..Written::default()
+        };
+        if let Some(torn) = found.torn {
+            let detail = format!("dropped {torn} bytes of a line that a crash had torn");
+            tracing::warn!("audit log: {detail}");
+            let event = Members::upkeep("torn_line", Some(&detail), &[]);
+            log.backlog.push_back((Timestamp::now(), event));
+        }
+        match log.drain() {
+            // Requests are refused until there is room. Exiting would lose the `pruned` events.
+            Err(error) if is_disk_full(&error) && log.folder().is_some_and(Folder::is_held) => {}
+            drained => drained?,
         }
         Ok(log)
     }
 
-    pub(super) fn write(&mut self, members: Members) -> Result<(), Unwritable> {
-        self.queue(members)?;
-        self.flush()
+    /// `None` for stdout. Call it before the first [`Self::write`].
+    pub(super) fn opened(&self) -> Option<Opened> {
+        self.folder().map(Folder::opened)
     }
 
-    pub(super) fn queue(&mut self, members: Members) -> Result<(), Unwritable> {
-        if self.backlog.len() >= BACKLOG && self.flush().is_err() {
-            self.outage = self.outage.map(|lost| lost + 1);
-            return Err(Unwritable);
+    /// Writes the backlog and then `batch`. With no records, it only makes sure of a file.
+    pub(super) fn write(&mut self, batch: &mut Batch) -> Outcome {
+        self.backlog.extend(batch.drain(..));
+        let result = self.drain();
+        let mut unwritten = Size::default();
+        (self.backlog.iter()).for_each(|(_, members)| unwritten.add(members));
+        Outcome {
+            result,
+            has_room: self.folder().is_none_or(Folder::has_room),
+            unwritten,
         }
-        self.backlog.push_back((Timestamp::now(), members));
-        Ok(())
     }
 
-    pub(super) fn flush(&mut self) -> Result<(), Unwritable> {
-        if let Err(error) = self.drain() {
-            self.failures.inc();
-            if self.outage.is_none() {
-                self.outage = Some(0);
-                tracing::error!(%error, "the audit log can't be written; requests are refused until it can");
-            }
-            return Err(Unwritable);
+    fn folder(&self) -> Option<&Folder> {
+        match &self.sink {
+            Sink::Folder(folder) => Some(folder),
+            Sink::Stdout(_) => None,
         }
-        if let Some(lost) = self.outage.take() {
-            let detail = format!("{lost} records were lost while the log could not be written");
-            tracing::warn!("the audit log is being written again; {detail}");
-            self.queue_event(&Event {
-                name: "audit_resumed",
-                detail: Some(&detail),
-                ..Event::default()
-            });
-            return self.flush();
-        }
-        Ok(())
     }
 
-    fn queue_event(&mut self, event: &Event) {
-        self.backlog.push_back((Timestamp::now(), event.members()));
-    }
-
+    /// Old files are deleted at the start, when a new file begins, and when the disk is full.
     fn drain(&mut self) -> io::Result<()> {
-        self.prepare()?;
-        let mut opens_file = (self.folder.as_ref()).map_or(self.head.seq == 0, Folder::opens_file);
-        let (mut head, mut lines) = (self.head, Vec::with_capacity(self.backlog.len()));
-        for (time, members) in &self.backlog {
-            let (line, next) = self.key.line(head, *time, members, opens_file)?;
-            (head, opens_file) = (next, false);
-            lines.push(line);
+        let appended = self.append_backlog();
+        let is_full = appended.as_ref().is_err_and(is_disk_full);
+        if !(is_full || appended.is_ok() && self.is_time_to_prune) {
+            return appended;
         }
-        let joined;
-        let text = match lines.as_slice() {
-            [] => return Ok(()),
-            [line] => line,
-            lines => {
-                joined = lines.concat();
-                &joined
-            }
+        self.is_time_to_prune = false;
+        let next_seq = self.head.seq.saturating_add(1);
+        let Some(expired) = self.folder().and_then(|folder| folder.expired(next_seq)) else {
+            return appended;
         };
-        match &mut self.folder {
-            Some(folder) => folder.append(text)?,
-            None => io::stdout().write_all(text)?,
-        }
-        self.head = head;
-        for (line, (_, members)) in lines.into_iter().zip(self.backlog.drain(..)) {
-            self.fresh.push(line, members.is_routine);
-        }
-        Ok(())
+        // The events go first if there is room, so that no crash leaves files missing unexplained.
+        self.queue_pruned_events(&expired);
+        let _tried_again_below = self.append_backlog();
+        expired.delete();
+        self.append_backlog()
     }
 
-    /// Has a file ready for the next record. Starting one is also the time to delete old ones.
-    fn prepare(&mut self) -> io::Result<()> {
-        if let Some(folder) = &mut self.folder
-            && folder.prepare(self.head.seq.saturating_add(1))?
-            && let Some(kept_from) = folder.prune()
-        {
-            self.queue_event(&Event {
-                name: "pruned",
-                kept_from: Some(kept_from),
-                ..Event::default()
-            });
+    /// A file that can't be deleted is found again and again, and gets one event.
+    fn queue_pruned_events(&mut self, expired: &Expired) {
+        let mut events = Vec::new();
+        if let Some(kept_from) = expired.kept_from.filter(|seq| *seq > self.kept_from) {
+            self.kept_from = kept_from;
+            let fields = [("keptFrom", kept_from.into())];
+            events.push(Members::upkeep("pruned", None, &fields));
+        }
+        let pruned = &mut self.written.lock().pruned_chains;
+        for chain in &expired.abandoned {
+            if let Some(id) = chain.id.as_ref().filter(|id| !pruned.contains(id)) {
+                pruned.push(id.clone());
+                let detail = format!("chain {}, which no process was writing", chain.number);
+                let fields = [
+                    ("prunedChain", id.as_str().into()),
+                    ("lastSeq", chain.last_seq.into()),
+                ];
+                events.push(Members::upkeep("pruned", Some(&detail), &fields));
+            }
+        }
+        // Ahead of a backlog that may not all fit, and with its time, so that times stay in order.
+        let time = (self.backlog.front()).map_or_else(Timestamp::now, |(time, _)| *time);
+        for event in events {
+            self.backlog.push_front((time, event));
+        }
+    }
+
+    fn append_backlog(&mut self) -> io::Result<()> {
+        loop {
+            if let Sink::Folder(folder) = &mut self.sink {
+                self.is_time_to_prune |= folder.prepare(self.head.seq.saturating_add(1))?;
+            }
+            if !self.backlog.is_empty() {
+                self.append_some()?;
+            }
+            if self.backlog.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn append_some(&mut self) -> io::Result<()> {
+        let mut opening = match &self.sink {
+            Sink::Folder(folder) => folder.opening(),
+            Sink::Stdout(_) => (self.head.seq == 0).then_some(Opening { chain_id: None }),
+        };
+        let mut head = self.head;
+        self.text.clear();
+        self.ends.clear();
+        for (time, members) in &self.backlog {
+            head = (self.key).write_line(&mut self.text, head, *time, members, opening.take())?;
+            self.ends.push(self.text.len());
+            if self.text.len() >= WRITE_BYTES {
+                break;
+            }
+        }
+        let file = match &mut self.sink {
+            Sink::Folder(folder) => Some(folder.append(&self.text)?),
+            Sink::Stdout(stdout) => stdout.write_all(&self.text).map(|()| None)?,
+        };
+        self.head = head;
+        let mut written = self.written.lock();
+        (written.head, written.file) = (head, file);
+        let mut start = 0;
+        for ((_, members), &end) in self.backlog.drain(..self.ends.len()).zip(&self.ends) {
+            written.latest.push(&self.text[start..end], &members);
+            start = end;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Reading several chains as one log, in the order of time and in constant memory.
+//! Reading several chains as one log, in the order of time, with only the running requests in memory.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -6,20 +6,22 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use jiff::Timestamp;
 use memchr::memmem::Finder;
 
 use super::lines::Forwards;
-use super::{AuditError, StoredRecord, folder, no_records};
+use super::{AuditError, Running, StoredRecord, files, no_records};
 
-/// Shows `serve_http` each request in `files` once, with the count of bytes read so far. Events and
-/// write-ahead records are passed over, and so is a last line that is torn or still being written.
+/// Shows `visit` each request in `files` once, with the count of bytes read so far. Events and
+/// notifications are passed over, and so is a last line that is torn or still being written.
+/// Requests that have only an `ahead` record come last, since only the end shows which they are.
 pub(crate) fn read(
     files: &[PathBuf],
-    mut serve_http: impl FnMut(&StoredRecord, u64),
+    mut visit: impl FnMut(&StoredRecord, u64),
 ) -> Result<(), AuditError> {
     let mut chains = BTreeMap::<_, Vec<&Path>>::new();
     for path in files {
-        chains.entry(folder::chain_of(path)).or_default().push(path);
+        chains.entry(files::chain_of(path)).or_default().push(path);
     }
     let mut cursors = Vec::from_iter(chains.into_values().map(Cursor::new));
     let (mut due, mut bytes) = (BinaryHeap::new(), 0);
@@ -30,16 +32,24 @@ pub(crate) fn read(
                 .map(|time| Reverse((time, index))),
         );
     }
+    let mut running = Running::default();
     while let Some(Reverse((_, index))) = due.pop() {
         let cursor = &mut cursors[index];
-        if let Some(entry) = cursor.request()? {
-            serve_http(&entry, bytes);
+        if let Some(entry) = cursor.request()?
+            && !running.holds_back(&entry, &cursor.text)
+        {
+            visit(&entry, bytes);
         }
         due.extend(
             cursor
                 .advance(&mut bytes)?
                 .map(|time| Reverse((time, index))),
         );
+    }
+    for line in running.release(Timestamp::MAX) {
+        if let Ok(entry) = StoredRecord::parse(&line) {
+            visit(&entry, bytes);
+        }
     }
     Ok(())
 }
@@ -109,7 +119,7 @@ impl<'a> Cursor<'a> {
             }
             entry => Ok(entry
                 .ok()
-                .filter(|entry| entry.event.is_none() && !entry.ahead)),
+                .filter(|entry| entry.event.is_none() && !entry.is_notification())),
         }
     }
 }

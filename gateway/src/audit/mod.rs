@@ -1,52 +1,78 @@
 //! The audit log: one JSON object a line, each chained to the one before with a keyed hash.
+//!
+//! Requests put records in the [`queue`]. The [`writer`] thread appends them to the [`log`] in
+//! batches, and a [`checkpoint`] copies the chain's head to the store.
 
+mod ahead;
 mod arguments;
 mod chain;
+mod checkpoint;
 mod entry;
+mod files;
 mod filter;
 mod folder;
+mod heads;
 mod latest;
 mod lines;
+mod location;
 mod log;
 mod merge;
+mod prune;
+mod queue;
 mod record;
+mod strangers;
 mod tail;
+mod verdict;
 mod verify;
+mod walk;
+mod writer;
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prometheus::IntCounter;
+use tokio_util::task::AbortOnDropHandle;
 use toolward_protocol::Json;
 
-use crate::config;
-use crate::store::Keyring;
+use self::checkpoint::Checkpoints;
+use self::log::{Log, Written};
+use self::queue::Queue;
+use self::strangers::Strangers;
+use crate::config::{AuditSink, Config, WriteAhead};
+use crate::store::{Keyring, Store};
+
+pub(crate) use ahead::{Finished, Running};
 pub(crate) use arguments::Arguments;
 pub(crate) use entry::StoredRecord;
+pub(crate) use files::files;
 pub(crate) use filter::Filter;
-pub(crate) use folder::files;
 pub(crate) use merge::read;
 pub(crate) use record::{Decision, Event, Record};
 pub(crate) use tail::Tail;
-pub(crate) use verify::{Verdict, verify_file, verify_folder};
+pub(crate) use verdict::{End, Verdict};
+pub(crate) use verify::{Verifier, verify_file};
 
 /// The folder that commands read when they are given no file.
-pub(crate) fn folder_of(config: &config::Config) -> miette::Result<PathBuf> {
+pub(crate) fn folder_of(config: &Config) -> miette::Result<PathBuf> {
     match &config.audit.sink {
-        config::AuditSink::Dir(dir) => Ok(dir.clone()),
-        config::AuditSink::Stdout => Err(miette::miette!(
+        AuditSink::Dir(dir) => Ok(dir.clone()),
+        AuditSink::Stdout => Err(miette::miette!(
             "there is no audit folder: `audit.stdout` sends the records to stdout"
         )),
     }
 }
 
 pub(crate) struct Audit {
-    log: Mutex<log::Log>,
-    /// Filled from the log when asked for, so that no request waits while it is copied.
-    latest: Mutex<latest::Latest>,
-    folder: Option<PathBuf>,
+    queue: Arc<Queue>,
+    written: Arc<Mutex<Written>>,
+    strangers: Arc<Strangers>,
+    /// `None` if the records go to stdout.
+    checkpoints: Option<Checkpoints>,
     keyring: Keyring,
-    write_ahead: bool,
+    write_ahead: WriteAhead,
+    _tasks: [AbortOnDropHandle<()>; 2],
 }
 
 /// The log can't be written, so the request must be refused. The cause has been logged.
@@ -72,21 +98,38 @@ impl AuditError {
 
 impl Audit {
     /// Takes the first chain in the folder that no running process holds, and carries it on.
+    ///
+    /// Call this before opening the store. It deletes the files past `keep`, and on a full disk
+    /// SQLite needs that room.
     pub(crate) fn open(
-        settings: &config::Audit,
+        config: &Config,
         keyring: &Keyring,
         failures: IntCounter,
     ) -> Result<Self, AuditError> {
-        let log = log::Log::open(settings, chain::Key::new(keyring), failures)?;
+        let failed = AuditError::at(match &config.audit.sink {
+            AuditSink::Dir(dir) => dir,
+            AuditSink::Stdout => Path::new("stdout"),
+        });
+        let written = Arc::new(Mutex::new(Written::default()));
+        let key = chain::Key::new(keyring);
+        let log = Log::open(&config.audit, key, written.clone()).map_err(&failed)?;
+        let queue = Arc::new(Queue::new(failures));
+        let checkpoints = log
+            .opened()
+            .map(|chain| Checkpoints::new(config, keyring, chain, queue.clone(), written.clone()));
+        let strangers = Arc::new(Strangers::default());
+        let tasks = [
+            writer::start(log, queue.clone()).map_err(&failed)?,
+            tokio::spawn(strangers.clone().keep_summarizing(queue.clone())),
+        ];
         Ok(Self {
-            log: Mutex::new(log),
-            latest: Mutex::default(),
-            folder: match &settings.sink {
-                config::AuditSink::Dir(dir) => Some(dir.clone()),
-                config::AuditSink::Stdout => None,
-            },
+            queue,
+            written,
+            strangers,
+            checkpoints,
             keyring: keyring.clone(),
-            write_ahead: settings.write_ahead,
+            write_ahead: config.audit.write_ahead,
+            _tasks: tasks.map(AbortOnDropHandle::new),
         })
     }
 
@@ -95,52 +138,99 @@ impl Audit {
         Arguments::new(json, &self.keyring)
     }
 
-    /// Asked before anything goes upstream: nothing may run that can't be recorded.
+    /// Asked before anything goes upstream: nothing may run that can't be recorded. `may_write` is
+    /// true for a call of a tool that is not marked `readOnlyHint`.
     pub(crate) async fn before_forward(
         &self,
         record: &Record,
-        _may_write: bool,
+        may_write: bool,
     ) -> Result<(), Unwritable> {
-        if !self.write_ahead {
+        let writes_ahead = match self.write_ahead {
+            WriteAhead::Never => false,
+            WriteAhead::UnlessReadOnly => may_write,
+            WriteAhead::Always => true,
+        };
+        if !writes_ahead {
+            if self.queue.is_ready() {
+                return Ok(());
+            }
             return self.flush().await;
         }
-        let members = record.members(&self.keyring, true);
-        self.log.lock().write(members)
+        // During an outage the queue's room is for the records of requests that have ended.
+        if self.queue.is_down() {
+            self.flush().await?;
+        }
+        self.queue.push(record.members(&self.keyring, true))?;
+        self.flush().await
     }
 
-    /// The record goes out with the next that is written, or at the next [`Self::flush`].
+    /// Hands a record to the writer, and never waits. The request's reply must wait for
+    /// [`Self::flush`]. A request with no signed-in caller may be only counted.
     pub(crate) fn queue(&self, record: &Record) -> Result<(), Unwritable> {
-        let members = record.members(&self.keyring, false);
-        self.log.lock().queue(members)
+        if record.caller.is_none() && !self.strangers.record_or_count(record.ip) {
+            return Ok(());
+        }
+        self.queue.push(record.members(&self.keyring, false))
     }
 
-    /// Records something that isn't a client's request.
+    /// Records something that isn't a client's request. An event with an address and no caller is
+    /// a stranger's doing, and may be only counted.
     pub(crate) async fn event(&self, event: &Event<'_>) -> Result<(), Unwritable> {
-        let members = event.members();
-        self.log.lock().write(members)
+        let is_strangers = event.caller.is_none() && event.ip.is_some();
+        if !is_strangers || self.strangers.record_or_count(event.ip) {
+            self.queue.push(event.members())?;
+        }
+        self.flush().await
     }
 
-    /// On `Ok` every record so far is in the operating system's hands. After a failure, asking tries again.
+    /// On `Ok` every record so far is in the operating system's hands. After a failed write, asking
+    /// tries again. While a write is overdue, this fails at once.
     pub(crate) async fn flush(&self) -> Result<(), Unwritable> {
-        self.log.lock().flush()
+        self.queue.flush().await
+    }
+
+    /// Whether a write is overdue, so that reading the folder would probably hang too.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.queue.is_overdue()
+    }
+
+    /// Whether stderr may have one more line about a request with no signed-in caller.
+    pub(crate) fn may_log_stranger(&self, ip: Option<IpAddr>) -> bool {
+        self.strangers.may_log(ip)
+    }
+
+    /// Keeps the store's copy of the chain's head current. It never returns.
+    pub(crate) async fn keep_head(&self, store: &Store) {
+        match &self.checkpoints {
+            Some(checkpoints) => checkpoints.keep_taking(store).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// For the end of the process: writes what is waiting and stores the head. Both have deadlines.
+    pub(crate) async fn close(&self, store: &Store) {
+        self.strangers.summarize(&self.queue);
+        if self.flush().await.is_err() {
+            tracing::error!("the audit log can't be written, so the records that wait are lost");
+        }
+        if let Some(checkpoints) = &self.checkpoints {
+            checkpoints.take_last(store).await;
+        }
     }
 
     /// `None` if the records go to stdout.
     pub(crate) fn folder(&self) -> Option<&Path> {
-        self.folder.as_deref()
+        self.checkpoints.as_ref().map(Checkpoints::dir)
     }
 
     /// The `seq` of the last record.
     pub(crate) fn written(&self) -> u64 {
-        self.log.lock().head.seq
+        self.written.lock().head.seq
     }
 
     /// This process's latest records, a line each, in no order.
     pub(crate) fn latest(&self) -> Vec<u8> {
-        let mut latest = self.latest.lock();
-        let fresh = std::mem::take(&mut self.log.lock().fresh);
-        latest.append(fresh);
-        latest.text()
+        self.written.lock().latest.text()
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use toolward_policy::{Caller, Kind};
 use toolward_protocol::{Method, Sent};
 
@@ -85,7 +86,7 @@ impl Decision {
     }
 }
 
-/// A reload, an admin's action, a step of an approval, or the log's own upkeep.
+/// A reload, an admin's action, or a step of an approval.
 #[derive(Debug, Default)]
 pub(crate) struct Event<'a> {
     pub(crate) name: &'static str,
@@ -98,8 +99,6 @@ pub(crate) struct Event<'a> {
     pub(crate) policy_digest: Option<&'a str>,
     pub(crate) failed: bool,
     pub(crate) detail: Option<&'a str>,
-    /// For `pruned`: the first record of the chain that is still kept.
-    pub(crate) kept_from: Option<u64>,
 }
 
 impl Record {
@@ -109,8 +108,12 @@ impl Record {
 
     pub(super) fn members(&self, keyring: &Keyring, ahead: bool) -> Members {
         let session = self.session_digest(keyring);
-        let is_routine = ahead || (self.decision == Decision::Allow && !self.failed);
-        Members::build(is_routine, |map| {
+        let class = match self.decision {
+            _ if ahead => Class::Ahead,
+            Decision::Allow if !self.failed => Class::Routine,
+            _ => Class::Notable,
+        };
+        Members::build(class, |map| {
             map.serialize_entry("requestId", &self.request_id)?;
             optional(map, "traceId", self.trace_id.as_deref().map(clean))?;
             optional(map, "sessionId", session)?;
@@ -173,7 +176,11 @@ impl Record {
 
 impl Event<'_> {
     pub(super) fn members(&self) -> Members {
-        Members::build(READINGS.contains(&self.name), |map| {
+        let class = match READINGS.contains(&self.name) {
+            true => Class::Routine,
+            false => Class::Notable,
+        };
+        Members::build(class, |map| {
             map.serialize_entry("event", self.name)?;
             optional(map, "caller", self.caller)?;
             optional(map, "ip", self.ip)?;
@@ -182,24 +189,40 @@ impl Event<'_> {
             optional(map, "approvalId", self.approval_id.map(clean))?;
             optional(map, "policyDigest", self.policy_digest)?;
             flag(map, "failed", self.failed)?;
-            optional(map, "detail", self.detail.map(clean))?;
-            optional(map, "keptFrom", self.kept_from)
+            optional(map, "detail", self.detail.map(clean))
         })
     }
 }
 
-/// A record's own members, made before the log is locked. The chain adds the rest.
+/// A record's own members, made before the record is queued. The chain adds the rest.
 pub(super) struct Members {
     text: Vec<u8>,
+    pub(super) class: Class,
+}
+
+/// How a record is kept among the latest ones in memory.
+#[derive(Clone, Copy)]
+pub(super) enum Class {
     /// Of something that went as usual.
-    pub(super) is_routine: bool,
+    Routine,
+    Notable,
+    Ahead,
 }
 
 type Map<'a, 'b> =
     serde_json::ser::Compound<'a, &'b mut Vec<u8>, serde_json::ser::CompactFormatter>;
 
 impl Members {
-    fn build(is_routine: bool, fill: impl FnOnce(&mut Map) -> serde_json::Result<()>) -> Self {
+    /// An event about the log itself.
+    pub(super) fn upkeep(name: &str, detail: Option<&str>, fields: &[(&str, Value)]) -> Self {
+        Self::build(Class::Notable, |map| {
+            map.serialize_entry("event", name)?;
+            optional(map, "detail", detail)?;
+            (fields.iter()).try_for_each(|(name, value)| map.serialize_entry(name, value))
+        })
+    }
+
+    fn build(class: Class, fill: impl FnOnce(&mut Map) -> serde_json::Result<()>) -> Self {
         let mut text = Vec::with_capacity(768);
         let mut serializer = serde_json::Serializer::new(&mut text);
         #[expect(
@@ -210,12 +233,22 @@ impl Members {
             .serialize_map(None)
             .and_then(|mut map| fill(&mut map))
             .expect("a record that is valid JSON");
-        Self { text, is_routine }
+        Self { text, class }
     }
 
     /// The members with commas between them and no braces.
     pub(super) fn text(&self) -> &[u8] {
         self.text.strip_prefix(b"{").unwrap_or(&self.text)
+    }
+
+    pub(super) fn request_id(&self) -> Option<&[u8]> {
+        let rest = self.text().strip_prefix(br#""requestId":""#)?;
+        rest.get(..memchr::memchr(b'"', rest)?)
+    }
+
+    /// The bytes that it takes up.
+    pub(super) fn memory(&self) -> usize {
+        self.text.capacity()
     }
 }
 

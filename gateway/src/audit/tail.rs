@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::files::{chain_of, files};
 use super::lines::{Backwards, Forwards};
-use super::{AuditError, Filter, files, folder};
+use super::{AuditError, Filter, Finished};
 
 pub(crate) struct Tail {
     /// Oldest first.
@@ -17,6 +18,7 @@ pub(crate) struct Tail {
 
 impl Tail {
     /// The last `count` records in `paths` that pass `filter`, from the last `depth` bytes of each chain.
+    /// An `ahead` record is among them only if its request has no record of its own.
     pub(crate) fn read(
         paths: &[PathBuf],
         count: usize,
@@ -24,13 +26,13 @@ impl Tail {
         depth: usize,
     ) -> Result<Self, AuditError> {
         let (mut offsets, mut cut_short) = (BTreeMap::new(), false);
-        let files = files(paths)?;
+        let (files, mut finished) = (files(paths)?, Finished::default());
         let mut chains = BTreeMap::<_, (Vec<_>, usize)>::new();
         for path in files.iter().rev() {
             let failed = AuditError::at(path);
             let mut lines = Backwards::open(path).map_err(&failed)?;
             offsets.insert(path.clone(), lines.finished_length());
-            let (found, read) = chains.entry(folder::chain_of(path)).or_default();
+            let (found, read) = chains.entry(chain_of(path)).or_default();
             while found.len() < count
                 && let Some(line) = lines.next().transpose().map_err(&failed)?
             {
@@ -39,12 +41,11 @@ impl Tail {
                     break;
                 }
                 *read += line.len();
-                if let Some(time) = filter
-                    .pick(&line)
-                    .map_err(&failed)?
-                    .map(|entry| entry.timestamp)
+                if let Some(record) = filter.candidate(&line).map_err(&failed)?
+                    && !finished.supersedes(&record)
+                    && filter.wants_decision(&record)
                 {
-                    found.push((time, line));
+                    found.push((record.timestamp, line));
                 }
             }
         }
@@ -60,10 +61,10 @@ impl Tail {
         })
     }
 
-    /// Shows `serve_http` the lines written since the last look, in new files too, until it says to stop.
+    /// Shows `visit` the lines written since the last look, in new files too, until it says to stop.
     pub(crate) fn look(
         &mut self,
-        mut serve_http: impl FnMut(&[u8]) -> bool,
+        mut visit: impl FnMut(&[u8]) -> bool,
     ) -> Result<bool, AuditError> {
         let paths = files(&self.paths)?;
         self.offsets.retain(|path, _| paths.contains(path));
@@ -73,7 +74,7 @@ impl Tail {
             let mut lines = Forwards::open(&path, *offset).map_err(&failed)?;
             while let Some(line) = lines.next().map_err(&failed)?.filter(|line| line.finished) {
                 *offset += line.length;
-                if !serve_http(line.text) {
+                if !visit(line.text) {
                     return Ok(false);
                 }
             }

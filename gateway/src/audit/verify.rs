@@ -1,94 +1,170 @@
-//! Checking a chain, and naming the first place where it breaks.
+//! Checking a folder's chains: from record to record, and against the heads in the store.
 
-use std::fmt;
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use prometheus::IntCounter;
 
-use super::chain::{Head, Key, Link};
-use super::lines::{Forwards, Line};
-use super::{AuditError, folder, no_records};
-use crate::store::Keyring;
+use super::chain::Key;
+use super::files::{self, ChainFiles};
+use super::heads::{Forged, Heads, StoredHead};
+use super::verdict::{End, Fault, Harm, Verdict};
+use super::walk::Walk;
+use super::{AuditError, location, no_records};
+use crate::config::{AuditSink, Config};
+use crate::store::{Keyring, Store, StoreError};
 
-/// What was found of one chain.
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Verdict {
-    pub(crate) chain: String,
-    /// How many records are sound, up to the fault if there is one.
-    pub(crate) records: u64,
-    pub(crate) first_seq: u64,
-    pub(crate) last_seq: u64,
-    pub(crate) last_hash: String,
-    /// Lines torn by a crash: one at the very end, and those that a restart has recorded.
-    pub(crate) torn_lines: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) fault: Option<Fault>,
+/// How often a folder is checked when a running gateway adds or deletes files meanwhile.
+const MOST_ATTEMPTS: usize = 5;
+
+pub(crate) struct Verifier<'a> {
+    config: &'a Config,
+    keyring: &'a Keyring,
+    store: Result<Store, StoreError>,
 }
 
-#[derive(Debug, Serialize)]
-pub(crate) struct Fault {
-    seq: u64,
-    kind: Harm,
-    file: PathBuf,
-    line: u64,
+/// The stored heads that bear on one folder.
+#[derive(Default)]
+struct Expected {
+    /// By the number of the chain whose files have the head's id.
+    present: Vec<(u32, Result<StoredHead, Forged>)>,
+    /// Of chains that were written in this folder, and whose id no file has.
+    missing: Vec<Result<StoredHead, Forged>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Harm {
-    Changed,
-    Removed,
-    Moved,
-    Inserted,
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let harm = match self.kind {
-            Harm::Changed => "was changed",
-            Harm::Removed => "was removed",
-            Harm::Moved => "was moved",
-            Harm::Inserted => "has a line inserted before it",
-        };
-        write!(
-            f,
-            "record {} {harm} ({}, line {})",
-            self.seq,
-            self.file.display(),
-            self.line
-        )
-    }
-}
-
-/// Checks every chain in an audit folder. Each must start at 1, or where it says it was pruned.
-pub(crate) fn verify_folder(dir: &Path, keyring: &Keyring) -> Result<Vec<Verdict>, AuditError> {
-    let key = Key::new(keyring);
-    let mut verdicts = Vec::new();
-    for (chain, files) in folder::chains(dir).map_err(AuditError::at(dir))? {
-        let files: Vec<_> = files.into_values().collect();
-        let mut walk = Walk::new(&key, format!("chain {chain}"), false);
-        walk.through(&files)?;
-        if walk.verdict.fault.is_none() && walk.verdict.first_seq > walk.kept_from {
-            let file = files.into_iter().next().unwrap_or_default();
-            walk.verdict.fault = Some(Fault {
-                seq: walk.kept_from,
-                kind: Harm::Removed,
-                file,
-                line: 1,
-            });
+impl<'a> Verifier<'a> {
+    pub(crate) fn new(config: &'a Config, keyring: &'a Keyring, failures: IntCounter) -> Self {
+        Self {
+            config,
+            keyring,
+            store: Store::open_to_read(config, keyring, failures),
         }
-        verdicts.push(walk.verdict);
     }
-    // A file under another name is in no chain, yet `tail` and `replay` would read it.
-    for stray in folder::files(&[dir.to_owned()])?
-        .iter()
-        .filter(|path| folder::place(path).is_none())
-    {
-        verdicts.push(verify_file(stray, keyring)?);
+
+    /// Checks every chain in an audit folder. Each must start at 1 or where it says it was pruned,
+    /// and reach the head that the store has.
+    pub(crate) async fn folder(&self, dir: &Path) -> Result<Vec<Verdict>, AuditError> {
+        let list = || files::logs_in(dir).map_err(AuditError::at(dir));
+        let mut attempts = 0;
+        loop {
+            let before = list()?;
+            let found = self.check(dir).await;
+            let may_be_a_race = match &found {
+                Ok(verdicts) => verdicts.iter().any(|verdict| verdict.fault.is_some()),
+                Err(error) => error.cause.kind() == ErrorKind::NotFound,
+            };
+            attempts += 1;
+            if !may_be_a_race || attempts == MOST_ATTEMPTS || list()? == before {
+                return found;
+            }
+        }
     }
-    Ok(verdicts)
+
+    async fn check(&self, dir: &Path) -> Result<Vec<Verdict>, AuditError> {
+        // The heads are read before the records, so a running gateway's files can only be ahead.
+        let ids = chain_ids(dir)?;
+        let expected = match &self.store {
+            Ok(store) => (self.expected(store, dir, &ids).await).map_err(|error| error.to_string()),
+            Err(error) => Err(error.to_string()),
+        };
+        let end = match &expected {
+            Ok(_) => End::NoHeadStored,
+            Err(cause) => End::StoreUnreadable(cause.clone()),
+        };
+        let mut expected = expected.unwrap_or_default();
+        // A process that has just started may have written its first record since.
+        for (id, number) in chain_ids(dir)? {
+            let has_id = |head: &mut Result<StoredHead, _>| head.as_ref().is_ok_and(|h| h.id == id);
+            let found = expected.missing.extract_if(.., has_id);
+            expected.present.extend(found.map(|head| (number, head)));
+        }
+
+        let key = Key::new(self.keyring);
+        let chains = files::chains(dir).map_err(AuditError::at(dir))?;
+        let mut walks = BTreeMap::new();
+        for (number, files) in &chains {
+            let mut walk = Walk::new(&key, format!("chain {number}"), false);
+            walk.through(&Vec::from_iter(files.values().cloned()))?;
+            walks.insert(*number, walk);
+        }
+        let pruned = Vec::from_iter(walks.values().flat_map(|walk| walk.pruned_chains.clone()));
+        let was_pruned = |id: &str, seq| pruned.iter().any(|(it, last)| it == id && seq <= *last);
+
+        let mut verdicts = BTreeMap::new();
+        for ((number, mut walk), files) in walks.into_iter().zip(chains.values()) {
+            let is_being_pruned = (ids.iter())
+                .any(|(id, chain)| *chain == number && was_pruned(id, walk.verdict.last_seq));
+            if walk.verdict.fault.is_none() && !is_being_pruned {
+                walk.verdict.fault = missing_start(&walk, files).or(walk.cut);
+            }
+            walk.verdict.end = Some(end.clone());
+            for (_, head) in expected.present.iter().filter(|(of, _)| *of == number) {
+                check_end(&mut walk.verdict, head, files, dir)?;
+            }
+            verdicts.insert(number, walk.verdict);
+        }
+        for head in expected.missing {
+            let (number, fault) = match head {
+                Ok(head) if was_pruned(&head.id, head.seq) => continue,
+                Ok(head) => (head.number, Fault::cut(1, head.seq, dir, None)),
+                Err(Forged) => (0, Fault::new(Harm::Forged, 1, dir, None)),
+            };
+            let verdict = verdicts.entry(number).or_insert_with(|| Verdict {
+                chain: format!("chain {number}"),
+                ..Verdict::default()
+            });
+            verdict.end = Some(End::Checked);
+            verdict.fault.get_or_insert(fault);
+        }
+
+        let mut verdicts = Vec::from_iter(verdicts.into_values());
+        // A file under another name is in no chain, yet `tail` and `replay` would read it.
+        let all = files::logs_in(dir).map_err(AuditError::at(dir))?;
+        for stray in all.iter().filter(|path| files::place(path).is_none()) {
+            verdicts.push(verify_file(stray, self.keyring)?);
+        }
+        Ok(verdicts)
+    }
+
+    async fn expected(
+        &self,
+        store: &Store,
+        dir: &Path,
+        ids: &BTreeMap<String, u32>,
+    ) -> Result<Expected, StoreError> {
+        let keyring = self.keyring;
+        let (heads, mut expected) = (Heads { store, keyring }, Expected::default());
+        for (id, number) in ids {
+            (expected.present).extend(heads.get(id).await?.map(|head| (*number, head)));
+        }
+        let is_missing = |head: &StoredHead| !ids.contains_key(&head.id);
+        let own = self.location_of(dir);
+        if let Some(own) = &own {
+            let found = heads.at(own).await?.into_iter();
+            (expected.missing).extend(found.filter(|head| head.as_ref().map_or(true, is_missing)));
+        }
+        // The folder is another replica's or was moved, and its chains' heads say where it was. A
+        // head there with the number of a chain that is here belongs to a later folder.
+        let present = expected.present.iter().flat_map(|(_, head)| head);
+        let mut others = BTreeSet::from_iter(present.map(|head| head.location.clone()));
+        others.retain(|location| !location.is_empty() && Some(location) != own.as_ref());
+        for location in others {
+            let found = heads.at(&location).await?.into_iter().flatten();
+            let lost = found.filter(|head| !ids.values().any(|number| *number == head.number));
+            expected.missing.extend(lost.filter(is_missing).map(Ok));
+        }
+        Ok(expected)
+    }
+
+    /// `None` unless `dir` is the config's own audit folder.
+    fn location_of(&self, dir: &Path) -> Option<String> {
+        let AuditSink::Dir(own) = &self.config.audit.sink else {
+            return None;
+        };
+        let is_own = own.canonicalize().ok()? == dir.canonicalize().ok()?;
+        location::load(self.config, self.keyring, own).filter(|_| is_own)
+    }
 }
 
 /// Checks one file by itself: an archived one, or captured stdout, where each run prints a
@@ -97,120 +173,46 @@ pub(crate) fn verify_file(path: &Path, keyring: &Keyring) -> Result<Verdict, Aud
     let key = Key::new(keyring);
     let mut walk = Walk::new(&key, path.display().to_string(), true);
     walk.through(&[path.to_owned()])?;
-    if walk.head.is_none() && walk.verdict.fault.is_none() {
+    if walk.verdict.records == 0 && walk.verdict.fault.is_none() {
         return Err(AuditError::at(path)(no_records()));
     }
     Ok(walk.verdict)
 }
 
-struct Walk<'a> {
-    key: &'a Key,
-    alone: bool,
-    head: Option<Head>,
-    kept_from: u64,
-    verdict: Verdict,
+/// Every `chainId` in the folder, with the number of its chain.
+fn chain_ids(dir: &Path) -> Result<BTreeMap<String, u32>, AuditError> {
+    let mut ids = BTreeMap::new();
+    for (number, files) in files::chains(dir).map_err(AuditError::at(dir))? {
+        for path in files.values() {
+            let id = files::id_in(path).map_err(AuditError::at(path))?;
+            ids.extend(id.map(|id| (id, number)));
+        }
+    }
+    Ok(ids)
 }
 
-impl<'a> Walk<'a> {
-    fn new(key: &'a Key, chain: String, alone: bool) -> Self {
-        Self {
-            key,
-            alone,
-            head: None,
-            kept_from: 1,
-            verdict: Verdict {
-                chain,
-                ..Verdict::default()
-            },
-        }
-    }
+fn missing_start(walk: &Walk, files: &ChainFiles) -> Option<Fault> {
+    let oldest = files.values().next()?;
+    (walk.verdict.first_seq > walk.kept_from)
+        .then(|| Fault::new(Harm::Removed, walk.kept_from, oldest, Some(1)))
+}
 
-    fn through(&mut self, files: &[PathBuf]) -> Result<(), AuditError> {
-        for (index, path) in files.iter().enumerate() {
-            self.file(path, index + 1 == files.len())
-                .map_err(AuditError::at(path))?;
-        }
-        if let Some(head) = self.head {
-            self.verdict.last_seq = head.seq;
-            self.verdict.last_hash = head.hash.escape_ascii().to_string();
-        }
-        Ok(())
+fn check_end(
+    verdict: &mut Verdict,
+    head: &Result<StoredHead, Forged>,
+    files: &ChainFiles,
+    dir: &Path,
+) -> Result<(), AuditError> {
+    verdict.end = Some(End::Checked);
+    if verdict.fault.is_some() {
+        return Ok(());
     }
-
-    fn file(&mut self, path: &Path, is_last: bool) -> io::Result<()> {
-        let mut lines = Forwards::open(path, 0)?;
-        while let Some(line) = lines.next()? {
-            match Link::parse(line.text) {
-                Ok(None) if line.text.is_empty() => {}
-                Ok(None) if self.alone && !line.text.starts_with(b"{") => {}
-                // A write can stop short only at the very end, and before its line break.
-                Ok(None) if is_last && !line.finished => self.verdict.torn_lines += 1,
-                Ok(link) if self.verdict.fault.is_some() => self.explain(link.as_ref()),
-                Ok(link) => self.step(link.as_ref(), path, &line),
-                Err(newer) => {
-                    return Err(io::Error::other(format!("line {}: {newer}", line.number)));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn step(&mut self, link: Option<&Link>, path: &Path, line: &Line) {
-        let named_start = folder::place(path).map_or(1, |(_, first)| first);
-        let due = self
-            .head
-            .map_or(named_start, |head| head.seq.saturating_add(1));
-        let kind = match link {
-            Some(link) if self.is_sound(link) => return self.accept(link),
-            Some(link) if link.head.seq > due && !self.is_renumbered(link) => Harm::Removed,
-            _ => Harm::Changed,
-        };
-        self.verdict.fault = Some(Fault {
-            seq: due,
-            kind,
-            file: path.to_owned(),
-            line: line.number,
-        });
-    }
-
-    fn is_sound(&self, link: &Link) -> bool {
-        let previous = match self.head {
-            Some(head) if !(self.alone && link.head.seq == 1) => Some(head.hash),
-            _ => link.previous,
-        };
-        previous.is_some_and(|previous| self.key.follows(link, &previous))
-    }
-
-    /// Whether the line is the record that was due, with nothing but its number changed.
-    fn is_renumbered(&self, link: &Link) -> bool {
-        self.head
-            .is_some_and(|head| self.key.follows_as_next(link, head))
-    }
-
-    fn accept(&mut self, link: &Link) {
-        if self.head.replace(link.head).is_none() {
-            self.verdict.first_seq = link.head.seq;
-        }
-        self.verdict.records += 1;
-        self.verdict.torn_lines += u64::from(link.event == Some("torn_line"));
-        self.kept_from = link.kept_from.unwrap_or(self.kept_from);
-    }
-
-    /// Past a fault: if the record that was due turns up intact, it was neither removed nor changed.
-    fn explain(&mut self, link: Option<&Link>) {
-        let intact = link
-            .filter(|link| self.is_sound(link))
-            .map(|link| link.head.seq);
-        if let Some(fault) = self
-            .verdict
-            .fault
-            .as_mut()
-            .filter(|fault| Some(fault.seq) == intact)
-        {
-            fault.kind = match fault.kind {
-                Harm::Removed | Harm::Moved => Harm::Moved,
-                Harm::Changed | Harm::Inserted => Harm::Inserted,
-            };
-        }
-    }
+    let newest = files.values().next_back().map_or(dir, PathBuf::as_path);
+    let next_seq = verdict.last_seq.saturating_add(1);
+    verdict.fault = match head {
+        Err(Forged) => Some(Fault::new(Harm::Forged, next_seq, newest, None)),
+        Ok(head) if head.is_in(files).map_err(AuditError::at(dir))? => None,
+        Ok(head) => Some(Fault::cut(next_seq, head.seq, newest, None)),
+    };
+    Ok(())
 }

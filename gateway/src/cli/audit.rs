@@ -5,17 +5,19 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use miette::bail;
 use serde_json::json;
 
 use super::output::{note, print, print_json};
-use super::{Global, Outcome};
-use crate::audit::{self, Decision, Filter, StoredRecord, Verdict};
+use super::{Global, Outcome, running};
+use crate::audit::{self, Decision, End, Filter, Running, StoredRecord, Verdict, Verifier};
 use crate::config::{self, Config};
 use crate::store::Keyring;
-use crate::telemetry::printable;
+use crate::telemetry::{Metrics, printable};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
+const HOLD_AHEAD_FOR: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -27,7 +29,7 @@ pub(super) struct Args {
 enum Action {
     /// Show the latest records, oldest first
     Tail(Tail),
-    /// Check that no record has been changed, removed or moved
+    /// Check that no record has been changed, removed, moved or cut off the end
     Verify {
         /// Audit folders, or single files [default: the config's audit folder]
         paths: Vec<PathBuf>,
@@ -53,18 +55,20 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
         Action::Tail(options) => tail(&options, global),
         Action::Verify { paths } => {
             let config = config::load_config(&global.config)?;
-            if paths.is_empty() {
-                return verify(&[audit::folder_of(&config)?], &config, global.json);
-            }
-            verify(&paths, &config, global.json)
+            let paths = match paths.is_empty() {
+                true => vec![audit::folder_of(&config)?],
+                false => paths,
+            };
+            running::block_on(1, verify(&paths, &config, global.json))
         }
     }
 }
 
 fn tail(options: &Tail, global: &Global) -> Outcome {
+    let filter = &options.filter;
     // False once the reader has gone, which is how `tail -f | head` ends.
-    let show = |line: &[u8]| match options.filter.pick(line) {
-        Ok(Some(entry)) => {
+    let show = |line: &[u8]| match filter.candidate(line) {
+        Ok(Some(entry)) if filter.wants_decision(&entry) => {
             let text = if global.json {
                 String::from_utf8_lossy(line)
             } else {
@@ -78,16 +82,43 @@ fn tail(options: &Tail, global: &Global) -> Outcome {
         [] => vec![audit::folder_of(&config::load_config(&global.config)?)?],
         paths => paths.to_vec(),
     };
-    let mut tail = audit::Tail::read(&paths, options.lines, &options.filter, usize::MAX)?;
-    if tail.lines.is_empty() && !options.follow {
+    let tail = audit::Tail::read(&paths, options.lines, filter, usize::MAX)?;
+    if options.follow {
+        follow(tail, filter, show)?;
+    } else if tail.lines.is_empty() {
         note("No records.");
-    }
-    if tail.lines.iter().all(|line| show(line)) && options.follow {
-        while tail.look(show)? {
-            std::thread::sleep(FOLLOW_EVERY);
-        }
+    } else {
+        tail.lines.iter().all(|line| show(line));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// An `ahead` record is held back for a while, and shown only if its request's own doesn't come.
+fn follow(
+    mut tail: audit::Tail,
+    filter: &Filter,
+    show: impl Fn(&[u8]) -> bool,
+) -> miette::Result<()> {
+    let held_since = || Timestamp::now() - HOLD_AHEAD_FOR;
+    let mut running = Running::default();
+    for line in &tail.lines {
+        let is_held = StoredRecord::parse(line)
+            .is_ok_and(|entry| entry.timestamp > held_since() && running.holds_back(&entry, line));
+        if !is_held && !show(line) {
+            return Ok(());
+        }
+    }
+    loop {
+        let due = held_since();
+        let has_reader = tail.look(|line| match filter.candidate(line) {
+            Ok(Some(entry)) => running.holds_back(&entry, line) || show(line),
+            _ => true,
+        })?;
+        if !has_reader || !running.release(due).iter().all(|line| show(line)) {
+            return Ok(());
+        }
+        std::thread::sleep(FOLLOW_EVERY);
+    }
 }
 
 fn describe(entry: &StoredRecord) -> String {
@@ -102,6 +133,11 @@ fn describe(entry: &StoredRecord) -> String {
             .or(entry.failed.then_some("failed"))
             .or(entry.ahead.then_some("(ahead)"))
             .map(str::to_owned),
+        entry.sent.map(|sent| format!("sent={sent}")),
+        entry
+            .cause
+            .as_ref()
+            .map(|cause| format!("cause=\"{cause}\"")),
         entry.rule.as_ref().map(|rule| format!("rule={rule}")),
         entry.duration_ms.map(|ms| format!("{ms:.1}ms")),
         entry.request_id.map(|id| format!("id={id}")),
@@ -126,15 +162,17 @@ fn abridge(text: &str) -> String {
         .map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
 }
 
-fn verify(paths: &[PathBuf], config: &Config, json: bool) -> Outcome {
+async fn verify(paths: &[PathBuf], config: &Config, json: bool) -> Outcome {
     let keyring = Keyring::load(config)?;
-    let mut verdicts = Vec::new();
+    let (mut verifier, mut verdicts) = (None, Vec::new());
     for path in paths {
         if !path.is_dir() {
             verdicts.push(audit::verify_file(path, &keyring)?);
             continue;
         }
-        let found = audit::verify_folder(path, &keyring)?;
+        // Only a folder needs the store.
+        let open = || Verifier::new(config, &keyring, Metrics::default().store_failures());
+        let found = verifier.get_or_insert_with(open).folder(path).await?;
         // Passed over in silence, a replica's missing log would look like an intact one.
         if found.is_empty() {
             bail!("there is no audit log in {}", path.display());
@@ -146,7 +184,7 @@ fn verify(paths: &[PathBuf], config: &Config, json: bool) -> Outcome {
             verdict
         }));
     }
-    let intact = verdicts.iter().all(|verdict| verdict.fault.is_none());
+    let intact = verdicts.iter().all(Verdict::is_intact);
     if json {
         print_json(&json!({ "intact": intact, "chains": verdicts }))?;
     } else {
@@ -167,16 +205,31 @@ fn report(verdict: &Verdict) -> miette::Result<()> {
         last_seq,
         last_hash,
         torn_lines,
+        end,
         fault,
     } = verdict;
     print(printable(&match fault {
         Some(fault) => format!("{chain}: BROKEN: {fault}"),
         None if *records == 0 => format!("{chain}: no records"),
+        None if !verdict.is_intact() => {
+            format!(
+                "{chain}: UNCHECKED END, {records} records ({first_seq} to {last_seq}), last hash {last_hash}"
+            )
+        }
         None => format!(
             "{chain}: intact, {records} records ({first_seq} to {last_seq}), last hash {last_hash}"
         ),
     }))?;
-    if fault.is_some() && *records == 0 {
+    match end {
+        Some(End::StoreUnreadable(cause)) => print(printable(&format!(
+            "  The end was not checked, since the store can't be read: {cause}"
+        )))?,
+        Some(End::NoHeadStored) if fault.is_none() && *records > 0 => {
+            print("  The store has no head for this chain, so a cut at its end would not show.")?
+        }
+        _ => {}
+    }
+    if fault.as_ref().is_some_and(|fault| !fault.is_cut()) && *records == 0 {
         print("  No record passes. Was the log written with another state_dir's secret?")?;
     }
     if *torn_lines > 0 {

@@ -43,7 +43,7 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
     let mut used: BTreeMap<(String, String), Things> = BTreeMap::new();
     let mut unnameable = 0;
     recorded::read(&args.audit, &global.config, |recorded| {
-        match recorded.ran() {
+        match recorded.ran() && !recorded.is_unverified() {
             true if names_only_itself(recorded.target) => {
                 let things = used
                     .entry((

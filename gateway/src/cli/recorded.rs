@@ -23,7 +23,7 @@ pub(super) struct Recorded<'a> {
 pub(super) fn read(
     paths: &[PathBuf],
     config: &Path,
-    mut serve_http: impl FnMut(&Recorded),
+    mut visit: impl FnMut(&Recorded),
 ) -> miette::Result<u64> {
     let files = match paths {
         [] => audit::files(&[audit::folder_of(&config::load_config(config)?)?])?,
@@ -50,7 +50,7 @@ pub(super) fn read(
         }
         records += 1;
         if let Some(recorded) = Recorded::of(entry) {
-            serve_http(&recorded);
+            visit(&recorded);
         }
     });
     bar.finish_and_clear();
@@ -97,7 +97,16 @@ impl<'a> Recorded<'a> {
         })
     }
 
-    /// Whether the request went on to its upstream.
+    /// Whether the name may be one that the caller made up: the upstream had not listed what it
+    /// offers, and never answered the request either.
+    pub(super) fn is_unverified(&self) -> bool {
+        let entry = self.entry;
+        let is_unanswered =
+            entry.sent == Some("no") || entry.ahead && self.target.kind == Kind::Tool;
+        is_unanswered && entry.tool_digest.is_none()
+    }
+
+    /// Whether the request was allowed to go on to its upstream.
     pub(super) fn ran(&self) -> bool {
         self.entry.decision == Some(Decision::Allow)
     }

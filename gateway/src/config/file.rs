@@ -222,7 +222,7 @@ pub(super) struct Audit {
     pub rotate: Option<Text<Size>>,
     /// Older files are deleted. Default: none are.
     pub keep: Option<Text<Period>>,
-    /// Write a record before forwarding, too.
+    /// Also write a record before forwarding: `true` for every request, `false` for none. Default: for calls of tools not marked `readOnlyHint`.
     pub write_ahead: Option<Text<bool>>,
 }
 

@@ -11,7 +11,9 @@ use super::file::{self, ConfigFile};
 use super::reader::{Checked, Reader};
 use super::text::Text;
 use super::values::{self, Parsed};
-use super::{Admin, Approvals, Audit, AuditSink, Bounds, Config, Secret, Tls, sign_in, upstreams};
+use super::{
+    Admin, Approvals, Audit, AuditSink, Bounds, Config, Secret, Tls, WriteAhead, sign_in, upstreams,
+};
 
 pub(crate) const DEFAULT_LISTEN: SocketAddr = loopback(8090);
 const DEFAULT_ADMIN_LISTEN: SocketAddr = loopback(8091);
@@ -183,7 +185,11 @@ fn audit(file: &file::Audit, state_dir: &Path, read: Reader<'_>) -> Checked<Audi
         sink,
         rotate: read.or(&file.rotate, values::size, 256 << 20)? as u64,
         keep: read.optional(&file.keep, values::period)?,
-        write_ahead: read.or(&file.write_ahead, values::switch, false)?,
+        write_ahead: match read.optional(&file.write_ahead, values::switch)? {
+            None => WriteAhead::UnlessReadOnly,
+            Some(true) => WriteAhead::Always,
+            Some(false) => WriteAhead::Never,
+        },
     })
 }
 

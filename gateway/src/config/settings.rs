@@ -235,7 +235,16 @@ pub(crate) struct Audit {
     pub rotate: u64,
     /// `None`: files are never deleted.
     pub keep: Option<Duration>,
-    pub write_ahead: bool,
+    pub write_ahead: WriteAhead,
+}
+
+/// Which requests get a record before they are forwarded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WriteAhead {
+    Never,
+    /// Calls of tools that are not marked `readOnlyHint`.
+    UnlessReadOnly,
+    Always,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -202,6 +202,7 @@ impl HttpRequest<'_> {
         };
         if !matches!(failure, Failure::Missing)
             && !matches!(refusal, Refusal::TooManySignIns { .. })
+            && gateway.records.audit.may_log_stranger(self.transport.ip)
         {
             tracing::warn!(
                 ip = self.transport.ip.map(tracing::field::display),

@@ -98,7 +98,8 @@ impl Gateway {
         );
         let (upkeep, stop) = (gateway.clone(), gateway.services.stop.clone());
         tokio::spawn(stop.run_until_cancelled_owned(async move {
-            tokio::join!(upkeep.switches.follow(), upkeep.keep_reporting())
+            let head = upkeep.records.audit.keep_head(&upkeep.records.store);
+            tokio::join!(upkeep.switches.follow(), upkeep.keep_reporting(), head)
         }));
         gateway.hear_other_replicas();
         Ok(gateway)
@@ -168,6 +169,7 @@ impl Gateway {
             self.services.stop.cancel();
             let _late = tokio::time::timeout(Duration::from_secs(1), finished).await;
         }
+        self.records.audit.close(&self.records.store).await;
         self.report_last().await;
         let last_spans = self.snapshot().traces.as_deref().map(Traces::finish);
         self.services.shut_down().await;

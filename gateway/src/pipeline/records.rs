@@ -29,8 +29,8 @@ impl Records {
         let metrics = Arc::new(Metrics::default());
         let keyring = Keyring::load_or_create(config)?;
         let replica = format!("{:.REPLICA_DIGITS$}", random_id());
+        let audit = Audit::open(config, &keyring, metrics.audit_failures())?;
         let store = Store::open(config, &keyring, &replica, metrics.store_failures())?;
-        let audit = Audit::open(&config.audit, &keyring, metrics.audit_failures())?;
         Ok(Arc::new(Self {
             replica,
             keyring,

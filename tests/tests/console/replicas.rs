@@ -101,7 +101,8 @@ fn the_audit_commands_read_several_replicas_folders_as_one_log() {
         "{}flows: [{{ name: not-after-search, after: [shop/search], then: [shop/export], for: 1h }}]\n",
         toolward_tests::ALLOW_ALL
     );
-    let replicas = [(); 2].map(|()| setup(&shop).policy(&policy).redis(&redis).start());
+    let one_record_a_call = || setup(&shop).set("audit.write_ahead", false);
+    let replicas = [(); 2].map(|()| one_record_a_call().policy(&policy).redis(&redis).start());
     for (turn, name) in ["export", "search", "export", "refund"]
         .into_iter()
         .enumerate()

@@ -256,6 +256,9 @@ impl Soak {
         for file in fs::read_dir(self.gateway.folder.path("state/audit")).unwrap() {
             for line in BufReader::new(File::open(file.unwrap().path()).unwrap()).lines() {
                 let record: Value = serde_json::from_str(&line.unwrap()).unwrap();
+                if record["ahead"] == true {
+                    continue;
+                }
                 let mark =
                     Some(&record["arguments"]["mark"]).filter(|_| record["category"].is_null());
                 for name in mark

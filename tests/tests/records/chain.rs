@@ -9,12 +9,13 @@ use toolward_tests::{Folder, Gateway, Value, eventually, json};
 
 use crate::{at_once, records, setup, shop};
 
-/// A gateway that answered eight calls and was then killed.
+/// A gateway that answered eight calls, with a record each, and was then killed.
 fn after_eight_calls(rotate: &str) -> Gateway {
     let (shop, _) = shop();
     let gateway = setup(&shop, "")
         .set("audit.rotate", rotate)
         .set("audit.keep", "30d")
+        .set("audit.write_ahead", false)
         .start();
     for n in 0..8 {
         gateway
@@ -26,7 +27,7 @@ fn after_eight_calls(rotate: &str) -> Gateway {
     gateway
 }
 
-fn files(folder: &Folder) -> Vec<PathBuf> {
+pub fn files(folder: &Folder) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder.path("state/audit"))
         .unwrap()
         .map(|file| file.unwrap().path());
@@ -39,14 +40,14 @@ fn files(folder: &Folder) -> Vec<PathBuf> {
 
 /// The first chain's verdict, having checked that the exit status agrees with it.
 #[track_caller]
-fn verify(folder: &Folder) -> Value {
+pub fn verify(folder: &Folder) -> Value {
     let ran = folder.run(&["audit", "verify", "--json"]);
     assert_eq!(ran.code, Some(i32::from(ran.json()["intact"] == false)));
     ran.json()["chains"][0].clone()
 }
 
 #[track_caller]
-fn fault(folder: &Folder) -> Value {
+pub fn fault(folder: &Folder) -> Value {
     let verdict = verify(folder);
     json!([verdict["fault"]["seq"], verdict["fault"]["kind"]])
 }
@@ -80,9 +81,10 @@ fn after_kill_9_under_load_every_answered_request_is_recorded_and_the_chain_goes
         gateway.restart();
     }
 
-    let log = gateway.folder.audit();
+    let log = gateway.folder.raw_audit();
     let recorded: HashSet<_> = log
         .iter()
+        .filter(|record| record["ahead"] != true)
         .filter_map(|record| record["arguments"]["mark"].as_str())
         .collect();
     let missing: Vec<_> = answered

@@ -2,16 +2,24 @@
 
 #![cfg(test)]
 
+mod ahead;
 mod approvals;
 mod audit;
 mod chain;
 mod flows;
+mod full_disk;
+mod head;
 mod idempotency;
 mod limits;
 mod monitoring;
+mod stalls;
 mod store;
+mod strangers;
 
+use std::fs::File;
+use std::path::Path;
 use std::sync::Barrier;
+use std::time::{Duration, SystemTime};
 
 use toolward_tests::{ALLOW_ALL, Gate, Gateway, Reply, Setup, Upstream, Value, json, key_of};
 
@@ -79,6 +87,12 @@ fn waiting_for(gateway: &Gateway, subject: &str) -> Vec<Value> {
         .clone()
 }
 
+/// Makes a file look last written 31 days ago.
+fn backdate(path: &Path) {
+    let then = SystemTime::now() - Duration::from_secs(31 * 86_400);
+    File::open(path).unwrap().set_modified(then).unwrap();
+}
+
 /// The audit records whose `field` has this value.
 fn records(gateway: &Gateway, field: &str, value: &str) -> Vec<Value> {
     let mut records = gateway.folder.audit();
@@ -89,4 +103,9 @@ fn records(gateway: &Gateway, field: &str, value: &str) -> Vec<Value> {
 #[test]
 fn limits_approvals_idempotency_and_flows_are_the_same_on_redis() {
     toolward_tests::again_on_redis(&["limits::", "approvals::", "idempotency::", "flows::"]);
+}
+
+#[test]
+fn a_chains_head_is_kept_the_same_on_redis() {
+    toolward_tests::again_on_redis(&["head::on_either_store::"]);
 }

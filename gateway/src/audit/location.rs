@@ -1,0 +1,77 @@
+//! A name for the place where a config keeps its audit folder.
+//!
+//! Stored heads are filed under this name. It doesn't depend on anything in the folder, so the heads
+//! of a chain or a folder that was deleted can still be found.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::config::Config;
+use crate::store::{Keyring, create_private_dir, random_id};
+
+/// In `state_dir`. Replicas share one Redis and may all have the same paths, so each has a random id.
+/// SQLite is in `state_dir` itself, and needs none.
+const INSTANCE_FILE: &str = "instance";
+
+/// For the gateway. `None` if `state_dir` can't be written.
+pub(super) fn load_or_create(config: &Config, keyring: &Keyring, dir: &Path) -> Option<String> {
+    name(config, keyring, dir, read_or_create)
+        .inspect_err(|error| {
+            tracing::warn!(%error, "`state_dir` can't be written, so `audit verify` will not notice if the whole audit folder is deleted")
+        })
+        .ok()
+}
+
+/// For `verify`, which creates nothing.
+pub(super) fn load(config: &Config, keyring: &Keyring, dir: &Path) -> Option<String> {
+    let read = |state_dir: &Path| fs::read_to_string(state_dir.join(INSTANCE_FILE));
+    name(config, keyring, dir, read).ok()
+}
+
+fn name(
+    config: &Config,
+    keyring: &Keyring,
+    dir: &Path,
+    instance: fn(&Path) -> io::Result<String>,
+) -> io::Result<String> {
+    let instance = match config.store {
+        Some(_) => instance(&config.state_dir)?,
+        None => String::new(),
+    };
+    // Relative to `state_dir` where it can be, so that moving that folder changes nothing.
+    let dir = match dir.strip_prefix(&config.state_dir) {
+        Ok(inside) => inside.to_owned(),
+        Err(_) => resolved(dir),
+    };
+    Ok(keyring.digest("audit location", &[instance.trim(), &dir.to_string_lossy()]))
+}
+
+/// The last component is left as it is, since the folder may have been deleted or replaced.
+fn resolved(dir: &Path) -> PathBuf {
+    let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
+    match (dir.parent().map(fs::canonicalize), dir.file_name()) {
+        (Some(Ok(parent)), Some(name)) => parent.join(name),
+        _ => dir,
+    }
+}
+
+fn read_or_create(state_dir: &Path) -> io::Result<String> {
+    create_private_dir(state_dir)?;
+    let mut file = OpenOptions::new()
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(state_dir.join(INSTANCE_FILE))?;
+    // Processes that start together must end up with the same id.
+    file.lock()?;
+    let mut id = String::new();
+    if file.read_to_string(&mut id)? == 0 {
+        id = random_id() + "\n";
+        file.write_all(id.as_bytes())?;
+        file.sync_all()?;
+    }
+    Ok(id)
+}
