@@ -29,9 +29,11 @@
 )]
 
 mod authority;
+mod cases;
 mod client;
 pub mod counterparts;
 mod folder;
+mod follow_up;
 mod gateway;
 pub mod http;
 mod nginx;
@@ -46,8 +48,10 @@ mod usage;
 mod wait;
 
 pub use authority::Authority;
+pub use cases::{each, pairs};
 pub use client::Client;
 pub use folder::{Folder, Ran, binary};
+pub use follow_up::{ELICIT, UPDATED, question};
 pub use gateway::Gateway;
 pub use nginx::Nginx;
 pub use nix::sys::signal::Signal;
@@ -58,6 +62,6 @@ pub use reply::{Frames, Reply};
 pub use revision::{LEGACY, MODERN, REVISIONS};
 pub use serde_json::{Value, json};
 pub use setup::{ALLOW_ALL, Setup, key_of};
-pub use upstream::{Call, Child, Kind, Received, Upstream};
+pub use upstream::{Call, Child, Kind, Received, Stage, Tasks, Upstream};
 pub use usage::Usage;
 pub use wait::{Gate, PATIENCE, eventually, wait_for};

@@ -76,13 +76,7 @@ impl Call<'_> {
                 .unwrap_or(script.revision);
             json!({ "protocolVersion": asked.min(script.revision), "serverInfo": info })
         };
-        result["capabilities"] = json!({
-            "tools": { "listChanged": true },
-            "prompts": { "listChanged": true },
-            "resources": { "listChanged": true, "subscribe": true },
-            "completions": {},
-            "logging": {},
-        });
+        result["capabilities"] = capabilities();
         for (member, value) in &script.introduction {
             result[member] = value.clone();
         }
@@ -106,6 +100,16 @@ impl Call<'_> {
         lock(&self.shared.seen).listeners.push(listener);
         self.hang();
     }
+}
+
+pub(super) fn capabilities() -> Value {
+    json!({
+        "tools": { "listChanged": true },
+        "prompts": { "listChanged": true },
+        "resources": { "listChanged": true, "subscribe": true },
+        "completions": {},
+        "logging": {},
+    })
 }
 
 /// The error with which a modern-only server turns a request away for its `_meta`.

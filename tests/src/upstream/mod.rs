@@ -3,6 +3,7 @@
 
 mod answers;
 mod call;
+mod tasks;
 mod transports;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 pub use call::{Call, Received};
+pub use tasks::{Stage, Tasks};
 use transports::Listener;
 
 use crate::http::{Exchange, Server};
