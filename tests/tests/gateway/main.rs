@@ -7,6 +7,7 @@ mod batches;
 mod bounds;
 mod catalog;
 mod children;
+mod completions;
 mod desktop;
 mod edge;
 mod federation;
@@ -21,10 +22,12 @@ mod revisions;
 mod rig;
 mod sessions;
 mod smuggling;
+mod statuses;
 mod streams;
 mod tasks;
 mod untrusted;
 mod validity;
+mod withdrawals;
 
 #[test]
 fn sessions_streams_questions_and_tasks_are_the_same_on_redis() {
