@@ -5,10 +5,15 @@
 mod approvals;
 mod audit;
 mod chain;
+mod failures;
+mod findings;
 mod flows;
 mod idempotency;
+mod lasting_limits;
+mod late_flows;
 mod limits;
 mod monitoring;
+mod replays;
 mod store;
 
 use std::sync::Barrier;
