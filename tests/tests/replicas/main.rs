@@ -2,7 +2,9 @@
 
 #![cfg(test)]
 
+mod claims;
 mod connecting;
+mod in_flight;
 mod outages;
 mod passing;
 mod sharing;
