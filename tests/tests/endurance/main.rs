@@ -5,5 +5,9 @@
 mod cap;
 mod crowds;
 mod floods;
+mod herd;
 mod http2;
+mod kept_results;
+mod lists;
 mod soak;
+mod tasks;
