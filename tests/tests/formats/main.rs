@@ -1,0 +1,10 @@
+//! What an earlier release stored opens, whole, in this one. `tests/fixtures/v1/README.md` says what that is.
+
+#![cfg(test)]
+
+mod audit;
+mod files;
+mod fixture;
+mod kb;
+mod make;
+mod state;
