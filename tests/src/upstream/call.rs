@@ -121,12 +121,18 @@ impl Call<'_> {
 
     /// Asks the client something in the legacy way, and waits for the whole frame of its answer.
     pub fn ask(&self, method: &str, params: Value) -> Value {
-        let id = json!(format!("question-{}", self.shared.serial()));
-        self.send(
-            &json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }).to_string(),
-        );
-        wait_for("the question is answered", || {
-            self.find(|frame| frame["id"] == id && frame.get("method").is_none())
+        let id = self.pose(method, params);
+        wait_for("the question is answered", || self.answer_to(&id))
+    }
+
+    /// The same for a question that a test may leave open: null once the gateway has hung up.
+    pub fn ask_while_connected(&self, method: &str, params: Value) -> Value {
+        let id = self.pose(method, params);
+        let has_gone =
+            || matches!(self.outlet, Outlet::Response(exchange) if exchange.peer_has_gone());
+        wait_for("the question is answered or given up", || {
+            self.answer_to(&id)
+                .or_else(|| has_gone().then_some(Value::Null))
         })
     }
 
@@ -181,6 +187,19 @@ impl Call<'_> {
                 })
                 .is_some(),
         });
+    }
+
+    /// Sends a question, and returns its id.
+    fn pose(&self, method: &str, params: Value) -> Value {
+        let id = json!(format!("question-{}", self.shared.serial()));
+        self.send(
+            &json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }).to_string(),
+        );
+        id
+    }
+
+    fn answer_to(&self, id: &Value) -> Option<Value> {
+        self.find(|frame| frame["id"] == *id && frame.get("method").is_none())
     }
 
     fn find(&self, wanted: impl Fn(&Value) -> bool) -> Option<Value> {

@@ -132,7 +132,7 @@ impl Tasks {
     fn result(&self, call: &Call) {
         match self.named_by(call).1 {
             Stage::Asking(message) => {
-                let answer = call.ask(ELICIT, question(&message));
+                let answer = call.ask_while_connected(ELICIT, question(&message));
                 call.reply_text(answer["result"]["action"].as_str().unwrap_or("refused"));
             }
             Stage::Done(text) => reply_with(call, text_result(), &text),

@@ -15,7 +15,7 @@ fn limited(kind: Kind, terms: &str) -> (Gateway, Upstream, Tasks) {
     let shop = Upstream::new(kind)
         .tools(["search"])
         .on_tool("ask", |call| {
-            let answer = call.ask(ELICIT, question("Sure?"));
+            let answer = call.ask_while_connected(ELICIT, question("Sure?"));
             call.reply_text(answer["result"]["action"].as_str().unwrap_or_default());
         });
     let tasks = shop.task_tool("build");
