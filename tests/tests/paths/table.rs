@@ -1,0 +1,106 @@
+//! What is checked where a way meets a control. No match has a wildcard, so a new way must fill its row.
+
+use crate::checks::Check::{self, *};
+use crate::ways::Way::{self, *};
+
+crate::listed_enum! {
+    /// The table's columns.
+    Control {
+        Deny,
+        Limit,
+        Budget,
+        Redaction,
+        Flow,
+        Audit,
+    }
+}
+
+pub enum Cell {
+    Checks(&'static [Check]),
+    DoesNotApply(&'static str),
+}
+
+use Cell::{Checks, DoesNotApply};
+
+pub fn cell(way: Way, control: Control) -> Cell {
+    match control {
+        Control::Deny => deny(way),
+        Control::Limit => limit(way),
+        Control::Budget => budget(way),
+        Control::Redaction => redaction(way),
+        Control::Flow => flow(way),
+        Control::Audit => audit(way),
+    }
+}
+
+fn deny(way: Way) -> Cell {
+    match way {
+        Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList | PromptList
+        | ResourceList | TemplateList | Task | TaskStatus | TaskList | TaskCancellation
+        | TaskQuestion | TaskAnswer | ResumedCall | Replay | CallNotification
+        | StreamNotification => Checks(&[DeniedWithItsTarget]),
+        Question => Checks(&[DeniedWithItsTarget, DeniedAsAnAsk]),
+        Greeting => Checks(&[DeniedWithItsUpstream]),
+    }
+}
+
+fn limit(way: Way) -> Cell {
+    match way {
+        Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList | PromptList
+        | ResourceList | TemplateList | Greeting | Question | Task | TaskStatus | TaskList
+        | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall | Replay
+        | CallNotification => Checks(&[RefusedPastARate, HoldsASlotWhileInFlight]),
+        // It is no request, so it has no rate. Its stream must not use up a slot.
+        StreamNotification => Checks(&[HoldsASlotWhileInFlight]),
+    }
+}
+
+fn budget(way: Way) -> Cell {
+    match way {
+        Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList | PromptList
+        | ResourceList | TemplateList | Greeting | TaskStatus | TaskList | TaskCancellation
+        | TaskQuestion | TaskAnswer | Replay | CallNotification => Checks(&[RefusedPastTheShare]),
+        Task | ResumedCall => Checks(&[RefusedPastTheShare, ChargedWhileItWaits]),
+        Question => Checks(&[
+            RefusedPastTheShare,
+            ChargedWhileItWaits,
+            DroppedIfLargerThanTheShare,
+        ]),
+        StreamNotification => Checks(&[DroppedIfLargerThanTheShare]),
+    }
+}
+
+fn redaction(way: Way) -> Cell {
+    match way {
+        Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList | PromptList
+        | ResourceList | TemplateList | Greeting | Question | Task | TaskStatus | TaskList
+        | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall | Replay
+        | CallNotification | StreamNotification => Checks(&[Masked, Blocked]),
+    }
+}
+
+fn flow(way: Way) -> Cell {
+    match way {
+        Call | FailedCall | Read | Prompt | Completion | Subscription | Question | ResumedCall
+        | Replay | CallNotification => Checks(&[MarksTheCaller, RefusedToAMarkedCaller]),
+        // A flow judges a call as it starts, so what is under way is not refused.
+        Task | TaskStatus | TaskList | TaskCancellation | TaskQuestion | TaskAnswer
+        | StreamNotification => Checks(&[MarksTheCaller]),
+        ToolList | PromptList | ResourceList | TemplateList | Greeting => DoesNotApply(
+            "every client reads these before it calls anything, so a mark would hold for everyone",
+        ),
+    }
+}
+
+fn audit(way: Way) -> Cell {
+    match way {
+        Call | FailedCall | Read | Prompt | Completion | Subscription | Question | Task
+        | TaskStatus | TaskList | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall
+        | Replay | CallNotification => Checks(&[RequestRecorded, FindingsRecorded]),
+        StreamNotification => Checks(&[FindingsRecorded]),
+        // A definition is redacted once for all clients, and what is found in it goes to the log.
+        ToolList | PromptList | ResourceList | TemplateList | Greeting => {
+            Checks(&[RequestRecorded])
+        }
+    }
+}
