@@ -15,7 +15,7 @@ use toolward_protocol::MemoryCharge;
 
 /// What a running request takes beside its body: two tasks, two connections and a small reply.
 const REQUEST: usize = 32 << 10;
-const SMALL_REPLY: usize = 4 << 10;
+pub(crate) const SMALL_REPLY: usize = 4 << 10;
 /// A body is held as it came, as the policy judged it, and as it is sent.
 const COPIES: usize = 3;
 /// A burst passes within this long, and so is served and not refused.
@@ -59,6 +59,11 @@ pub(crate) fn set_total(bytes: usize) {
     TOTAL.store(bytes, Relaxed);
 }
 
+/// The most that cached lists may keep, and the most that finished tasks may.
+pub(crate) fn retained_bound() -> usize {
+    TOTAL.load(Relaxed) / 4
+}
+
 /// The smallest budget that has room for one request with this large a body.
 pub(crate) fn least_for(body: usize) -> usize {
     cost_of_request(body).saturating_mul(2)
@@ -68,7 +73,22 @@ fn cost_of_request(body: usize) -> usize {
     body.saturating_mul(COPIES).saturating_add(REQUEST)
 }
 
+static LISTS: AtomicUsize = AtomicUsize::new(0);
+static TASKS: AtomicUsize = AtomicUsize::new(0);
+static STORE: AtomicUsize = AtomicUsize::new(0);
+
 impl Account {
+    /// Cached lists, which callers share.
+    pub(crate) const LISTS: Self = Self(&LISTS);
+    /// The requests and results of finished tasks.
+    pub(crate) const TASKS: Self = Self(&TASKS);
+    /// The copies of a large value on its way to or from the store.
+    pub(crate) const STORE: Self = Self(&STORE);
+
+    pub(crate) fn bytes(self) -> usize {
+        self.0.load(Relaxed)
+    }
+
     pub(crate) fn of(caller: &Caller) -> Self {
         Self::named((&caller.issuer, &caller.subject))
     }
@@ -94,15 +114,26 @@ impl Charge {
 
     /// The same, after a short wait if need be.
     pub(crate) async fn request(&mut self, body: usize) -> bool {
-        if self.try_request(body) {
-            return true;
-        }
-        let room = async {
-            while !self.try_request(body) {
-                sleep(RETRY).await;
-            }
-        };
-        timeout(ROOM_TIMEOUT, room).await.is_ok()
+        self.wait_for(|charge| charge.try_request(body)).await
+    }
+
+    /// Whether there is room, after a short wait if need be, for a reply that the gateway can make
+    /// again later: a list, a task's result or a replay.
+    pub(crate) async fn copy(&mut self, bytes: usize) -> bool {
+        self.wait_for(|charge| charge.try_reply(bytes)).await
+    }
+
+    /// Whether there is room now for something that a request needs, and that outlasts the request.
+    pub(crate) fn try_in_use(&mut self, bytes: usize) -> bool {
+        self.grow_to(bytes, Share::Reply)
+    }
+
+    /// Counts memory that is taken already and has a bound of its own, so that others wait for it.
+    pub(crate) fn force(&mut self, bytes: usize) {
+        let more = bytes.saturating_sub(self.bytes);
+        USED.fetch_add(more, Relaxed);
+        self.account.0.fetch_add(more, Relaxed);
+        self.bytes += more;
     }
 
     /// Whether there is room now for a reply of this size.
@@ -131,6 +162,10 @@ impl Charge {
         self.grow_to(bytes, Share::Spare)
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Leaves an empty charge to the same account.
     pub(crate) fn take(&mut self) -> Self {
         std::mem::replace(self, self.account.charge())
@@ -138,6 +173,18 @@ impl Charge {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.bytes == 0 && self.overdraft.is_none()
+    }
+
+    async fn wait_for(&mut self, fits: impl Fn(&mut Self) -> bool) -> bool {
+        if fits(self) {
+            return true;
+        }
+        let room = async {
+            while !fits(self) {
+                sleep(RETRY).await;
+            }
+        };
+        timeout(ROOM_TIMEOUT, room).await.is_ok()
     }
 
     fn grow_to(&mut self, bytes: usize, share: Share) -> bool {

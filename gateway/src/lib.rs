@@ -1,18 +1,24 @@
 //! Toolward, a security gateway for MCP. `pipeline` is the place to start reading.
 
 mod admin;
+mod app;
 mod audit;
 mod auth;
 mod budget;
 mod catalog;
 pub mod cli;
+mod cluster;
 mod cohort;
 mod config;
+mod controls;
 mod edge;
+mod gateway;
 mod net;
 mod patience;
 mod pipeline;
-
+mod request;
+mod session;
+mod snapshot;
 mod store;
 mod telemetry;
 mod upstream;

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use toolward_protocol::Frame;
+
 use crate::caller::{Caller, Who};
 use crate::condition::{Evidence, Facts};
 use crate::names::{Kind, Target};
@@ -32,8 +34,8 @@ impl<'a> Request<'a> {
 
 #[derive(Debug)]
 #[must_use]
-pub struct Decision {
-    pub verdict: Verdict,
+pub struct Decision<R = ()> {
+    pub verdict: Verdict<R>,
     /// The rule or flow that decided. None if no rule allows the request.
     pub rule: Option<Arc<str>>,
     /// The shadow rules that matched.
@@ -41,9 +43,9 @@ pub struct Decision {
 }
 
 #[derive(Debug)]
-pub enum Verdict {
-    Allow(Permit),
-    NeedsApproval(Pending),
+pub enum Verdict<R = ()> {
+    Allow(Permit<R>),
+    NeedsApproval(Pending<R>),
     /// The request would be allowed if the caller had these scopes as well.
     NeedsScopes(Vec<String>),
     /// The target is listed, but this call of it is not allowed.
@@ -56,10 +58,20 @@ pub enum Verdict {
 
 /// Proof that the policy allowed a request. Nothing outside this crate can make one.
 #[derive(Debug)]
-pub struct Permit {
+pub struct Permit<R = ()> {
     kind: Kind,
     upstream: Box<str>,
     name: Box<str>,
+    request: R,
+}
+
+/// A permit that owns the very frame that was judged. An upstream is sent nothing else.
+pub type Authorized = Permit<Frame>;
+
+impl Authorized {
+    pub fn frame(&self) -> &Frame {
+        &self.request
+    }
 }
 
 impl Permit {
@@ -68,9 +80,21 @@ impl Permit {
             kind: target.kind,
             upstream: target.upstream.into(),
             name: target.name.into(),
+            request: (),
         }
     }
 
+    fn for_frame(self, frame: &Frame) -> Authorized {
+        Permit {
+            kind: self.kind,
+            upstream: self.upstream,
+            name: self.name,
+            request: frame.clone(),
+        }
+    }
+}
+
+impl<R> Permit<R> {
     pub fn target(&self) -> Target<'_> {
         Target {
             kind: self.kind,
@@ -82,14 +106,14 @@ impl Permit {
 
 /// A permit that is withheld until a person agrees.
 #[derive(Debug)]
-pub struct Pending {
-    permit: Permit,
+pub struct Pending<R = ()> {
+    permit: Permit<R>,
     approvers: Vec<Who>,
     ttl: Duration,
     wait: Duration,
 }
 
-impl Pending {
+impl<R> Pending<R> {
     pub fn target(&self) -> Target<'_> {
         self.permit.target()
     }
@@ -110,8 +134,31 @@ impl Pending {
     }
 
     /// To be called only once an approval for this very call has been used up.
-    pub fn approved(self) -> Permit {
+    pub fn approved(self) -> Permit<R> {
         self.permit
+    }
+}
+
+impl Decision {
+    /// Puts the frame that was judged into the decision's permit.
+    pub(crate) fn for_frame(self, frame: &Frame) -> Decision<Frame> {
+        let verdict = match self.verdict {
+            Verdict::Allow(permit) => Verdict::Allow(permit.for_frame(frame)),
+            Verdict::NeedsApproval(pending) => Verdict::NeedsApproval(Pending {
+                permit: pending.permit.for_frame(frame),
+                approvers: pending.approvers,
+                ttl: pending.ttl,
+                wait: pending.wait,
+            }),
+            Verdict::NeedsScopes(scopes) => Verdict::NeedsScopes(scopes),
+            Verdict::Refuse { message } => Verdict::Refuse { message },
+            Verdict::Hidden => Verdict::Hidden,
+        };
+        Decision {
+            verdict,
+            rule: self.rule,
+            shadow: self.shadow,
+        }
     }
 }
 

@@ -27,16 +27,18 @@ impl Policy {
             Ok(name) => name,
             Err(bad) => return vec![note(Place::NOWHERE, "the URI", bad.to_string())],
         };
-        let tool = self.tool_in(case);
-        let mut notes = self.prepare(case, tool.as_ref(), UnknownMode::Lenient, |facts, _| {
-            let facts = &facts.named(&name);
-            let named = |rule: &&Rule| rule.patterns.iter().any(|pattern| pattern.matches(&name));
-            let rules = self.rules.all.iter().filter(named);
-            let mut notes = Vec::from_iter(rules.map(|rule| on_rule(rule, facts)));
-            let entries = self.tools.matching(&name).into_iter();
-            notes.extend(entries.flat_map(|entry| on_tool(entry, facts)));
-            notes
-        });
+        let tool = self.tool_rules(case.target);
+        let mut notes =
+            self.with_prepared(case, tool.as_ref(), UnknownMode::Lenient, |facts, _| {
+                let facts = &facts.named(&name);
+                let named =
+                    |rule: &&Rule| rule.patterns.iter().any(|pattern| pattern.matches(&name));
+                let rules = self.rules.all.iter().filter(named);
+                let mut notes = Vec::from_iter(rules.map(|rule| on_rule(rule, facts)));
+                let entries = self.tools.matching(&name).into_iter();
+                notes.extend(entries.flat_map(|entry| on_tool(entry, facts)));
+                notes
+            });
         for flow in self.flows().iter().filter(|flow| flow.guards(case.target)) {
             let finding = match (
                 case.marks.iter().any(|mark| mark.name == flow.name),

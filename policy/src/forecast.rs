@@ -1,6 +1,5 @@
 //! What the gateway would do with a request. `explain`, `replay` and a policy's own tests ask here.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -10,7 +9,7 @@ use crate::caller::Caller;
 use crate::condition::{EvaluationError, Evidence, Facts};
 use crate::decision::{Decision, UnknownMode, Verdict};
 use crate::flows::Flow;
-use crate::names::{Kind, Target};
+use crate::names::Target;
 use crate::policy::Policy;
 use crate::redact::{Direction, MASK_START};
 use crate::tools::{ToolRules, Unevaluable};
@@ -50,13 +49,13 @@ pub struct Forecast {
 }
 
 impl Policy {
-    /// Follows the gateway's steps: masking, `set`, rules, approvals, flows. It doesn't count
+    /// Runs the gateway's own stages: masking, `set`, rules, approvals, flows. It doesn't count
     /// limits, or check arguments against a schema.
     pub fn forecast(&self, case: &Case) -> Forecast {
         if self.knows_all_of(case) {
             return self.foresee(case, UnknownMode::Strict);
         }
-        // Each step only gets stricter with the lean, so the two ends bound every possibility.
+        // Each step only gets stricter in strict mode, so the two ends bound every possibility.
         let (best, worst) = (
             self.foresee(case, UnknownMode::Lenient),
             self.foresee(case, UnknownMode::Strict),
@@ -87,23 +86,15 @@ impl Policy {
     }
 
     fn foresee(&self, case: &Case, mode: UnknownMode) -> Forecast {
-        let tool = self.tool_in(case);
-        self.prepare(case, tool.as_ref(), mode, |facts, obstacle| {
-            let guards = case.marks.iter().filter(|flow| flow.guards(case.target));
-            let decision = guards.fold(self.judge(case.target, facts, mode), |decision, flow| {
-                flow.restrict(decision)
-            });
-            let keyless = || {
-                // A key that redaction hid was there all the same.
-                tool.as_ref()?
-                    .idempotency_of(facts)
-                    .err()
-                    .and_then(|error| refusal(&error, UnknownMode::Lenient))
-            };
+        let tool = self.tool_rules(case.target);
+        self.with_prepared(case, tool.as_ref(), mode, |facts, obstacle| {
+            let (decision, key) =
+                self.rule_on_call(case.target, tool.as_ref(), facts, case.marks, mode);
+            // A key that redaction hid was there all the same.
+            let keyless = || refusal(&key.err()?, UnknownMode::Lenient);
             let stop = match decision.verdict {
                 Verdict::Hidden => None,
-                Verdict::Allow(_) | Verdict::NeedsApproval(_) => obstacle.or_else(keyless),
-                _ => obstacle,
+                _ => obstacle.or_else(keyless),
             };
             match stop {
                 Some(stop) => Forecast {
@@ -115,12 +106,8 @@ impl Policy {
         })
     }
 
-    pub(crate) fn tool_in(&self, Case { target, .. }: &Case) -> Option<ToolRules<'_>> {
-        (target.kind == Kind::Tool).then(|| self.tool(target.upstream, target.name))
-    }
-
     /// Passes on the facts as they are after masking and `set`, and the refusal if either refuses.
-    pub(crate) fn prepare<T>(
+    pub(crate) fn with_prepared<T>(
         &self,
         case: &Case,
         tool: Option<&ToolRules>,
@@ -144,26 +131,16 @@ impl Policy {
         let (Evidence::Exact(sent) | Evidence::Redacted(sent)) = arguments else {
             return then(&facts, blocker.map(blocked));
         };
-        let masked = self.redact(Direction::Arguments, target, sent);
-        let is_masked = matches!(arguments, Evidence::Redacted(_)) && sent.contains(MASK_START);
-        let evidence = if is_masked {
-            Evidence::Redacted
-        } else {
-            Evidence::Exact
-        };
-        let blocked = masked
-            .blocked_by
-            .clone()
-            .or(blocker.filter(|_| is_masked))
-            .map(blocked);
-        let set = match tool {
-            Some(tool) => tool.overwrite(&masked.text, &facts.of_call(evidence(&masked.text), now)),
-            None => Ok(Cow::Borrowed(&*masked.text)),
-        };
-        match &set {
-            Ok(set) => then(&facts.of_call(evidence(set), now), blocked),
+        let has_unknowns = matches!(arguments, Evidence::Redacted(_)) && sent.contains(MASK_START);
+        let prepared = self.mask_and_set(target, tool, &facts, sent, has_unknowns);
+        let blocked = (prepared.blocked_by.or(blocker.filter(|_| has_unknowns))).map(blocked);
+        match &prepared.arguments {
+            Ok(set) => then(
+                &facts.with_arguments(Evidence::of(set, has_unknowns)),
+                blocked,
+            ),
             Err(error) => then(
-                &facts.of_call(Evidence::Missing, now),
+                &facts.with_arguments(Evidence::Missing),
                 blocked.or(refusal(error, mode)),
             ),
         }

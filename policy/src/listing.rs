@@ -1,7 +1,9 @@
 //! What a caller is shown: all that some request of its could be allowed to use.
 
+use std::time::SystemTime;
+
 use crate::caller::Caller;
-use crate::condition::Facts;
+use crate::condition::{Evidence, Facts};
 use crate::decision::{Permit, UnknownMode};
 use crate::names::{Breadth, Kind, Name, Pattern, Target};
 use crate::policy::Policy;
@@ -65,21 +67,29 @@ impl Policy {
 
     /// Permits completing the arguments of a prompt, or of a resource template given as the
     /// target's name. Completions spell out what exists, so the caller has to be allowed all of it.
-    pub fn permit_completion(&self, caller: &Caller, target: Target) -> Option<Permit> {
-        let ruling = if target.kind == Kind::Resource {
+    /// The arguments aren't known yet, so a condition on them fails closed.
+    pub fn permit_completion(
+        &self,
+        caller: &Caller,
+        target: Target,
+        now: SystemTime,
+    ) -> Option<Permit> {
+        let (rules, name) = if target.kind == Kind::Resource {
             let template = Template::new(target.upstream, target.name)?;
             let rules = self.rules_with(caller, |rule, pattern| match rule.effect {
                 Effect::Allow => pattern.covers(&template.exact),
                 Effect::Deny => pattern.overlaps(&template.loose),
             });
-            rule_on(
-                &rules,
-                &Facts::new(caller, target.upstream, "", None),
-                UnknownMode::Strict,
-            )
+            (rules, "")
         } else {
-            self.standing(caller, target, None)
+            (
+                self.rules.bearing_on(caller, &Name::new(target).ok()?),
+                target.name,
+            )
         };
+        let facts =
+            Facts::new(caller, target.upstream, name, None).of_call(Evidence::Missing, Some(now));
+        let ruling = rule_on(&rules, &facts, UnknownMode::Strict);
         matches!(ruling, Ruling::Allowed(_)).then(|| Permit::new(target))
     }
 

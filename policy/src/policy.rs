@@ -167,6 +167,14 @@ impl Policy {
         &self.flows
     }
 
+    /// The flows for which using `target` marks the caller.
+    pub fn flows_started_by(&self, target: Target) -> Vec<&Flow> {
+        self.flows
+            .iter()
+            .filter(|flow| flow.starts(target))
+            .collect()
+    }
+
     /// Whether [`Self::redact`] has anything to look for.
     pub fn redacts(&self, direction: Direction, target: Target) -> bool {
         self.redactions.covering(direction, target).next().is_some()

@@ -13,8 +13,11 @@ use super::actor::Actor;
 use super::reply::{Answer, Reply};
 use super::tools;
 use crate::audit::Event;
+use crate::controls::switches;
+use crate::gateway::Gateway;
 use crate::net::{BodyError, Exchange};
-use crate::pipeline::{Gateway, Outbound, Transport, switches};
+use crate::pipeline::Pipeline;
+use crate::request::{Outbound, Transport};
 
 const SWITCH_BODY: usize = 4096;
 const LONGEST_ID: usize = 1024;
@@ -58,7 +61,7 @@ pub(super) async fn switch(
         }
     }
 
-    let (audit, disabled) = (&gateway.records.audit, status == Status::Disabled);
+    let (audit, disabled) = (&gateway.audit, status == Status::Disabled);
     audit.flush().await?;
     let outcome = gateway
         .switches
@@ -83,11 +86,12 @@ pub(super) async fn switch(
 
 /// The call enters the pipeline as the admin's own, so it may be refused like any other.
 pub(super) async fn test(
-    gateway: &Arc<Gateway>,
+    pipeline: &Arc<Pipeline>,
     actor: &Actor,
     id: &str,
     exchange: &mut Exchange,
 ) -> Answer {
+    let gateway = &pipeline.gateway;
     let snapshot = gateway.snapshot();
     let bounds = snapshot.config.bounds;
     let body = read(exchange, bounds.request).await?;
@@ -110,14 +114,13 @@ pub(super) async fn test(
     };
 
     gateway
-        .records
         .audit
         .event(&about(actor, "tool_tested", id))
         .await?;
     let mut transport = Transport::new(snapshot, exchange.headers().clone());
     (transport.ip, transport.sign_in) = (Some(actor.ip), Some(actor.sign_in.clone()));
     (transport.only, transport.streams) = (Some(upstream.into()), false);
-    let mut pending = gateway
+    let mut pending = pipeline
         .accept(&transport, frame)
         .ok_or_else(|| Reply::broken("a request was taken for a notification"))?;
     let reply = loop {

@@ -13,8 +13,7 @@ use toolward_protocol::Refusal;
 use super::reply::Reply;
 use crate::audit::{Event, Unwritable};
 use crate::auth::{Failure, SignIn};
-use crate::pipeline::Gateway;
-use crate::pipeline::records::Records;
+use crate::gateway::Gateway;
 
 /// The console asks again every few seconds, so the same reading is recorded only this often.
 const SAME_READING: Duration = Duration::from_secs(15 * 60);
@@ -37,7 +36,7 @@ impl Actor {
         headers: &HeaderMap,
         ip: IpAddr,
     ) -> Result<Self, Reply> {
-        let (snapshot, records) = (gateway.snapshot(), &gateway.records);
+        let snapshot = gateway.snapshot();
         let admin = snapshot.config.admin.as_ref();
         // A token is for `/mcp`, since this listener is no protected resource of its own.
         let failure = match snapshot.auth.authenticate(headers, "/mcp").await {
@@ -52,7 +51,7 @@ impl Actor {
             Err(failure) => failure,
         };
         let detail = failure.to_string();
-        records
+        gateway
             .audit
             .event(&Event {
                 name: "admin_sign_in",
@@ -63,7 +62,7 @@ impl Actor {
             })
             .await?;
         let refusal = match failure {
-            Failure::Invalid(_) => records.sign_ins.failed(ip),
+            Failure::Invalid(_) => gateway.sign_ins.failed(ip),
             failure => failure.refusal(),
         };
         let reply = |status| Reply::error(status, &refusal.to_string());
@@ -95,7 +94,7 @@ impl Readings {
     /// Records `event`, unless the same caller read the same `what` from there a moment ago.
     pub(super) async fn record(
         &self,
-        records: &Records,
+        gateway: &Gateway,
         actor: &Actor,
         what: &str,
         event: &Event<'_>,
@@ -106,12 +105,12 @@ impl Readings {
             event.name,
             what,
         ];
-        let reading = records.keyring.digest("admin reading", &parts);
+        let reading = gateway.keyring.digest("admin reading", &parts);
         let last = self.0.lock().get(&reading).copied();
         if last.is_some_and(|at| at.elapsed() < SAME_READING) {
             return Ok(());
         }
-        records.audit.event(event).await?;
+        gateway.audit.event(event).await?;
         let mut recorded = self.0.lock();
         if recorded.len() >= MOST_READINGS {
             recorded.clear();

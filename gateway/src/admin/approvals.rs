@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 use super::actor::{Actor, Readings};
 use super::reply::{Answer, Reply};
 use crate::audit::Event;
-use crate::pipeline::approval::{Approval, Status};
-use crate::pipeline::records::Records;
+use crate::controls::Status;
+use crate::gateway::Gateway;
 use crate::store::{Space, StoreError};
 
 pub(crate) const PATH: &str = "/api/mcp/approvals";
@@ -40,22 +40,22 @@ pub(crate) struct Listed {
 }
 
 /// What waits for this approver, the soonest to expire first. An admin sees all that waits.
-pub(super) async fn list(records: &Records, actor: &Actor, readings: &Readings) -> Answer {
-    let keys = records.store.keys(Space::Approvals, None, MOST).await?;
+pub(super) async fn list(gateway: &Gateway, actor: &Actor, readings: &Readings) -> Answer {
+    let keys = gateway.store.keys(Space::Approvals, None, MOST).await?;
     let mut list = List {
         approvals: Vec::new(),
         truncated: keys.len() == MOST,
     };
     let mut bytes = 0;
     for key in keys {
-        let Some((approval, _)) = Approval::load(records, &key).await? else {
+        let Some((approval, _)) = gateway.approvals.load(&key).await? else {
             continue;
         };
         let can_decide = approval.is_for(actor.caller());
         if approval.status != Status::Waiting || !(can_decide || actor.is_admin) {
             continue;
         }
-        let Some(arguments) = approval.arguments(&records.keyring) else {
+        let Some(arguments) = approval.arguments(&gateway.keyring) else {
             continue;
         };
         bytes += arguments.len();
@@ -76,14 +76,14 @@ pub(super) async fn list(records: &Records, actor: &Actor, readings: &Readings) 
     // Seeing another call's arguments is another reading.
     let ids = String::from_iter(list.approvals.iter().map(|listed| &*listed.id));
     readings
-        .record(records, actor, &ids, &actor.event("approvals_listed"))
+        .record(gateway, actor, &ids, &actor.event("approvals_listed"))
         .await?;
     Reply::json(&list)
 }
 
-pub(super) async fn decide(records: &Records, actor: &Actor, id: &str, status: Status) -> Answer {
-    records.audit.flush().await?;
-    let (code, reason) = match Approval::find(records, id).await? {
+pub(super) async fn decide(gateway: &Gateway, actor: &Actor, id: &str, status: Status) -> Answer {
+    gateway.audit.flush().await?;
+    let (code, reason) = match gateway.approvals.find(id).await? {
         None => (
             StatusCode::NOT_FOUND,
             "There is no such approval: it may have expired or been used.",
@@ -97,14 +97,19 @@ pub(super) async fn decide(records: &Records, actor: &Actor, id: &str, status: S
             "The policy doesn't name you as an approver of this call.",
         ),
         Some((mut approval, seen)) => {
-            if approval.status == Status::Waiting && approval.decide(records, seen, status).await? {
+            if approval.status == Status::Waiting
+                && gateway
+                    .approvals
+                    .decide(&mut approval, seen, status)
+                    .await?
+            {
                 let name = if status == Status::Approved {
                     "approval_granted"
                 } else {
                     "approval_denied"
                 };
                 // The decision stands either way, and a record that fails is written when the log is back.
-                let _ = records
+                let _ = gateway
                     .audit
                     .event(&Event {
                         ip: Some(actor.ip),
@@ -119,7 +124,7 @@ pub(super) async fn decide(records: &Records, actor: &Actor, id: &str, status: S
             )
         }
     };
-    records
+    gateway
         .audit
         .event(&Event {
             approval_id: Some(id),

@@ -11,7 +11,9 @@ use super::reply::{Answer, Reply};
 use super::{tools, trail};
 use crate::audit::{Decision, Filter, StoredRecord};
 use crate::config;
-use crate::pipeline::{Gateway, Snapshot, switches};
+use crate::controls::switches;
+use crate::gateway::Gateway;
+use crate::snapshot::Snapshot;
 
 pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     let filter = Filter {

@@ -3,16 +3,16 @@
 use http::StatusCode;
 
 use super::reply::Reply;
-use crate::pipeline::records::Records;
-use crate::pipeline::{Gateway, approval};
+use crate::gateway::Gateway;
 use crate::store::Space;
 
 /// Metrics matter most when the store is down, so its gauges then keep their last values.
-pub(super) async fn metrics(records: &Records) -> Reply {
-    let Records { store, metrics, .. } = records;
-    if let Ok((sessions, waiting)) =
-        tokio::try_join!(store.count(Space::Sessions, None), approval::waiting(store))
-    {
+pub(super) async fn metrics(gateway: &Gateway) -> Reply {
+    let Gateway { store, metrics, .. } = gateway;
+    if let Ok((sessions, waiting)) = tokio::try_join!(
+        store.count(Space::Sessions, None),
+        gateway.approvals.waiting()
+    ) {
         metrics.stored(sessions, waiting);
     }
     Reply::new(
@@ -24,10 +24,9 @@ pub(super) async fn metrics(records: &Records) -> Reply {
 
 /// An upstream that is down doesn't count: taking the gateway out would lose the others too.
 pub(super) async fn readiness(gateway: &Gateway) -> Reply {
-    let records = &gateway.records;
     let obstacle = if gateway.draining.is_cancelled() {
         "stopping"
-    } else if records.audit.flush().await.is_err() {
+    } else if gateway.audit.flush().await.is_err() {
         "the audit log can't be written"
     } else if !store_will_do(gateway).await {
         "the store can't be read"
@@ -40,7 +39,7 @@ pub(super) async fn readiness(gateway: &Gateway) -> Reply {
 /// Redis is down for all replicas at once, and they can serve much without it. One that has never
 /// read the kill switches can call no tool.
 async fn store_will_do(gateway: &Gateway) -> bool {
-    let store = &gateway.records.store;
+    let store = &gateway.store;
     if store.is_shared() {
         return gateway.switches.positions().await.is_ok();
     }

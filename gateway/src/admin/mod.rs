@@ -25,9 +25,8 @@ use self::reply::{Answer, Reply};
 use self::route::{Api, Reading, Route};
 use crate::audit::Event;
 use crate::edge::Edge;
+use crate::gateway::Gateway;
 use crate::net::{Exchange, Handler};
-use crate::pipeline::Gateway;
-
 pub(crate) use approvals::{List, Listed, PATH as APPROVALS_PATH};
 
 pub(crate) struct Admin {
@@ -68,7 +67,7 @@ impl Admin {
         }
         let gateway = &self.gateway;
         match route {
-            Route::Metrics => Ok(health::metrics(&gateway.records).await),
+            Route::Metrics => Ok(health::metrics(gateway).await),
             Route::Alive => Ok(Reply::text(StatusCode::OK, "ok")),
             Route::Ready => Ok(health::readiness(gateway).await),
             Route::Console(asset) => Ok(asset.reply()),
@@ -81,20 +80,20 @@ impl Admin {
     }
 
     async fn api(&self, route: Api, actor: &Actor, exchange: &mut Exchange) -> Answer {
-        let (gateway, records) = (&self.gateway, &self.gateway.records);
+        let gateway = &self.gateway;
         let query = exchange.query().unwrap_or_default().to_owned();
         // Without the query, where somebody may have put a key by mistake.
         let request = format!("{} {}", exchange.method(), exchange.path());
         match route {
             Api::SignIn => {
                 // The record waits for the log to come back, and the console shows what is wrong.
-                let _ = records.audit.event(&actor.event("admin_sign_in")).await;
+                let _ = gateway.audit.event(&actor.event("admin_sign_in")).await;
                 Reply::json(&json!({ "caller": actor.caller(), "admin": actor.is_admin }))
             }
-            Api::Approvals => approvals::list(records, actor, &self.readings).await,
-            Api::Decide(id, status) => approvals::decide(records, actor, &id, status).await,
+            Api::Approvals => approvals::list(gateway, actor, &self.readings).await,
+            Api::Decide(id, status) => approvals::decide(gateway, actor, &id, status).await,
             _ if !actor.is_admin => {
-                records
+                gateway
                     .audit
                     .event(&Event {
                         failed: true,
@@ -106,14 +105,14 @@ impl Admin {
                 Err(Reply::error(StatusCode::FORBIDDEN, message))
             }
             Api::Switch(id) => actions::switch(gateway, actor, &id, exchange).await,
-            Api::Test(id) => actions::test(gateway, actor, &id, exchange).await,
+            Api::Test(id) => actions::test(&self.edge.pipeline, actor, &id, exchange).await,
             Api::Read(reading) => {
                 let event = Event {
                     detail: Some(&request),
                     ..actor.event("admin_read")
                 };
                 let _as_for_a_sign_in =
-                    self.readings.record(records, actor, &request, &event).await;
+                    self.readings.record(gateway, actor, &request, &event).await;
                 match reading {
                     Reading::Tools => tools::list(gateway).await,
                     Reading::Tool(id) => tools::definition(gateway, &id).await,

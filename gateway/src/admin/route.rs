@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 
 use super::console::Asset;
-use crate::pipeline::approval::Status;
+use crate::controls::Status;
 
 pub(super) enum Route {
     Metrics,

@@ -5,11 +5,11 @@ use serde_json::json;
 use super::reply::{Answer, Reply};
 use crate::catalog::drift;
 use crate::config;
-use crate::pipeline::Gateway;
+use crate::gateway::Gateway;
 use crate::telemetry::scrub_within;
 
 pub(super) fn policy(gateway: &Gateway) -> Answer {
-    let (snapshot, loads) = (gateway.snapshot(), gateway.loads.lock().clone());
+    let (snapshot, loads) = (gateway.snapshot(), gateway.current.loads());
     let policy = &snapshot.policy;
     let (failed_at, failure) = loads.failure.unzip();
     Reply::json(&json!({

@@ -12,10 +12,10 @@ use super::tools::{Counts, disabled};
 use super::trail::{self, Depth};
 use crate::audit::{Decision, Filter};
 use crate::catalog::Stock;
+use crate::cluster::{HEARTBEAT, Pulse};
 use crate::config::Transport;
-use crate::pipeline::counters::{MINUTES, Requests, Usage, this_minute};
-use crate::pipeline::reports::{HEARTBEAT, Pulse};
-use crate::pipeline::{Gateway, approval};
+use crate::gateway::Gateway;
+use crate::telemetry::counters::{MINUTES, Requests, Usage, this_minute};
 use crate::telemetry::scrub_within;
 
 const TOP: usize = 10;
@@ -55,16 +55,15 @@ struct Minute {
 }
 
 pub(super) async fn stats(gateway: &Gateway) -> Answer {
-    let records = &gateway.records;
     let denied = Filter {
         decision: Some(Decision::Deny),
         ..Filter::default()
     };
     let (totals, others, denials, waiting, switches) = tokio::join!(
-        records.counters.totals(&records.store),
-        gateway.other_pulses(),
+        gateway.counters.totals(&gateway.store),
+        gateway.reports.other_pulses(),
         trail::search(gateway, DENIALS, denied, Depth::Glance),
-        approval::waiting(&records.store),
+        gateway.approvals.waiting(),
         gateway.switches.positions(),
     );
     let partial = totals.partial || others.is_err() || waiting.is_err();
@@ -95,7 +94,7 @@ pub(super) async fn stats(gateway: &Gateway) -> Answer {
         disabled_tools: switches.map_or(0, |switches| disabled(&switches).len()),
         approvals_waiting: waiting.unwrap_or_default(),
         replicas: running.map(|(_, pulse)| replica(pulse)).collect(),
-        audit_writable: records.audit.flush().await.is_ok(),
+        audit_writable: gateway.audit.flush().await.is_ok(),
         partial,
     })
 }

@@ -9,9 +9,10 @@ use toolward_protocol::{Dialect, Json, object};
 
 use super::reply::{Answer, Reply};
 use crate::catalog::Shown;
-use crate::pipeline::counters::Usage;
-use crate::pipeline::switches::Positions;
-use crate::pipeline::{Gateway, Snapshot};
+use crate::controls::switches::Positions;
+use crate::gateway::Gateway;
+use crate::snapshot::Snapshot;
+use crate::telemetry::counters::Usage;
 
 /// How many bytes of a description the list has. The definition has all of it.
 const SUMMARY: usize = 300;
@@ -64,10 +65,10 @@ impl From<Usage> for Counts {
 }
 
 pub(super) async fn list(gateway: &Gateway) -> Answer {
-    let (snapshot, records) = (gateway.snapshot(), &gateway.records);
+    let snapshot = gateway.snapshot();
     let (stocks, totals, switches) = tokio::join!(
         snapshot.catalog.inventory(None),
-        records.counters.totals(&records.store),
+        gateway.counters.totals(&gateway.store),
         gateway.switches.positions(),
     );
     let switches = switches?;

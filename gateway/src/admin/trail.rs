@@ -8,8 +8,8 @@ use toolward_protocol::{Json, array, object};
 
 use super::reply::{Answer, Reply};
 use crate::audit::{self, AuditError, Decision, Filter, Tail};
-use crate::pipeline::Gateway;
-use crate::pipeline::reports::Latest;
+use crate::cluster::Latest;
+use crate::gateway::Gateway;
 
 const MOST: usize = 1000;
 
@@ -53,12 +53,12 @@ pub(super) async fn search(
     filter: Filter,
     depth: Depth,
 ) -> Result<Found, Reply> {
-    let others = gateway.others_latest().await;
+    let others = gateway.reports.others_latest().await;
     let partial = others.is_err();
     let mut latest = others.unwrap_or_default();
-    latest.push(gateway.latest());
-    let folder = gateway.records.audit.folder().map(ToOwned::to_owned);
-    let is_shared = gateway.records.store.is_shared();
+    latest.push((gateway.reports.name().to_owned(), gateway.audit.latest()));
+    let folder = gateway.audit.folder().map(ToOwned::to_owned);
+    let is_shared = gateway.store.is_shared();
     let found = tokio::task::spawn_blocking(move || {
         let tail = Tail::read(folder.as_slice(), count, &filter, depth as usize)?;
         let entries = newest(&tail.lines, &latest, &filter).take(count);

@@ -4,7 +4,6 @@
 //! own. An upstream that can tell callers apart has a view for each caller. Once a client's own
 //! connection announces a change, that list may be particular to it, and is fetched from there.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -15,32 +14,22 @@ use tokio::time::Instant;
 use toolward_protocol::{ListKind, Negotiated, Profile, Refusal};
 
 use super::list::{self, List};
-use super::slot::Slot;
+use super::memory::{DistinctLists, ListMemory};
+use super::views::{View, Views};
 use crate::config::{self, Bounds};
 use crate::net::TlsError;
-use crate::upstream::{Change, ClientKey, Owner, Services, Upstream, UpstreamClient};
+use crate::upstream::{Change, Owner, Services, Upstream, UpstreamClient};
 
-const MAX_VIEWS: usize = 4096;
 const NEGOTIATED_LASTS: Duration = Duration::from_secs(60);
 const MONITOR: Duration = Duration::from_secs(1);
 
 pub(super) struct ListCache {
     pub(super) upstream: Arc<Upstream>,
     views: Arc<Views>,
+    distinct: Arc<DistinctLists>,
+    memory: Arc<ListMemory>,
     largest_list: usize,
     monitored: AtomicBool,
-}
-
-struct Views {
-    all: Mutex<HashMap<ClientKey, (Arc<View>, Instant)>>,
-    changed: watch::Sender<()>,
-}
-
-struct View {
-    negotiated: Slot<Negotiated>,
-    lists: [Slot<List>; 4],
-    /// For each list, whether the party's own connection has announced a change to it.
-    particular: [AtomicBool; 4],
 }
 
 impl ListCache {
@@ -49,11 +38,13 @@ impl ListCache {
         bounds: Bounds,
         services: &Services,
         changed: watch::Sender<()>,
+        memory: &Arc<ListMemory>,
     ) -> Result<Arc<Self>, TlsError> {
         let views = Arc::new(Views {
             all: Mutex::default(),
             changed,
         });
+        memory.register(&views);
         let told = views.clone();
         let upstream = Upstream::new(
             settings,
@@ -64,6 +55,8 @@ impl ListCache {
         Ok(Arc::new(Self {
             upstream,
             views,
+            distinct: Arc::default(),
+            memory: memory.clone(),
             largest_list: bounds.response,
             monitored: AtomicBool::new(false),
         }))
@@ -79,7 +72,7 @@ impl ListCache {
             let (upstream, upstream_client) = (self.upstream.clone(), upstream_client.clone());
             async move {
                 Ok((
-                    upstream.negotiated(&upstream_client).await?,
+                    Arc::new(upstream.negotiated(&upstream_client).await?),
                     NEGOTIATED_LASTS,
                 ))
             }
@@ -93,16 +86,20 @@ impl ListCache {
         kind: ListKind,
     ) -> Result<Arc<List>, Refusal> {
         let (view, upstream_client) = self.source(upstream_client, kind);
-        view.lists[kind as usize]
-            .get(|| {
-                list::fetch(
-                    self.upstream.clone(),
-                    upstream_client.clone(),
-                    kind,
-                    self.largest_list,
-                )
-            })
-            .await
+        let fetch = || {
+            let (distinct, memory) = (self.distinct.clone(), self.memory.clone());
+            let fetched = list::fetch(
+                self.upstream.clone(),
+                upstream_client.clone(),
+                kind,
+                self.largest_list,
+            );
+            async move {
+                let (list, lasts) = fetched.await?;
+                Ok((distinct.keep(list, &memory)?, lasts))
+            }
+        };
+        view.lists[kind as usize].get(fetch).await
     }
 
     /// For a name that isn't listed: some servers add to their lists without a word.
@@ -188,52 +185,6 @@ impl ListCache {
             scout.principal = Some(principal.clone());
         }
         scout
-    }
-}
-
-impl Views {
-    fn of(&self, key: &ClientKey) -> Arc<View> {
-        let mut all = self.all.lock();
-        if let Some((view, used)) = all.get_mut(key) {
-            *used = Instant::now();
-            return view.clone();
-        }
-        if all.len() >= MAX_VIEWS
-            && let Some(idlest) = all.values().map(|(_, used)| *used).min()
-        {
-            all.retain(|_, (_, used)| *used > idlest);
-        }
-        let view = Arc::new(View {
-            negotiated: Slot::new(&self.changed),
-            lists: ListKind::ALL.map(|_| Slot::new(&self.changed)),
-            particular: Default::default(),
-        });
-        all.insert(key.clone(), (view.clone(), Instant::now()));
-        view
-    }
-
-    /// A change that one connection announces may hold for all, so the shared views are doubted too.
-    fn note(&self, change: &Change<'_>) {
-        let (Change::List(source, _) | Change::Lost(source)) = *change;
-        if let Change::List(Some(source), kind) = *change {
-            self.of(source).particular[kind as usize].store(true, Ordering::Relaxed);
-        }
-        let all = self.all.lock();
-        for (_, (view, _)) in all
-            .iter()
-            .filter(|(key, _)| Some(*key) == source || !matches!(key.owner, Owner::Session(_)))
-        {
-            match *change {
-                Change::List(_, kind) => view.lists[kind as usize].invalidate(Duration::ZERO),
-                Change::Lost(_) => {
-                    view.negotiated.invalidate(Duration::ZERO);
-                    view.lists
-                        .iter()
-                        .for_each(|list| list.invalidate(Duration::ZERO));
-                }
-            }
-        }
-        self.changed.send_replace(());
     }
 }
 

@@ -22,13 +22,13 @@ const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(30);
 
 impl Catalog {
     /// Asks the upstreams that the viewer can reach. One that is late is stood in for by what the
-    /// gateway itself was told, or is left out.
+    /// gateway itself was told, or is left out. It fails only if the memory budget has no room for an answer.
     pub(super) async fn gather<'a, T, F>(
         &'a self,
         client: &ClientContext,
         ask: impl Fn(&'a Arc<ListCache>, UpstreamClient) -> F,
         known: impl Fn(&ListCache) -> Option<T>,
-    ) -> Vec<(&'a Arc<ListCache>, T)>
+    ) -> Result<Vec<(&'a Arc<ListCache>, T)>, Refusal>
     where
         F: Future<Output = Result<T, Refusal>>,
     {
@@ -58,6 +58,9 @@ impl Catalog {
         let mut deadline = began + FIRST_ANSWER_WAIT;
         while let Ok(Some((index, answer))) = timeout_at(deadline, asked.next()).await {
             due.remove(&index);
+            if matches!(answer, Err(Refusal::NoRoom)) {
+                return Err(Refusal::NoRoom);
+            }
             if answer.is_ok() && answers.is_empty() && began.elapsed() > SLOW_UPSTREAM_WAIT {
                 // Even the first was slow, so it is the machine, and the others deserve their time.
                 due.values_mut()
@@ -72,7 +75,7 @@ impl Catalog {
         let answer = |(index, cache): (usize, &'a Arc<ListCache>)| {
             Some((cache, answers.remove(&index).or_else(|| stand_in(cache))?))
         };
-        reached.into_iter().enumerate().filter_map(answer).collect()
+        Ok(reached.into_iter().enumerate().filter_map(answer).collect())
     }
 
     /// An upstream of which the caller may use nothing is never started or asked on its behalf.

@@ -1,6 +1,7 @@
 //! One of an upstream's lists, fetched page by page.
 
 use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use toolward_protocol::{Fault, Flaw, Json, ListKind, Refusal, object};
 use super::offers::Offers;
 use super::pins::{Fingerprint, Pinned};
 use super::schema::InputSchema;
-use super::slot::Fetched;
+use crate::budget::{Account, Charge};
 use crate::upstream::{Upstream, UpstreamClient};
 
 const MAX_PAGES: usize = 10_000;
@@ -20,6 +21,9 @@ const MAX_BARREN_PAGES: usize = 64;
 /// How long a list is served before it is refreshed, unless the upstream says less.
 const LASTS: Duration = Duration::from_secs(60);
 const LASTS_AT_LEAST: Duration = Duration::from_secs(5);
+/// An item is kept as it was listed, and as it is offered with and without its prefix.
+const COPIES_OF_ITEM: usize = 4;
+const ITEM_OVERHEAD: usize = 1 << 10;
 const METHOD_NOT_FOUND: i64 = -32601;
 /// The fields that the gateway or a policy reads in an entry.
 const FIELDS: [&str; 7] = [
@@ -37,6 +41,10 @@ pub(super) struct List {
     pub(super) entries: Vec<Arc<ListItem>>,
     /// As the catalog of that edition presents it.
     pub(super) presented: Mutex<Option<(u64, Arc<Offers>)>>,
+    /// Of the entries, to tell unequal lists apart quickly.
+    digest: u64,
+    /// `None` for the lists that an upstream keeps for free.
+    pub(super) charge: Option<Arc<Charge>>,
 }
 
 /// A tool, prompt, resource or template, as the upstream listed it.
@@ -50,10 +58,20 @@ pub(crate) struct ListItem {
 
 impl PartialEq for List {
     fn eq(&self, other: &Self) -> bool {
-        self.entries
-            .iter()
-            .map(|entry| &entry.text)
-            .eq(other.entries.iter().map(|entry| &entry.text))
+        self.digest == other.digest
+            && self
+                .entries
+                .iter()
+                .map(|entry| &entry.text)
+                .eq(other.entries.iter().map(|entry| &entry.text))
+    }
+}
+
+impl List {
+    /// About what the list takes once it is presented.
+    pub(super) fn memory(&self) -> usize {
+        let each = |entry: &Arc<ListItem>| entry.text.len() * COPIES_OF_ITEM + ITEM_OVERHEAD;
+        self.entries.iter().map(each).sum()
     }
 }
 
@@ -119,11 +137,13 @@ pub(super) async fn fetch(
     upstream_client: UpstreamClient,
     kind: ListKind,
     largest: usize,
-) -> Fetched<List> {
+) -> Result<(List, Duration), Refusal> {
     let mut list = List {
         kind,
         entries: Vec::new(),
         presented: Mutex::default(),
+        digest: 0,
+        charge: None,
     };
     let mut lasts = LASTS;
     if !upstream
@@ -142,6 +162,7 @@ pub(super) async fn fetch(
         )
     };
     let (mut keys, mut cursors, mut size) = (HashSet::new(), HashSet::new(), 0);
+    let mut pages = Account::named(upstream.name()).charge();
     let (mut cursor, mut barren) = (None::<String>, 0);
     loop {
         let reply = upstream
@@ -178,6 +199,7 @@ pub(super) async fn fetch(
             .map(Duration::from_millis);
         lasts = lasts.min(ttl.unwrap_or(LASTS).max(LASTS_AT_LEAST));
         size += page.text().len();
+        pages.force(size);
         cursor = page
             .get("nextCursor")
             .filter(|cursor| cursor.is_string())
@@ -195,5 +217,8 @@ pub(super) async fn fetch(
             break;
         }
     }
+    let mut hasher = DefaultHasher::new();
+    (list.entries.iter()).for_each(|entry| entry.text.hash(&mut hasher));
+    list.digest = hasher.finish();
     Ok((list, lasts))
 }

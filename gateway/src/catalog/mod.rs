@@ -8,6 +8,7 @@ pub(crate) mod drift;
 mod gather;
 mod inventory;
 mod list;
+mod memory;
 mod names;
 mod offers;
 pub(crate) mod pins;
@@ -15,6 +16,7 @@ mod resources;
 mod schema;
 mod slot;
 mod survey;
+mod views;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,23 +24,28 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use toolward_policy::{Caller, Direction, Kind, Policy, Target};
-use toolward_protocol::{Dialect, Features, Json, ListKind, Profile, quote};
+use toolward_protocol::{Dialect, Features, Json, ListKind, Profile, Refusal, object, quote};
 
 use self::cache::ListCache;
 use self::gather::SLOW_UPSTREAM_WAIT;
 pub(crate) use self::inventory::Stock;
 pub(crate) use self::list::ListItem;
+use self::memory::ListMemory;
+pub(crate) use self::names::Lookup;
 use self::offers::Offers;
 pub(crate) use self::offers::Shown;
 use self::pins::{Fingerprint, Pinned, Pins};
 pub(crate) use self::survey::Survey;
+use crate::audit::Record;
 use crate::config::Config;
 use crate::net::TlsError;
+use crate::store::random_id;
 use crate::telemetry::Metrics;
 use crate::upstream::{ClientKey, Mailbox, Owner, Principal, Services, Upstream, UpstreamClient};
 
 pub(crate) struct Catalog {
     caches: Vec<Arc<ListCache>>,
+    memory: Arc<ListMemory>,
     policy: Arc<Policy>,
     pins: Pins,
     longest_name: usize,
@@ -83,15 +90,17 @@ impl Catalog {
         previous: Option<&Self>,
     ) -> Result<Self, TlsError> {
         static EDITIONS: AtomicU64 = AtomicU64::new(0);
+        let memory = previous.map_or_else(Arc::default, |previous| previous.memory.clone());
         let caches = config.upstreams.iter().map(|settings| {
             let mut old = previous.into_iter().flat_map(|previous| &previous.caches);
             match old.find(|cache| cache.upstream.is_as(settings, config.bounds)) {
                 Some(kept) => Ok(kept.clone()),
-                None => ListCache::new(settings, config.bounds, services, changed.clone()),
+                None => ListCache::new(settings, config.bounds, services, changed.clone(), &memory),
             }
         });
         Ok(Self {
             caches: caches.collect::<Result<_, _>>()?,
+            memory,
             policy,
             pins,
             longest_name: config.bounds.name,
@@ -180,7 +189,8 @@ impl Catalog {
                 |cache, upstream_client| async move { cache.negotiated(&upstream_client).await },
                 ListCache::known_negotiated,
             )
-            .await;
+            .await
+            .unwrap_or_default();
         let any_unknown = answers.len()
             < self
                 .caches
@@ -216,30 +226,34 @@ impl Catalog {
     }
 
     /// The viewer's list, in the config's order and then each upstream's own.
-    pub(crate) async fn list(&self, client: &ClientContext, kind: ListKind) -> Vec<Shown> {
-        let lists = self.gather_lists(client, kind).await;
-        match kind {
+    pub(crate) async fn list(
+        &self,
+        client: &ClientContext,
+        kind: ListKind,
+    ) -> Result<Vec<Shown>, Refusal> {
+        let lists = self.gather_lists(client, kind).await?;
+        Ok(match kind {
             ListKind::Tools | ListKind::Prompts => self.named(client, kind, &lists),
             ListKind::Resources | ListKind::Templates => self.addressed(client, kind, &lists),
-        }
+        })
     }
 
     async fn gather_lists(
         &self,
         client: &ClientContext,
         kind: ListKind,
-    ) -> Vec<(&Arc<ListCache>, Arc<Offers>)> {
+    ) -> Result<Vec<(&Arc<ListCache>, Arc<Offers>)>, Refusal> {
         let lists = self
             .gather(
                 client,
                 |cache, upstream_client| async move { cache.list(&upstream_client, kind).await },
                 |cache| cache.known_list(kind),
             )
-            .await;
-        lists
+            .await?;
+        Ok(lists
             .into_iter()
             .map(|(cache, list)| (cache, self.offers(cache, &list)))
-            .collect()
+            .collect())
     }
 
     fn reviewed_instructions(&self, upstream: &str, text: &str) -> Option<String> {
@@ -250,11 +264,13 @@ impl Catalog {
         {
             return None;
         }
+        // As a description, since of a definition only its prose can be masked.
+        let json = object().set("description", json).finish();
         let redacted =
             self.policy
-                .redact(Direction::Descriptions, Target::tool(upstream, ""), &json);
+                .redact(Direction::Descriptions, Target::any_tool(upstream), &json);
         Json::new(&redacted.text)
-            .as_str()
+            .string("description")
             .filter(|_| redacted.blocked_by.is_none())
             .map(Into::into)
     }
@@ -263,6 +279,26 @@ impl Catalog {
 impl ClientContext {
     pub(crate) fn caller(&self) -> &Caller {
         &self.principal.sign_in.caller
+    }
+
+    /// The record of a message to or from this client that is no request of its own.
+    pub(crate) fn record(
+        &self,
+        policy: &Policy,
+        method: Option<&str>,
+        target: Option<Target<'_>>,
+    ) -> Record {
+        let named = target.filter(|target| !target.name.is_empty());
+        Record {
+            request_id: random_id(),
+            session_id: self.session.as_deref().map(str::to_owned),
+            caller: Some(self.principal.sign_in.caller.clone()),
+            method: method.map(str::to_owned),
+            upstream: target.map(|target| target.upstream.to_owned()),
+            target: named.map(|target| (target.kind, target.name.to_owned())),
+            policy_digest: Some(policy.digest().to_owned()),
+            ..Record::default()
+        }
     }
 
     fn covers(&self, cache: &ListCache) -> bool {

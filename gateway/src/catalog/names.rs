@@ -45,6 +45,12 @@ fn stem(name: &str, longest: usize) -> String {
         .collect()
 }
 
+pub(crate) enum Lookup {
+    Listed(Found),
+    /// The name would be this upstream's, but its list can't be had, for this reason.
+    Unlisted(Found, Refusal),
+}
+
 impl Catalog {
     pub(super) fn named(
         &self,
@@ -104,7 +110,7 @@ impl Catalog {
         client: &ClientContext,
         kind: ListKind,
         name: &str,
-    ) -> Result<Found, Refusal> {
+    ) -> Result<Lookup, Refusal> {
         let not_allowed = || Refusal::not_allowed(policy_kind(kind), name);
         let claims = |cache: &&Arc<ListCache>| match client.only {
             Some(_) => client.covers(cache),
@@ -129,6 +135,13 @@ impl Catalog {
                     name: own_name,
                 };
                 let may_exist = || self.policy.lists(client.caller(), target, None);
+                let found = |name: &str, entry| Found {
+                    upstream: cache.upstream.clone(),
+                    kind: target.kind,
+                    name: name.to_owned(),
+                    entry,
+                    qualified: false,
+                };
                 let offers = if self.reaches(client, cache) {
                     let upstream_client = self.upstream_client(client, &cache.upstream);
                     if is_second_look && may_exist() {
@@ -142,26 +155,24 @@ impl Catalog {
                             "it has not listed what it offers",
                         ))
                     });
-                    // Only a caller who could use the name learns that its upstream is down.
-                    self.offers(
-                        cache,
-                        &*list
-                            .map_err(|refusal| if may_exist() { refusal } else { not_allowed() })?,
-                    )
+                    match list {
+                        Ok(list) => self.offers(cache, &list),
+                        // Only a caller who could use the name learns that its upstream is down.
+                        Err(refusal) if may_exist() => {
+                            return Ok(Lookup::Unlisted(found(own_name, None), refusal));
+                        }
+                        Err(_) => return Err(not_allowed()),
+                    }
                 } else {
                     self.known_offers(cache, kind).ok_or_else(not_allowed)?
                 };
                 match offers.find(client.naming(), name) {
                     Some(offer) if offer.withheld => return Err(not_allowed()),
                     Some(offer) => {
-                        let (name, entry) = (offer.entry.key.clone(), Some(offer.entry.clone()));
-                        return Ok(Found {
-                            upstream: cache.upstream.clone(),
-                            kind: target.kind,
-                            name,
-                            entry,
-                            qualified: false,
-                        });
+                        return Ok(Lookup::Listed(found(
+                            &offer.entry.key,
+                            Some(offer.entry.clone()),
+                        )));
                     }
                     None => {}
                 }

@@ -10,6 +10,7 @@ use toolward_protocol::{Definition, Dialect, Json, ListKind, array, quote};
 use super::cache::ListCache;
 use super::list::{List, ListItem};
 use super::{Catalog, names};
+use crate::budget::Charge;
 
 /// A client that finds `null` in one of these rejects the whole list, the other upstreams' part too.
 const NEVER_NULL: [&str; 10] = [
@@ -38,6 +39,8 @@ pub(super) struct Offers {
     pub(super) all: Vec<Arc<Offer>>,
     /// By [`Naming`]. Resources are found by their normalised URIs.
     index: [HashMap<String, Arc<Offer>>; 2],
+    /// The list's charge, since a request may keep this after the list has been evicted.
+    _charge: Option<Arc<Charge>>,
 }
 
 pub(super) struct Offer {
@@ -147,7 +150,11 @@ impl Catalog {
         if list.kind == ListKind::Tools {
             self.metrics.drifted_tools(upstream, drifted.len());
         }
-        Offers { all, index }
+        Offers {
+            all,
+            index,
+            _charge: list.charge.clone(),
+        }
     }
 
     fn offer(&self, cache: &ListCache, kind: ListKind, entry: &Arc<ListItem>) -> Offer {

@@ -69,7 +69,7 @@ impl Catalog {
             owners.retain(|cache| self.may_see(client, cache, kind, uri));
         }
         if owners.len() > 1 {
-            owners = self.likeliest(client, kind, uri, &owners).await;
+            owners = self.likeliest(client, kind, uri, &owners).await?;
         }
         match owners.as_slice() {
             [owner] => Ok(found(owner, uri)),
@@ -95,11 +95,11 @@ impl Catalog {
         kind: ListKind,
         uri: &str,
         allowed: &[&'a Arc<ListCache>],
-    ) -> Vec<&'a Arc<ListCache>> {
-        let (resources, templates) = tokio::join!(
+    ) -> Result<Vec<&'a Arc<ListCache>>, Refusal> {
+        let (resources, templates) = tokio::try_join!(
             self.gather_lists(client, ListKind::Resources),
             self.gather_lists(client, ListKind::Templates)
-        );
+        )?;
         let having = |lists: &[&[(&Arc<ListCache>, Arc<Offers>)]],
                       has: &dyn Fn(&Offers) -> bool| {
             let has = |cache: &&Arc<ListCache>| {
@@ -125,7 +125,7 @@ impl Catalog {
             },
         );
 
-        having(&[own_kind], &|offers| {
+        Ok(having(&[own_kind], &|offers| {
             offers.find(Naming::Own, &key).is_some()
         })
         .or_else(|| {
@@ -148,7 +148,7 @@ impl Catalog {
             Some(allowed.iter().copied().filter(may_have).collect::<Vec<_>>())
                 .filter(|owners| owners.len() == 1)
                 .unwrap_or_default()
-        })
+        }))
     }
 
     /// Splits `name+URI`. On an upstream's own endpoint, URIs are only ever its own.

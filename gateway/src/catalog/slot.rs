@@ -12,7 +12,7 @@ use super::gather::SLOW_UPSTREAM_WAIT;
 const RETRY: Duration = Duration::from_millis(250);
 
 /// An answer, and how long it may be served before it is fetched again.
-pub(super) type Fetched<T> = Result<(T, Duration), Refusal>;
+pub(super) type Fetched<T> = Result<(Arc<T>, Duration), Refusal>;
 
 pub(super) struct Slot<T> {
     state: watch::Sender<State<T>>,
@@ -28,6 +28,8 @@ struct State<T> {
     lasts: Duration,
     /// The upstream has said that `value` is out of date.
     stale: bool,
+    /// `value` was dropped to free memory, so fetching it again is no news.
+    evicted: bool,
     fetch: Option<Fetch>,
 }
 
@@ -46,6 +48,7 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
             settled: Instant::now(),
             lasts: Duration::ZERO,
             stale: false,
+            evicted: false,
             fetch: None,
         };
         Self {
@@ -56,6 +59,15 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
 
     pub(super) fn known(&self) -> Option<Arc<T>> {
         self.state.borrow().value.clone()
+    }
+
+    /// Drops the answer, unless it is being fetched. The next request fetches it again.
+    pub(super) fn evict(&self) {
+        self.state.send_modify(|state| {
+            if state.fetch.is_none() {
+                (state.value, state.evicted, state.lasts) = (None, true, Duration::ZERO);
+            }
+        });
     }
 
     /// When the fetch began that a request would have to wait for.
@@ -158,11 +170,9 @@ impl<T: PartialEq> State<T> {
         match fetched {
             Ok((value, lasts)) => {
                 (self.failure, self.lasts) = (None, lasts);
-                let differs = self.value.as_deref() != Some(&value);
-                if differs {
-                    self.value = Some(Arc::new(value));
-                }
-                differs
+                let differs = self.value.as_ref() != Some(&value);
+                self.value = Some(value);
+                !std::mem::take(&mut self.evicted) && differs
             }
             Err(failure) => {
                 // Whatever became of the list's request, the client's own was not sent.

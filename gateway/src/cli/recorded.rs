@@ -8,7 +8,7 @@ use toolward_policy::{Caller, Kind, Outcome, Target};
 
 use crate::audit::{self, Decision, StoredRecord};
 use crate::config;
-use crate::pipeline::switches;
+use crate::controls::switches;
 
 pub(super) struct Recorded<'a> {
     pub(super) entry: &'a StoredRecord<'a>,

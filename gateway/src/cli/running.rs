@@ -8,9 +8,9 @@ use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Global;
-use crate::cohort;
 use crate::config::{Loaded, Watcher};
-use crate::pipeline::Gateway;
+use crate::pipeline::Pipeline;
+use crate::{app, cohort};
 
 pub(super) fn block_on<T>(
     threads: usize,
@@ -38,17 +38,17 @@ pub(super) fn start(
     global: &Global,
     loaded: Loaded,
     bound: SocketAddr,
-) -> miette::Result<(Arc<Gateway>, impl Future<Output = ()> + use<>)> {
+) -> miette::Result<(Arc<Pipeline>, impl Future<Output = ()> + use<>)> {
     let mut terminate = signal(SignalKind::terminate()).into_diagnostic()?;
     let mut interrupt = signal(SignalKind::interrupt()).into_diagnostic()?;
     let watcher = Watcher::new(&global.config, &loaded.files)?;
-    let gateway = Gateway::start(loaded, bound)?;
-    tokio::spawn(gateway.clone().follow(watcher));
+    let pipeline = app::start(loaded, bound)?;
+    tokio::spawn(app::follow(pipeline.gateway.clone(), watcher));
     let stop = async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
     };
-    Ok((gateway, stop))
+    Ok((pipeline, stop))
 }

@@ -12,11 +12,12 @@ use tokio::sync::oneshot;
 use super::connect::how_to_connect;
 use super::{Global, Outcome, output, running};
 use crate::admin::Admin;
+use crate::app;
 use crate::config::{self, AuditSink, Loaded};
 use crate::edge::Edge;
+use crate::gateway::Gateway;
 use crate::net::handover::{self, Offer, Predecessor};
 use crate::net::{Drain, Listener};
-use crate::pipeline::Gateway;
 use crate::telemetry::{printable, scrub_within};
 
 #[derive(clap::Args)]
@@ -62,8 +63,8 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
     let admin = (config.admin.as_ref().map(|admin| bind(admin.listen))).transpose()?;
     drop(inherited);
 
-    let (gateway, stop) = running::start(global, loaded, mcp.local_addr())?;
-    let edge = Edge::new(gateway.clone());
+    let (pipeline, stop) = running::start(global, loaded, mcp.local_addr())?;
+    let (gateway, edge) = (pipeline.gateway.clone(), Edge::new(pipeline));
     let (part, drain) = oneshot::channel();
     let drain = drain.map(|how| how.unwrap_or(Drain::Closing)).shared();
     let serving = tokio::spawn(mcp.serve(edge.clone(), read_timeout, drain.clone()));
@@ -91,7 +92,7 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
     let _listeners_have_gone = part.send(how);
     let administering = administering.filter(|_| how == Drain::HandedOver);
     let listeners = administering.into_iter().chain([serving]);
-    gateway.stop(futures::future::join_all(listeners)).await;
+    app::stop(&gateway, futures::future::join_all(listeners)).await;
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use miette::miette;
 
 use super::{Global, Outcome, running};
 use crate::config::{self, AuditSink};
-use crate::edge;
+use crate::{app, edge};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -26,8 +26,9 @@ pub(super) fn run(Args { subject }: Args, global: &Global) -> Outcome {
     }
     let address = loaded.config.listen;
     running::block_on(loaded.config.threads, async {
-        let (gateway, stop) = running::start(global, loaded, address)?;
-        edge::stdio::serve(&gateway, &subject, stop).await;
+        let (pipeline, stop) = running::start(global, loaded, address)?;
+        let writer = edge::stdio::serve(&pipeline, &subject, stop).await;
+        app::stop(&pipeline.gateway, writer).await;
         Ok(ExitCode::SUCCESS)
     })
 }

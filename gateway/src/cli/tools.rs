@@ -161,7 +161,10 @@ async fn report(catalog: &Catalog, caller: Option<Arc<Caller>>) -> Report {
             .map(|(upstream, cause)| Unavailable { upstream, cause }),
     );
     if let Some(client) = client {
-        shown = catalog.list(&client, ListKind::Tools).await;
+        shown = catalog
+            .list(&client, ListKind::Tools)
+            .await
+            .unwrap_or_default();
     }
     report.tools.extend(shown.iter().map(|shown| {
         Tool {

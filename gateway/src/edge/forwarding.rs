@@ -1,4 +1,4 @@
-//! Passes a request to the replica that must serve it, and that replica's reply back.
+//! Forwards a request to the replica that must serve it, and that replica's reply back.
 //!
 //! It travels whole, so that replica signs it in, judges it and records it as it would any other.
 
@@ -6,27 +6,33 @@ use std::sync::Arc;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use toolward_protocol::{Dialect, Fault, Frame, FrameKind, Gathered, Refusal, encode_event};
+use toolward_protocol::{Dialect, Fault, Frame, FrameKind, Gathered, Refusal, Sent, encode_event};
 
 use super::reply::event_stream_headers;
-use super::{Edge, HttpRequest, Served};
+use super::{Edge, HttpRequest, Served, placement};
 use crate::budget::Account;
+use crate::cluster::Place;
 use crate::net::{Exchange, Gone, Relayed};
-use crate::pipeline::{Place, QueuedReply};
+use crate::request::QueuedReply;
 
 impl Edge {
     pub(super) fn serve_forwarded(self: &Arc<Self>) {
         let edge = self.clone();
-        self.gateway.serve_forwarded(move |stream, client| {
-            let edge = edge.clone();
-            async move {
-                let read_timeout = edge.gateway.snapshot().config.bounds.read_timeout;
-                if let Some(mut exchange) = Exchange::relayed(stream, client, read_timeout).await {
-                    Box::pin(edge.serve_http(&mut exchange, false)).await;
-                    exchange.finish().await;
+        let (draining, running) = (self.gateway.draining.clone(), self.gateway.running.clone());
+        self.gateway
+            .cluster
+            .serve_forwarded(draining, running, move |stream, client| {
+                let edge = edge.clone();
+                async move {
+                    let read_timeout = edge.gateway.snapshot().config.bounds.read_timeout;
+                    if let Some(mut exchange) =
+                        Exchange::relayed(stream, client, read_timeout).await
+                    {
+                        Box::pin(edge.serve_http(&mut exchange, false)).await;
+                        exchange.finish().await;
+                    }
                 }
-            }
-        });
+            });
     }
 }
 
@@ -36,8 +42,9 @@ impl HttpRequest<'_> {
         if !self.may_forward {
             return Ok(false);
         }
-        let gateway = &self.edge.gateway;
-        let place = (frames.iter()).find_map(|frame| gateway.place_of(&self.transport, frame));
+        let keyring = &self.edge.gateway.keyring;
+        let place =
+            (frames.iter()).find_map(|frame| placement::of_frame(&self.transport, frame, keyring));
         let request = match frames {
             [frame] if frame.kind() == FrameKind::Request => Some(*frame),
             _ => None,
@@ -59,17 +66,24 @@ impl HttpRequest<'_> {
     }
 
     async fn forward(&mut self, place: Place, request: Option<&Frame>) -> Served<bool> {
-        let gateway = &self.edge.gateway;
-        let reached = gateway.reach(&self.transport, place, self.exchange.peer());
-        let Some(pipe) = (reached.await).map_err(|refusal| self.fail(request, refusal))? else {
-            return Ok(false);
+        let (cluster, lasts) = (
+            &self.edge.gateway.cluster,
+            self.transport.snapshot.config.bounds.session_idle,
+        );
+        let pipe = match cluster.connect(place, self.exchange.peer(), lasts).await {
+            Ok(Some(pipe)) => pipe,
+            Ok(None) => return Ok(false),
+            Err(refusal) => return Err(self.fail(request, refusal, Sent::No).await),
         };
         let (stream, carry) = pipe.stream();
         tokio::spawn(carry);
         let mut relayed = Relayed::new(self.exchange, stream);
-        let (status, headers) = tokio::select! {
-            head = relayed.send(&self.body) => head.map_err(|Gone| self.lost(request))?,
+        let head = tokio::select! {
+            head = relayed.send(&self.body) => head,
             () = self.exchange.closed() => return Ok(true),
+        };
+        let Ok((status, headers)) = head else {
+            return Err(self.lost(request).await);
         };
         if headers.get(CONTENT_TYPE) == event_stream_headers().get(CONTENT_TYPE) {
             let _the_client_left = self.relay_stream(relayed, status, headers, request).await;
@@ -78,7 +92,10 @@ impl HttpRequest<'_> {
         // Gathered first, so that a reply which breaks off can still be refused in words.
         let mut body = Gathered::default();
         let mut charge = self.transport.account().map(Account::charge);
-        while let Some(piece) = relayed.piece().await.map_err(|Gone| self.lost(request))? {
+        while let Some(piece) = relayed.piece().await.transpose() {
+            let Ok(piece) = piece else {
+                return Err(self.lost(request).await);
+            };
             if let Some(charge) = &mut charge {
                 charge.reply(body.len() + piece.len()).await;
             }
@@ -112,23 +129,42 @@ impl HttpRequest<'_> {
             }
         }
         // The blank line ends any event that broke off.
-        let last = encode_event("message", &self.lost(request).recorded().await.frame.line());
+        let last = encode_event(
+            "message",
+            &self.lost(request).await.recorded().await.frame.line(),
+        );
         self.exchange
             .write([&b"\n\n"[..], &last].concat().into())
             .await
     }
 
-    fn lost(&self, request: Option<&Frame>) -> Box<QueuedReply> {
+    async fn lost(&mut self, request: Option<&Frame>) -> Box<QueuedReply> {
         let cause = "the replica that had the request was lost";
-        self.fail(request, Refusal::unavailable(Fault::OutcomeUnknown, cause))
+        self.fail(
+            request,
+            Refusal::unavailable(Fault::OutcomeUnknown, cause),
+            Sent::Unknown,
+        )
+        .await
     }
 
-    /// Only a request has a reply to say it in band.
-    fn fail(&self, request: Option<&Frame>, refusal: Refusal) -> Box<QueuedReply> {
-        let mut reply = self.refuse_frame(request, refusal);
-        if request.is_none() {
+    /// Only a request has a reply that can tell of the failure in band.
+    async fn fail(
+        &mut self,
+        request: Option<&Frame>,
+        refusal: Refusal,
+        sent: Sent,
+    ) -> Box<QueuedReply> {
+        let Some(request) = request else {
+            let mut reply = self.refuse(refusal);
             reply.set_status(StatusCode::BAD_GATEWAY);
-        }
-        reply
+            return reply;
+        };
+        Box::new(
+            self.edge
+                .pipeline
+                .fail_forwarded(&self.transport, request, refusal, sent)
+                .await,
+        )
     }
 }

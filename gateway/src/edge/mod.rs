@@ -4,6 +4,7 @@ mod duplex;
 mod forwarding;
 mod guard;
 mod old_sse;
+mod placement;
 mod reply;
 mod route;
 pub(crate) mod stdio;
@@ -23,8 +24,11 @@ use self::guard::Guard;
 use self::route::{Route, RouteKind};
 use crate::auth::Failure;
 use crate::budget::Account;
+use crate::gateway::Gateway;
 use crate::net::{BodyError, Exchange, Handler};
-use crate::pipeline::{Gateway, QueuedReply, Snapshot, Transport};
+use crate::pipeline::Pipeline;
+use crate::request::{QueuedReply, Transport};
+use crate::snapshot::Snapshot;
 
 /// How much is read of a request that has no good credential, to learn its id and method.
 const STRANGERS_BODY: usize = 64 << 10;
@@ -32,6 +36,7 @@ const STRANGERS_BODY: usize = 64 << 10;
 const SMALL_LISTENER: usize = 4 << 10;
 
 pub(crate) struct Edge {
+    pub(crate) pipeline: Arc<Pipeline>,
     gateway: Arc<Gateway>,
     /// Made anew for each snapshot.
     guard: RwLock<Option<(Weak<Snapshot>, Arc<Guard>)>>,
@@ -47,7 +52,7 @@ struct HttpRequest<'a> {
     transport: Transport,
     /// Whether there are other replicas, and the request has not come from one.
     may_forward: bool,
-    /// Kept only if it may be passed.
+    /// Kept only if it may be forwarded.
     body: Bytes,
 }
 
@@ -56,14 +61,15 @@ type Served<T = ()> = Result<T, Box<QueuedReply>>;
 
 impl Handler for Edge {
     fn handle(&self, exchange: &mut Exchange) -> impl Future<Output = ()> + Send {
-        self.serve_http(exchange, self.gateway.records.store.is_shared())
+        self.serve_http(exchange, self.gateway.store.is_shared())
     }
 }
 
 impl Edge {
-    pub(crate) fn new(gateway: Arc<Gateway>) -> Arc<Self> {
+    pub(crate) fn new(pipeline: Arc<Pipeline>) -> Arc<Self> {
         let edge = Arc::new(Self {
-            gateway,
+            gateway: pipeline.gateway.clone(),
+            pipeline,
             guard: RwLock::default(),
             streams: stream::Streams::default(),
             old_streams: old_sse::Streams::default(),
@@ -197,7 +203,7 @@ impl HttpRequest<'_> {
             {
                 return Ok(frame);
             }
-            (Failure::Invalid(_), Some(ip)) => gateway.records.sign_ins.failed(ip),
+            (Failure::Invalid(_), Some(ip)) => gateway.sign_ins.failed(ip),
             _ => failure.refusal(),
         };
         if !matches!(failure, Failure::Missing)
@@ -239,7 +245,7 @@ impl HttpRequest<'_> {
         };
         let message = Message::parse(body.into(), Strictness::for_clients(bounds.depth));
         message.map(charged).map_err(|rejected| {
-            Box::new(self.edge.gateway.refuse(
+            Box::new(self.edge.pipeline.refuse(
                 &self.transport,
                 rejected.id.as_deref(),
                 rejected.flaw.into(),
@@ -263,10 +269,10 @@ impl HttpRequest<'_> {
     }
 
     fn refuse_frame(&self, frame: Option<&Frame>, refusal: Refusal) -> Box<QueuedReply> {
-        let gateway = &self.edge.gateway;
+        let pipeline = &self.edge.pipeline;
         Box::new(match frame {
-            Some(frame) => gateway.refuse_frame(&self.transport, frame, refusal),
-            None => gateway.refuse(&self.transport, None, refusal),
+            Some(frame) => pipeline.refuse_frame(&self.transport, frame, refusal),
+            None => pipeline.refuse(&self.transport, None, refusal),
         })
     }
 }

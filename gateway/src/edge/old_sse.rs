@@ -15,10 +15,11 @@ use super::duplex::{Outlet, dispatch};
 use super::reply::{event_stream_headers, in_pieces};
 use super::stream::KEEP_ALIVE_EVERY;
 use super::{HttpRequest, Served};
+use crate::cluster::Place;
 use crate::net::Gone;
-use crate::pipeline::{Place, Session};
+use crate::session::Session;
 
-/// By the caller's id, and then the conversation's.
+/// By the caller's id, and then the session's.
 #[derive(Default)]
 pub(super) struct Streams(Mutex<HashMap<String, HashMap<Arc<str>, OldStream>>>);
 
@@ -36,7 +37,7 @@ impl HttpRequest<'_> {
             .clone()
             .ok_or_else(|| self.refuse(Refusal::Unauthenticated))?;
         let (session, (outlet, mut lines)) = (
-            Session::of_stream(&self.edge.gateway.records),
+            Session::of_stream(&self.edge.gateway.cluster),
             mpsc::channel(2),
         );
         let (owner, most) = (
@@ -73,7 +74,7 @@ impl HttpRequest<'_> {
             () = watch => {}
         }
         streams.remove(&owner, &session.id);
-        gateway.end(&session);
+        gateway.sessions.end(&session);
         Ok(())
     }
 
@@ -112,7 +113,7 @@ impl HttpRequest<'_> {
         drop(outlet.reserve().await);
         self.transport.session = Some(session);
         tokio::spawn(dispatch(
-            &self.edge.gateway,
+            &self.edge.pipeline,
             self.transport.clone(),
             Ok(message),
             outlet,

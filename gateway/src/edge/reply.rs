@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use toolward_protocol::{EVENT_END, Refusal, encode_event, event_start};
 
 use super::HttpRequest;
-use crate::pipeline::Reply;
+use crate::request::Reply;
 
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 /// A larger frame is not copied into its event.

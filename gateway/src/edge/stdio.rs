@@ -6,17 +6,25 @@ use bytes::{Buf, Bytes};
 use http::HeaderMap;
 use tokio::io::{AsyncWriteExt, BufReader, stdin, stdout};
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use toolward_protocol::{Message, Refusal, Rejected, Strictness};
 
 use super::duplex::{Outlet, dispatch};
 use crate::auth::SignIn;
 use crate::net::Line;
-use crate::pipeline::{Gateway, Session, Transport};
+use crate::pipeline::Pipeline;
+use crate::request::Transport;
+use crate::session::Session;
 
-/// Serves until stdin ends or `stop` resolves, and then answers the requests still running.
-pub(crate) async fn serve(gateway: &Arc<Gateway>, subject: &str, stop: impl Future) {
+/// Serves until stdin ends or `stop` resolves. The task that it gives ends once the requests
+/// still running have been answered.
+pub(crate) async fn serve(
+    pipeline: &Arc<Pipeline>,
+    subject: &str,
+    stop: impl Future,
+) -> JoinHandle<std::io::Result<()>> {
     let (outlet, mut lines) = mpsc::channel::<Bytes>(2);
-    let mut writer = tokio::spawn(async move {
+    let writer = tokio::spawn(async move {
         let mut stdout = stdout();
         while let Some(line) = lines.recv().await {
             stdout.write_all_buf(&mut line.chain(&b"\n"[..])).await?;
@@ -25,21 +33,21 @@ pub(crate) async fn serve(gateway: &Arc<Gateway>, subject: &str, stop: impl Futu
         std::io::Result::Ok(())
     });
     tokio::select! {
-        () = read(gateway, subject, outlet) => {}
+        () = read(pipeline, subject, outlet) => {}
         _ = stop => {}
     }
-    gateway.stop(&mut writer).await;
+    writer
 }
 
-async fn read(gateway: &Arc<Gateway>, subject: &str, outlet: Outlet) {
+async fn read(pipeline: &Arc<Pipeline>, subject: &str, outlet: Outlet) {
     let (session, mut stdin) = (Session::transient(), BufReader::new(stdin()));
     // Reading waits for room to reply in, so a client that never reads is held back.
     while outlet.reserve().await.is_ok() {
-        let bounds = gateway.snapshot().config.bounds;
+        let bounds = pipeline.gateway.snapshot().config.bounds;
         let Ok(Some(line)) = Line::read(&mut stdin, bounds.request).await else {
             return;
         };
-        let mut transport = Transport::new(gateway.snapshot(), HeaderMap::new());
+        let mut transport = Transport::new(pipeline.gateway.snapshot(), HeaderMap::new());
         // Looked up each time, so that revoking the subject's keys or changing its groups takes effect.
         transport.sign_in = transport.snapshot.config.caller(subject).map(SignIn::local);
         transport.session = Some(session.clone());
@@ -47,10 +55,10 @@ async fn read(gateway: &Arc<Gateway>, subject: &str, outlet: Outlet) {
             Line::Whole(line) if line.is_empty() => {}
             Line::Whole(line) => {
                 let message = Message::parse(line, Strictness::for_clients(bounds.depth));
-                tokio::spawn(dispatch(gateway, transport, message, outlet.clone()));
+                tokio::spawn(dispatch(pipeline, transport, message, outlet.clone()));
             }
             Line::TooLong { head, tail } => {
-                let refused = gateway.refuse(
+                let refused = pipeline.refuse(
                     &transport,
                     Rejected::overlong(&head, &tail).id.as_deref(),
                     Refusal::TooLarge(bounds.request),

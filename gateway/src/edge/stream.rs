@@ -18,7 +18,7 @@ use super::HttpRequest;
 use super::reply::{WORTH_COPYING, event_stream_headers, in_pieces};
 use crate::budget::{Account, Charge};
 use crate::net::{Exchange, Gone};
-use crate::pipeline::{Outbound, Pending};
+use crate::request::{Outbound, Pending};
 use crate::store::random_id;
 
 pub(super) const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(10);
@@ -103,7 +103,7 @@ impl HttpRequest<'_> {
             .filter(|_| self.outlives_connection(&pending));
         let name = session.map(|session| {
             (
-                (self.edge.gateway.records).stamp(format!("{}{}", purpose.mark(), random_id())),
+                (self.edge.gateway.cluster).stamp(format!("{}{}", purpose.mark(), random_id())),
                 session.id.clone(),
             )
         });

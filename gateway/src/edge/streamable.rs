@@ -5,14 +5,16 @@ use std::time::Duration;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::sleep;
-use toolward_protocol::{Dialect, Frame, Message, Refusal, Rejected, encode_event};
+use toolward_protocol::{Dialect, Frame, Message, Refusal, Rejected};
 
-use super::reply::{Accepts, JSON, event_stream_headers};
+use super::reply::{Accepts, JSON, event_stream_headers, in_pieces};
 use super::stream::{Purpose, Resumption, Start};
-use super::{HttpRequest, Served, duplex};
+use super::{HttpRequest, Served, duplex, placement};
+use crate::cluster::Place;
 use crate::cohort;
 use crate::config::Refusals;
-use crate::pipeline::{Outbound, Pending, Place};
+use crate::request::{Outbound, Pending};
+use crate::session::Sessions;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 /// A call that is silent for this long gets its stream, so that comments can keep it open.
@@ -28,7 +30,10 @@ impl HttpRequest<'_> {
         };
         let opens_session = Dialect::opens_session(&frame);
         if opens_session {
-            self.transport.session = Some(self.transport.new_session());
+            self.transport.session = Some(Sessions::draft(
+                self.transport.caller(),
+                self.transport.only.clone(),
+            ));
         } else {
             self.join_session(Some(&frame)).await?;
             if self.forwarded_frames(&[&frame]).await? {
@@ -37,7 +42,7 @@ impl HttpRequest<'_> {
         }
         // A session's id goes in the head, so that can't leave before the outcome is known.
         self.transport.streams = (accepts.events || accepts.anything) && !opens_session;
-        let Some(mut pending) = self.edge.gateway.accept(&self.transport, frame) else {
+        let Some(mut pending) = self.edge.pipeline.accept(&self.transport, frame) else {
             self.send_empty(StatusCode::ACCEPTED).await;
             return Ok(());
         };
@@ -92,7 +97,7 @@ impl HttpRequest<'_> {
         let last_event = last_event.as_ref().and_then(|id| id.to_str().ok());
         let place = match last_event.and_then(Purpose::call_of) {
             Some(stream) => Place::of_handle(stream),
-            None => Place::of_session(&self.transport),
+            None => placement::of_session(&self.transport),
         };
         if self.forwarded(place, None).await? {
             return Ok(());
@@ -104,7 +109,7 @@ impl HttpRequest<'_> {
             Resumption::Listen(missed) => {
                 let pending = self
                     .edge
-                    .gateway
+                    .pipeline
                     .listen(&self.transport)
                     .map_err(|refusal| self.refuse(refusal))?;
                 self.stream(pending, Purpose::Listen, Start::Missed(missed))
@@ -121,7 +126,8 @@ impl HttpRequest<'_> {
         };
         self.edge
             .gateway
-            .close_session(&self.transport, session)
+            .sessions
+            .close(session)
             .await
             .map_err(|refusal| self.refuse(refusal))?;
         self.send_empty(StatusCode::OK).await;
@@ -149,25 +155,24 @@ impl HttpRequest<'_> {
             return Ok(());
         }
         self.transport.streams = false;
-        match duplex::batch(&self.edge.gateway, &self.transport, frames).await {
+        let replies = tokio::select! {
+        biased;
+        replies = duplex::batch(&self.edge.pipeline, &self.transport, frames) => replies,
+        () = self.exchange.closed() => return Ok(()),
+        };
+        match replies {
             None => self.send_empty(StatusCode::ACCEPTED).await,
             Some(replies) if accepts.json => {
+                let headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
                 self.exchange
-                    .respond(
-                        StatusCode::OK,
-                        HeaderMap::from_iter([(CONTENT_TYPE, JSON)]),
-                        replies.into(),
-                    )
+                    .respond(StatusCode::OK, headers, replies)
                     .await;
             }
             Some(replies) => {
+                let event = in_pieces([(None, &replies)]).concat().into();
                 self.exchange
-                    .respond(
-                        StatusCode::OK,
-                        event_stream_headers(),
-                        encode_event("message", &replies),
-                    )
-                    .await
+                    .respond(StatusCode::OK, event_stream_headers(), event)
+                    .await;
             }
         }
         Ok(())
@@ -181,7 +186,10 @@ impl HttpRequest<'_> {
             return Ok(());
         };
         let session = match id.to_str() {
-            Ok(id) => self.edge.gateway.find_session(&self.transport, id).await,
+            Ok(id) => {
+                let (caller, only) = (self.transport.caller(), self.transport.only.as_ref());
+                self.edge.gateway.sessions.find(caller, only, id).await
+            }
             Err(_) => Err(Refusal::UnknownSession),
         };
         self.transport.session =

@@ -1,117 +1,164 @@
-//! From the name that a client used to the thing it means, and what the policy says of that.
+//! The first stage: from the name that a client used to the thing that it means.
 
-use std::borrow::Cow;
+use std::time::SystemTime;
 
-use toolward_policy::{Decision, Kind, Verdict};
-use toolward_protocol::{Frame, ListKind, Refusal};
+use toolward_policy::{Case, Evidence, Kind, Outcome, Request};
+use toolward_protocol::{ListKind, Method, Refusal};
 
-use super::arguments::Prepared;
-use super::clearance::Standing;
-use super::turn::Turn;
-use super::{flows, switches};
-use crate::catalog::Found;
+use crate::audit::{Decision, Record};
+use crate::catalog::{Found, Lookup};
+use crate::controls::switches;
+use crate::request::{RequestContext, named_in};
 
-/// What a request names, in the client's spelling.
-pub(super) fn named_in(frame: &Frame) -> Option<(Kind, Cow<'_, str>)> {
-    let params = frame.params();
-    let (kind, holder) = match frame.method() {
-        "tools/call" => (Kind::Tool, params),
-        "prompts/get" => (Kind::Prompt, params),
-        "resources/read" | "resources/subscribe" | "resources/unsubscribe" => {
-            (Kind::Resource, params)
+/// What a request wants of the thing that it names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// To call a tool, get a prompt or read a resource.
+    Call,
+    /// To complete an argument of a prompt or a resource template.
+    Completion,
+    /// To hear when a resource changes.
+    Subscription,
+}
+
+/// A target that exists, and that the caller may know of.
+pub(super) struct Resolved {
+    found: Found,
+    purpose: Purpose,
+}
+
+impl Resolved {
+    /// Nothing is said of a hidden target's arguments, so this comes before they are read.
+    pub(super) async fn new(
+        context: &mut RequestContext,
+        purpose: Purpose,
+    ) -> Result<Self, Refusal> {
+        let found = match look_up(context, purpose).await? {
+            Lookup::Listed(found) => found,
+            Lookup::Unlisted(found, refusal) => {
+                Box::pin(note_forecast(context, &found, purpose)).await;
+                return Err(refusal);
+            }
+        };
+        if context.gateway.switches.is_off(found.target()).await? {
+            context.audit.record.rule = Some(switches::RULE.into());
+            return Err(not_allowed(context));
         }
-        "completion/complete" => match params.object("ref").string("type")?.as_ref() {
-            "ref/prompt" => (Kind::Prompt, params.object("ref")),
-            "ref/resource" => (Kind::Resource, params.object("ref")),
-            _ => return None,
-        },
-        _ => return None,
-    };
-    Some((kind, holder.string(key_of(kind))?))
-}
+        let (policy, caller) = (&context.snapshot.policy, context.client.caller());
+        let (target, definition) = (found.target(), found.definition());
+        let is_listed = match (purpose, target.kind) {
+            (Purpose::Completion, Kind::Resource) => {
+                policy.lists_template(caller, target.upstream, target.name)
+            }
+            _ => policy.lists(caller, target, definition),
+        };
+        if !is_listed {
+            let request = Request {
+                caller,
+                target,
+                arguments: "{}",
+                definition,
+                now: SystemTime::now(),
+            };
+            context.audit.record.rule = policy.decide(&request).rule;
+            return Err(not_allowed(context));
+        }
+        Ok(Self { found, purpose })
+    }
 
-pub(super) fn key_of(kind: Kind) -> &'static str {
-    if kind == Kind::Resource {
-        "uri"
-    } else {
-        "name"
+    pub(super) fn into_parts(self) -> (Found, Purpose) {
+        (self.found, self.purpose)
     }
 }
 
-/// What the request names, if the caller may see it. Nothing is said of a hidden thing's arguments.
-pub(super) async fn target(turn: &mut Turn) -> Result<Found, Refusal> {
-    let found = find(turn, ListKind::Resources).await?;
-    if turn.gateway.switches.is_off(found.target()).await? {
-        turn.ledger.record.rule = Some(switches::RULE.into());
-        return Err(not_allowed(turn));
-    }
-    let policy = &turn.snapshot.policy;
-    if !policy.lists(turn.client.caller(), found.target(), found.definition()) {
-        turn.ledger.record.rule = policy.decide(&Prepared::bare(turn, found).request()).rule;
-        return Err(not_allowed(turn));
-    }
-    Ok(found)
-}
-
-/// A URI is looked for among `uris`: resources, or templates.
-pub(super) async fn find(turn: &mut Turn, uris: ListKind) -> Result<Found, Refusal> {
-    let unnamed = || {
-        Refusal::InvalidArgument("The request does not name a tool, a prompt or a resource.".into())
-    };
-    let (kind, name) = named_in(&turn.frame).ok_or_else(unnamed)?;
-    let (catalog, client) = (&turn.snapshot.catalog, &turn.client);
-    let found = match kind {
-        Kind::Tool => catalog.find_named(client, ListKind::Tools, &name).await?,
-        Kind::Prompt => catalog.find_named(client, ListKind::Prompts, &name).await?,
-        Kind::Resource | Kind::Ask => catalog.find_resource(client, uris, &name).await?,
-    };
-    note(turn, &found);
-    Ok(found)
-}
-
-pub(super) fn note(turn: &mut Turn, found: &Found) {
-    let record = &mut turn.ledger.record;
+pub(super) fn note_target(record: &mut Record, found: &Found) {
     record.upstream = Some(found.upstream.name().to_string());
     record.target = Some((found.kind, found.name.clone()));
-    let fingerprint = found
-        .entry
-        .as_ref()
-        .and_then(|entry| entry.fingerprint.as_ref());
+    let fingerprint = (found.entry.as_ref()).and_then(|entry| entry.fingerprint.as_ref());
     record.tool_digest = fingerprint
         .filter(|_| found.kind == Kind::Tool)
         .map(ToString::to_string);
 }
 
-/// The rules' decision on the arguments that the upstream will get, tightened by the caller's flows.
-pub(super) async fn decide(turn: &mut Turn, prepared: &Prepared) -> Result<Standing, Refusal> {
-    let (policy, request) = (&turn.snapshot.policy, prepared.request());
-    let Decision {
-        verdict,
-        rule,
-        shadow,
-    } = flows::restrict(
-        &turn.gateway.records,
-        policy,
-        &request,
-        policy.decide(&request),
-    )
-    .await?;
-    (turn.ledger.record.rule, turn.ledger.record.shadow) = (rule, shadow);
-    match verdict {
-        Verdict::Allow(permit) => Ok(Standing::Allowed(permit)),
-        Verdict::NeedsApproval(pending) => Ok(Standing::Pending(pending)),
-        Verdict::NeedsScopes(scopes) => Err(Refusal::InsufficientScope(scopes)),
-        Verdict::Refuse { message } => Err(Refusal::Denied(
-            message
-                .as_deref()
-                .unwrap_or("The policy does not allow this call.")
-                .into(),
-        )),
-        Verdict::Hidden => Err(not_allowed(turn)),
+/// For a request that fails without passing the stages here: records what it names, and what the
+/// policy says to it.
+pub(super) async fn note_unjudged(context: &mut RequestContext) {
+    let purpose = match context.method() {
+        Ok(Method::CallTool | Method::GetPrompt | Method::ReadResource) => Purpose::Call,
+        Ok(Method::Complete) => Purpose::Completion,
+        Ok(Method::Subscribe) => Purpose::Subscription,
+        // The policy has no say on the others.
+        Ok(_) => return context.audit.is_permitted = true,
+        Err(_) => return,
+    };
+    if let Ok(Lookup::Listed(found) | Lookup::Unlisted(found, _)) = look_up(context, purpose).await
+    {
+        note_forecast(context, &found, purpose).await;
     }
 }
 
-pub(super) fn not_allowed(turn: &Turn) -> Refusal {
-    let (kind, name) = named_in(&turn.frame).unwrap_or((Kind::Tool, "".into()));
+pub(super) fn not_allowed(context: &RequestContext) -> Refusal {
+    let (kind, name) = named_in(&context.frame).unwrap_or((Kind::Tool, "".into()));
     Refusal::not_allowed(kind, &name)
+}
+
+async fn look_up(context: &mut RequestContext, purpose: Purpose) -> Result<Lookup, Refusal> {
+    let unnamed = || {
+        Refusal::InvalidArgument("The request does not name a tool, a prompt or a resource.".into())
+    };
+    let (kind, name) = named_in(&context.frame).ok_or_else(unnamed)?;
+    let (catalog, client) = (&context.snapshot.catalog, &context.client);
+    let uris = if purpose == Purpose::Completion {
+        ListKind::Templates
+    } else {
+        ListKind::Resources
+    };
+    let lookup = match kind {
+        Kind::Tool => catalog.find_named(client, ListKind::Tools, &name).await?,
+        Kind::Prompt => catalog.find_named(client, ListKind::Prompts, &name).await?,
+        Kind::Resource | Kind::Ask => {
+            Lookup::Listed(catalog.find_resource(client, uris, &name).await?)
+        }
+    };
+    let (Lookup::Listed(found) | Lookup::Unlisted(found, _)) = &lookup;
+    note_target(&mut context.audit.record, found);
+    context.audit.record.unlisted = matches!(lookup, Lookup::Unlisted(..));
+    Ok(lookup)
+}
+
+/// A forecast, since the tool's definition may be unknown.
+async fn note_forecast(context: &mut RequestContext, found: &Found, purpose: Purpose) {
+    let (policy, caller, target) = (
+        &context.snapshot.policy,
+        context.client.caller(),
+        found.target(),
+    );
+    let (audit, now) = (&mut context.audit, SystemTime::now());
+    if purpose == Purpose::Completion {
+        return audit.is_permitted = policy.permit_completion(caller, target, now).is_some();
+    }
+    if context
+        .gateway
+        .switches
+        .is_off(target)
+        .await
+        .is_ok_and(|is_off| is_off)
+    {
+        return audit.record.rule = Some(switches::RULE.into());
+    }
+    let marks = context.gateway.flows.marks(policy, caller, target).await;
+    let forecast = policy.forecast(&Case {
+        caller,
+        target,
+        arguments: Evidence::Exact(context.frame.arguments().text()),
+        definition: found.definition(),
+        now: Some(now),
+        marks: &marks.unwrap_or_default(),
+    });
+    (audit.record.rule, audit.record.shadow) = (forecast.rule, forecast.shadow);
+    match forecast.outcome {
+        Outcome::Allow | Outcome::Unknown => audit.is_permitted = true,
+        Outcome::Approval => audit.record.decision = Decision::Approval,
+        Outcome::StepUp | Outcome::Deny | Outcome::Hidden => {}
+    }
 }

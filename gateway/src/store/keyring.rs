@@ -32,12 +32,17 @@ impl Keyring {
         expires: impl Into<Millis>,
     ) -> String {
         let salt = rand::random::<[u8; SALT]>();
-        let mut sealed = [&expires.into().0.to_be_bytes(), bytes].concat();
+        // One buffer, since an idempotent result may be large.
+        let tag = [0; aead::MAX_TAG_LEN];
+        let mut sealed = [&salt[..], &expires.into().0.to_be_bytes(), bytes, &tag].concat();
+        let end = sealed.len() - tag.len();
         let (key, nonce) = self.cipher(purpose, &salt);
         #[expect(clippy::expect_used, reason = "fails only past 256 GiB of input")]
-        key.seal_in_place_append_tag(nonce, Aad::from(owner), &mut sealed)
+        let tag = key
+            .seal_in_place_separate_tag(nonce, Aad::from(owner), &mut sealed[SALT..end])
             .expect("input within the cipher's bound");
-        BASE64_URL_SAFE_NO_PAD.encode([&salt, sealed.as_slice()].concat())
+        sealed[end..].copy_from_slice(tag.as_ref());
+        BASE64_URL_SAFE_NO_PAD.encode(sealed)
     }
 
     /// What was sealed, unless the text was altered, has expired, or is for another purpose or owner.

@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use prometheus::IntCounter;
+use toolward_protocol::{Fault, Refusal};
 
 pub(crate) use self::keyring::{Keyring, random_id};
 pub(crate) use self::millis::Millis;
@@ -53,7 +54,7 @@ impl Store {
         Some(&self.shared()?.peers)
     }
 
-    /// Returns when the entry no longer has `value`, or at `deadline`. It polls, since the change
+    /// Waits until the entry no longer has `value`, or until `deadline`, and says which. It polls, since the change
     /// may come from another process.
     pub(crate) async fn changed(
         &self,
@@ -61,17 +62,17 @@ impl Store {
         key: &str,
         value: &str,
         deadline: Instant,
-    ) -> Result<(), StoreError> {
+    ) -> Result<bool, StoreError> {
         let mut pause = Duration::from_millis(5);
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
             tokio::time::sleep(pause.min(left)).await;
             let found = self.get_up_to(space, key, value.len()).await?;
             if !matches!(found, Some(Bounded::Value(found)) if found == value) {
-                break;
+                return Ok(true);
             }
             pause = (pause * 2).min(Duration::from_millis(200));
         }
-        Ok(())
+        Ok(false)
     }
 }
 
@@ -141,7 +142,7 @@ pub(crate) enum Space {
     Flows,
     Limits,
     /// Which replica has the children of a session or a caller.
-    Homes,
+    Affinity,
     Switches,
     /// What each replica shows the others' consoles.
     Reports,
@@ -156,7 +157,7 @@ impl Space {
             Self::Idempotency => "idempotency",
             Self::Flows => "flows",
             Self::Limits => "limits",
-            Self::Homes => "homes",
+            Self::Affinity => "homes",
             Self::Switches => "switches",
             Self::Reports => "reports",
         }
@@ -222,6 +223,12 @@ pub(crate) struct StoreError(String);
 impl StoreError {
     fn at(path: &Path, cause: impl std::fmt::Display) -> Self {
         Self(format!("can't use {}: {cause}", path.display()))
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::unavailable(Fault::Records, error)
     }
 }
 

@@ -115,7 +115,7 @@ impl Sessions<'_> {
 }
 
 fn deletes(id: &str) -> [Change; 2] {
-    [Space::Sessions, Space::Homes].map(|space| Change {
+    [Space::Sessions, Space::Affinity].map(|space| Change {
         space,
         ..change(id, Expect::Anything, Write::Delete)
     })

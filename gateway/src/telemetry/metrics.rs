@@ -222,11 +222,16 @@ impl Metrics {
         if let (Decision::Limited, Some(limit)) = (record.decision, &record.rule) {
             self.limit_hits.with_label_values(&[limit]).inc();
         }
-        for (kind, count) in &record.redactions {
-            self.redactions.with_label_values(&[kind]).inc_by(*count);
-        }
+        self.findings(record);
         for rule in &record.shadow {
             self.shadow_hits.with_label_values(&[rule]).inc();
+        }
+    }
+
+    /// Counts what `redact` found.
+    pub(crate) fn findings(&self, record: &Record) {
+        for (kind, count) in &record.redactions {
+            self.redactions.with_label_values(&[kind]).inc_by(*count);
         }
     }
 
@@ -296,7 +301,7 @@ impl Metrics {
     fn labels<'a>(&self, record: &'a Record) -> [&'a str; 3] {
         let method = record.method.as_deref().map_or("", method_label);
         let tool = match (&record.upstream, &record.target) {
-            (Some(_), Some((Kind::Tool, name))) => self.tool_label(name),
+            (Some(_), Some((Kind::Tool, name))) if !record.unlisted => self.tool_label(name),
             _ => "",
         };
         [record.upstream.as_deref().unwrap_or_default(), method, tool]

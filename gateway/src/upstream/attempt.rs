@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
-use toolward_protocol::{Frame, Json, Logs, Negotiated, Stamp};
+use toolward_protocol::{Frame, Json, Logs, Negotiated, Sent, Stamp};
 
 use super::connection::Ticket;
 use super::failure::Failure;
 use super::links::{Link, Live};
 use super::router::{Incoming, Recipient};
-use super::{Change, Event, Transport, Upstream, UpstreamClient};
+use super::{Change, Event, SentState, Transport, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Account;
 use crate::telemetry::CallSpan;
 
@@ -34,6 +34,7 @@ pub(super) struct ForClient {
     /// The definition of the tool called.
     pub(super) tool: Option<Arc<str>>,
     pub(super) span: Option<Arc<CallSpan>>,
+    pub(super) sent: SentState,
 }
 
 impl Attempt {
@@ -77,6 +78,11 @@ impl Attempt {
             let live = self.connect().await?;
             self.set_log_level(&live).await;
             let request = write(&live.negotiated);
+            let is_first = self
+                .client
+                .as_ref()
+                .is_some_and(|client| client.sent.get() == Sent::No);
+            self.note(Sent::Unknown);
             let failure = match self.await_reply(self.send(&live, &request)).await {
                 Ok(reply) => {
                     // Lists come from a child that crashes on every call too.
@@ -89,6 +95,10 @@ impl Attempt {
                 }
                 Err(failure) => failure,
             };
+            // Proof about this request says nothing of an earlier one of the same call.
+            if is_first {
+                self.note(failure.sent());
+            }
             let again = match failure {
                 Failure::Unreachable(_) | Failure::Stale => {
                     self.link.give_up(&live);
@@ -154,12 +164,12 @@ impl Attempt {
                     continue;
                 }
                 Err(_) => return Err(Failure::TimedOut),
-                Ok(incoming) => match incoming? {
+                Ok(incoming) => match incoming.inspect(|incoming| self.note_answer(incoming))? {
                     Incoming::Reply(reply) => return reply.map_err(Failure::BadAnswer),
                     Incoming::Question(question) => {
                         asked = true;
                         Event::Questions {
-                            questions: vec![question.holding(asking.clone())],
+                            questions: vec![Untrusted::new(question.holding(asking.clone()))],
                             restart: None,
                         }
                     }
@@ -172,11 +182,10 @@ impl Attempt {
                         else {
                             continue;
                         };
-                        Event::Notice(notice.with_params(
-                            &notice.params().edit().set("progressToken", token).finish(),
-                        ))
+                        let params = notice.params().edit().set("progressToken", token).finish();
+                        Event::Notice(Untrusted::new(notice.with_params(&params)))
                     }
-                    Incoming::Notice(notice) => Event::Notice(notice),
+                    Incoming::Notice(notice) => Event::Notice(Untrusted::new(notice)),
                 },
             };
             // Nor does the time that a slow client takes to read count against the upstream.
@@ -186,9 +195,23 @@ impl Attempt {
         }
     }
 
+    fn note(&self, sent: Sent) {
+        if let Some(client) = &self.client {
+            client.sent.set(sent);
+        }
+    }
+
+    /// A log message or a question may only have been attributed to the request, so it proves nothing.
+    fn note_answer(&self, incoming: &Incoming) {
+        let is_progress = matches!(incoming, Incoming::Notice(notice) if notice.method() == "notifications/progress");
+        if is_progress || matches!(incoming, Incoming::Reply(_)) {
+            self.note(Sent::Yes);
+        }
+    }
+
     pub(super) async fn emit(&self, event: Event) {
         if let Some(client) = &self.client {
-            // The receiver owns this errand, so it can't have gone.
+            // The receiver owns this attempt, so it can't have gone.
             let _gone = client.events.send(event).await;
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
-use toolward_policy::Permit;
+use toolward_policy::Authorized;
 use toolward_protocol::{
     Answer, Ask, CallStateMachine, Fault, Frame, Json, Logs, Refusal, Step, TaskProgress, TaskWish,
 };
@@ -15,13 +15,15 @@ use toolward_protocol::{
 use super::attempt::{Attempt, ForClient};
 use super::failure::Failure;
 use super::router::Recipient;
-use super::{Upstream, UpstreamClient};
+use super::{SentState, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Account;
 use crate::telemetry::CallSpan;
 
 /// What is to be sent, under the upstream's own names.
 pub(crate) struct CallRequest {
-    pub(crate) request: Frame,
+    pub(crate) authorized: Authorized,
+    /// Where the call notes whether it has reached the upstream.
+    pub(crate) sent: SentState,
     pub(crate) upstream_client: UpstreamClient,
     /// What the frames that come back are charged to.
     pub(crate) account: Account,
@@ -36,16 +38,21 @@ pub(crate) struct CallRequest {
 
 pub(crate) enum Event {
     /// Progress, under the client's own token, or a log message.
-    Notice(Frame),
+    Notice(Untrusted<Frame>),
     Questions {
-        questions: Vec<Question>,
+        questions: Vec<Untrusted<Question>>,
         /// If the upstream holds nothing meanwhile: the state to repeat the call with, as JSON text.
         restart: Option<String>,
     },
     /// The upstream made a task of the call, or has news of it.
-    Task(TaskProgress),
+    Task(TaskNews),
     /// The reply still has the gateway's id.
-    Done(Result<Frame, Refusal>),
+    Done(Result<Untrusted<Frame>, Refusal>),
+}
+
+pub(crate) struct TaskNews {
+    pub(crate) message: Option<Untrusted<Arc<str>>>,
+    pub(crate) ttl: Option<Duration>,
 }
 
 /// Dropping it tells the upstream that it can't be answered.
@@ -69,12 +76,8 @@ pub(crate) struct Call {
 }
 
 impl Upstream {
-    pub(crate) fn forward(
-        self: &Arc<Self>,
-        permit: Permit,
-        call: CallRequest,
-    ) -> Result<Call, Refusal> {
-        self.check(&permit)?;
+    pub(crate) fn call(self: &Arc<Self>, call: CallRequest) -> Result<Call, Refusal> {
+        self.check(&call.authorized)?;
         let (sender, events) = mpsc::channel(1);
         let recipient = Recipient {
             owner: Some(call.upstream_client.key.owner.clone()),
@@ -82,7 +85,8 @@ impl Upstream {
             ..Recipient::default()
         };
         let token = call
-            .request
+            .authorized
+            .frame()
             .params()
             .at(&["_meta", "progressToken"])
             .filter(|token| !token.is_null());
@@ -95,6 +99,7 @@ impl Upstream {
             logs: call.logs,
             tool: call.tool.clone(),
             span: call.span.clone(),
+            sent: call.sent.clone(),
         });
         let span = call.span.clone();
         let max_time = self.shared.config.max_time.max(attempt.timeout);
@@ -117,8 +122,8 @@ impl Upstream {
         })
     }
 
-    pub(super) fn check(&self, permit: &Permit) -> Result<(), Refusal> {
-        if permit.target().upstream != &*self.shared.name {
+    pub(super) fn check(&self, authorized: &Authorized) -> Result<(), Refusal> {
+        if authorized.target().upstream != &*self.shared.name {
             return Err(Refusal::Internal {
                 cause: "a permit for another upstream was presented".into(),
             });
@@ -147,9 +152,10 @@ impl Call {
                 cause: "a call was read past its end".into(),
             })
         };
-        self.events
-            .try_recv()
-            .unwrap_or_else(|_| Event::Done(self.outcome.replace(ended()).unwrap_or_else(ended)))
+        self.events.try_recv().unwrap_or_else(|_| {
+            let outcome = self.outcome.replace(ended()).unwrap_or_else(ended);
+            Event::Done(outcome.map(Untrusted::new))
+        })
     }
 
     pub(crate) fn elapsed(&self) -> Duration {
@@ -217,7 +223,7 @@ impl Run {
             machine
                 .insert(CallStateMachine::new(
                     negotiated,
-                    call.request.clone(),
+                    call.authorized.frame().clone(),
                     tool,
                     call.task_wish,
                 ))
@@ -240,8 +246,9 @@ impl Run {
                     delay,
                     task,
                 } => {
-                    if let Some(task) = task {
-                        attempt.emit(Event::Task(task)).await;
+                    if let Some(TaskProgress { message, ttl }) = task {
+                        let message = message.map(|message| Untrusted::new(message.into()));
+                        attempt.emit(Event::Task(TaskNews { message, ttl })).await;
                     }
                     tokio::time::sleep(delay).await;
                     request
@@ -290,6 +297,7 @@ async fn ask(
     }
     let labels: Vec<_> = asks.iter().map(|ask| (ask.key.clone(), ask.kind)).collect();
     let (questions, answers): (Vec<_>, Vec<_>) = asks.into_iter().map(Question::new).unzip();
+    let questions = questions.into_iter().map(Untrusted::new).collect();
     attempt.emit(Event::Questions { questions, restart }).await;
     let answers = labels.into_iter().zip(answers).map(|((key, kind), answer)| async move {
         match answer.await {

@@ -1,7 +1,7 @@
 //! How a request to an upstream fails, sorted by what may be done about it.
 
 use http::StatusCode;
-use toolward_protocol::{Fault, Refusal};
+use toolward_protocol::{Fault, Refusal, Sent};
 
 /// The texts are for the operator.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -12,9 +12,9 @@ pub(super) enum Failure {
     /// Turned away unread, since the upstream no longer knows the session or the protocol version.
     #[error("it no longer knows the session")]
     Stale,
-    /// Turned away unread by an HTTP status.
+    /// An HTTP status other than success, with no reply to the request.
     #[error("it answered HTTP {0}")]
-    Refused(StatusCode),
+    Status(StatusCode),
     /// Sent, and perhaps run.
     #[error("{0}")]
     Lost(String),
@@ -28,14 +28,33 @@ pub(super) enum Failure {
 }
 
 impl Failure {
+    /// A server error is taken for a broken connection: it may come from a proxy on the way.
+    pub(super) fn of_status(status: StatusCode) -> Self {
+        if status.is_server_error() {
+            Self::Lost(Self::Status(status).to_string())
+        } else {
+            Self::Status(status)
+        }
+    }
+
     pub(super) fn not_sent(cause: impl ToString) -> Self {
         Self::Withheld(Refusal::unavailable(Fault::NotSent, cause))
+    }
+
+    /// The one place that decides whether a request that failed reached the upstream.
+    pub(super) fn sent(&self) -> Sent {
+        match self {
+            Self::Unreachable(_) | Self::Stale | Self::Withheld(_) => Sent::No,
+            Self::Status(status) if is_unprocessed(*status) => Sent::No,
+            Self::Status(_) | Self::BadAnswer(_) => Sent::Yes,
+            Self::Lost(_) | Self::TimedOut => Sent::Unknown,
+        }
     }
 
     pub(super) fn is_about_credentials(&self) -> bool {
         matches!(
             *self,
-            Self::Refused(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+            Self::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
         )
     }
 }
@@ -44,11 +63,21 @@ impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         let fault = match failure {
             Failure::Withheld(refusal) => return refusal,
-            Failure::Unreachable(_) | Failure::Stale | Failure::Refused(_) => Fault::NotSent,
-            Failure::Lost(_) => Fault::OutcomeUnknown,
+            _ if failure.sent() == Sent::No => Fault::NotSent,
+            Failure::Status(_) => Fault::BadStatus,
             Failure::TimedOut => Fault::TimedOut,
             Failure::BadAnswer(_) => Fault::BadAnswer,
+            _ => Fault::OutcomeUnknown,
         };
         Self::unavailable(fault, failure)
     }
+}
+
+/// The statuses whose definitions say that the server did not act on the request (RFC 9110 §15,
+/// RFC 6585, RFC 8470). Any other may come from a tool that has run.
+fn is_unprocessed(status: StatusCode) -> bool {
+    matches!(
+        status.as_u16(),
+        307 | 308 | 401 | 405 | 407 | 408 | 411 | 413 | 414 | 415 | 421 | 425 | 429 | 431
+    )
 }

@@ -192,14 +192,14 @@ impl Opener<'_> {
         };
         match offered {
             Ok(negotiated) => return conclude(connection, negotiated).await,
-            Err(Failure::Refused(status))
-                if status.is_client_error() && !is_final(&Failure::Refused(status)) => {}
+            Err(Failure::Status(status))
+                if status.is_client_error() && !is_final(&Failure::Status(status)) => {}
             Err(failure) => return Err(Failure::Unreachable(format!("{refusal}; then {failure}"))),
         }
         let connection = old_sse::connect(shared, audience, replicas, pinned)
             .await
             .map_err(|failure| match failure {
-                Failure::Refused(_) if !failure.is_about_credentials() => refusal,
+                Failure::Status(_) if !failure.is_about_credentials() => refusal,
                 failure => failure,
             })?;
         let closer = connection.closed.clone().drop_guard();

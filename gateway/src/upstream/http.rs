@@ -8,10 +8,12 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use toolward_protocol::{Frame, Message, Negotiated};
+use url::Url;
 
 use super::connection::{Connection, Outgoing};
 use super::events::{EVENT_STREAM, Events, is_event_stream};
 use super::failure::Failure;
+use super::rejection::Rejection;
 use super::replicas::{Replica, Replicas, Request};
 use crate::budget::Account;
 use crate::cohort;
@@ -19,7 +21,7 @@ use crate::net::{ReadError, Response};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
-const ERROR_BODY: usize = 64 << 10;
+
 const RESUME_AFTER: Duration = Duration::from_millis(100);
 
 pub(super) struct Session {
@@ -46,17 +48,12 @@ impl Session {
     ) -> Result<(), Failure> {
         let Outgoing {
             frame,
-            mut headers,
+            headers,
             principal,
             id,
             account,
         } = outgoing;
-        headers.insert(CONTENT_TYPE, JSON);
-        headers.insert(
-            ACCEPT,
-            HeaderValue::from_static("application/json, text/event-stream"),
-        );
-        headers.extend(self.id.get().map(|session| (SESSION_ID, session.clone())));
+        let headers = self.post_headers(headers);
         let is_handshake = connection.negotiated.get().is_none();
         let is_free = id.is_some() && !is_handshake && self.id.get().is_none();
         let replica = self.replicas.get(if is_free {
@@ -79,7 +76,7 @@ impl Session {
             .await
             .inspect_err(|failure| rest(replica, failure))?;
         if !response.status.is_success() {
-            return Box::pin(self.read_refusal(connection, response, id))
+            return Box::pin(self.read_refusal(connection, response, id, &replica.url))
                 .await
                 .inspect_err(|failure| rest(replica, failure));
         }
@@ -125,7 +122,7 @@ impl Session {
         headers.extend(last_event.map(|id| (HeaderName::from_static("last-event-id"), id)));
         let response = self.without_body(connection, Method::GET, headers).await?;
         if !response.status.is_success() || !is_event_stream(&response) {
-            return Err(Failure::Refused(response.status));
+            return Err(Failure::Status(response.status));
         }
         Ok(response)
     }
@@ -200,52 +197,63 @@ impl Session {
         }
     }
 
+    /// `url` is where the request went.
     async fn read_refusal(
         &self,
         connection: &Connection,
-        mut response: Response,
+        response: Response,
         id: Option<u64>,
+        url: &Url,
     ) -> Result<(), Failure> {
-        let status = response.status;
-        let refused = Failure::Refused(status);
-        if refused.is_about_credentials() {
-            return Err(refused);
+        let failure = Failure::of_status(response.status);
+        if failure.is_about_credentials() {
+            return Err(failure);
         }
-        let body = response.bytes(ERROR_BODY).await.unwrap_or_default();
-        let words = String::from_utf8_lossy(&body).to_lowercase();
-        let error = match Message::parse(body.into(), connection.shared.strictness()) {
-            Ok(Message::One(frame)) if frame.error().is_some() => Some(frame),
-            _ => None,
-        };
-        let reply: Option<&Frame> = error
-            .as_ref()
-            .filter(|error| id.is_some() && error.id().as_u64() == id);
-
-        // The specification says 404 for a session that is gone, but many servers say 400.
-        let about_session = words.contains("session") || words.contains("not initialized");
-        let may_be_stale = matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
-            && connection.negotiated.get().is_some();
-        let outdated = connection
-            .negotiated
-            .get()
-            .zip(error.as_ref())
-            .is_some_and(|(negotiated, error)| negotiated.are_outdated_by(error));
-        let forgotten = match self.id.get() {
-            // A tool may have sessions of its own to complain of, but not under these codes.
-            Some(_) => reply.is_none_or(|reply| {
-                about_session && matches!(reply.error_code(), Some(-32000 | -32001 | -32600))
-            }),
-            None => reply.is_none() && about_session,
-        };
-        if may_be_stale && (outdated || forgotten) {
+        let rejection = Rejection::read(connection, response).await;
+        if id.is_some() && self.is_stale(connection, &rejection, url).await {
             return Err(Failure::Stale);
         }
-        match reply {
-            Some(reply) => connection.router.reply(id, Ok(reply.clone())),
-            None if status.is_server_error() => return Err(Failure::Lost(refused.to_string())),
-            None => return Err(refused),
-        }
+        let is_reply = |error: &Frame| id.is_some() && error.id().as_u64() == id;
+        let reply = rejection.error.filter(is_reply).ok_or(failure)?;
+        connection.router.reply(id, Ok(reply));
         Ok(())
+    }
+
+    /// Whether the upstream no longer knows the session or the protocol version.
+    async fn is_stale(&self, connection: &Connection, rejection: &Rejection, url: &Url) -> bool {
+        let Some(negotiated) = connection.negotiated.get() else {
+            return false;
+        };
+        let is_outdated =
+            (rejection.error.as_ref()).is_some_and(|error| negotiated.is_outdated_by(error));
+        if is_outdated && rejection.status.is_client_error() {
+            return true;
+        }
+        if !rejection.may_be_about_session(self.id.get().is_some()) {
+            return false;
+        }
+        let (ping, principal) = (connection.ping(), connection.audience.principal());
+        let request = Request {
+            method: Method::POST,
+            url,
+            headers: self.post_headers(connection.headers(Some(&ping))),
+            body: ping.into_bytes(),
+            principal: principal.as_deref(),
+        };
+        match self.replicas.send(&connection.shared, request).await {
+            Ok(response) => rejection.is_confirmed_by(connection, response).await,
+            Err(_) => false,
+        }
+    }
+
+    fn post_headers(&self, mut headers: HeaderMap) -> HeaderMap {
+        headers.insert(CONTENT_TYPE, JSON);
+        headers.insert(
+            ACCEPT,
+            HeaderValue::from_static("application/json, text/event-stream"),
+        );
+        headers.extend(self.id.get().map(|session| (SESSION_ID, session.clone())));
+        headers
     }
 }
 

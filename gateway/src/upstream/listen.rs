@@ -52,11 +52,11 @@ async fn keep_stream(connection: &Arc<Connection>, session: &Session, ready: one
                 let _broken = events.relay(connection, None).await;
                 last_event = events.reader.last_id.take().or(last_event);
             }
-            Err(Failure::Refused(status)) if is_first && !status.is_server_error() => return,
-            Err(Failure::Refused(StatusCode::BAD_REQUEST)) if last_event.is_some() => {
+            Err(Failure::Status(status)) if is_first && !status.is_server_error() => return,
+            Err(Failure::Status(StatusCode::BAD_REQUEST)) if last_event.is_some() => {
                 last_event = None
             }
-            Err(Failure::Refused(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)) => {
+            Err(Failure::Status(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)) => {
                 return connection.broke("the upstream no longer knows a session");
             }
             Err(_) => {}

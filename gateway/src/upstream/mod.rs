@@ -1,9 +1,9 @@
 //! The ways out: HTTP servers and child processes.
 //!
-//! An [`Upstream`] has a `Link` for each party that it keeps apart, and a link has at most one live
+//! An [`Upstream`] has a `Link` for each client that it keeps apart, and a link has at most one live
 //! `Connection`: a child, or a session. A connection opens when first needed and is replaced when
-//! it is lost. A client's request gets in only through [`Upstream::forward`] or
-//! [`Upstream::subscribe`], which take a `Permit`.
+//! it is lost. A client's request gets in only through [`Upstream::call`] or
+//! [`Upstream::subscribe`], which take an `Authorized`. What the upstream says in return is [`Untrusted`].
 
 mod attempt;
 mod call;
@@ -19,9 +19,12 @@ mod links;
 mod listen;
 mod old_sse;
 pub(crate) mod reaper;
+mod rejection;
 mod replicas;
 mod router;
+mod sent;
 mod subscription;
+mod untrusted;
 mod upstream_client;
 
 use std::sync::Arc;
@@ -33,13 +36,15 @@ use tokio_util::task::TaskTracker;
 use toolward_protocol::{Frame, ListKind, Negotiated, Opening, Refusal, Strictness};
 
 use self::attempt::Attempt;
-pub(crate) use self::call::{Call, CallRequest, Event, Question};
+pub(crate) use self::call::{Call, CallRequest, Event, Question, TaskNews};
 use self::credentials::Credentials;
 pub(crate) use self::credentials::Signer;
 use self::health::Health;
 use self::links::Links;
 use self::replicas::Replicas;
+pub(crate) use self::sent::SentState;
 pub(crate) use self::subscription::Subscription;
+pub(crate) use self::untrusted::Untrusted;
 pub(crate) use self::upstream_client::{
     ClientKey, Mailbox, Owner, Principal, Unsolicited, UpstreamClient,
 };

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Method};
+use toolward_protocol::Frame;
 use url::Url;
 
 use super::SharedState;
@@ -13,6 +14,7 @@ use super::connection::{Channel, Connection, Outgoing};
 use super::events::{EVENT_STREAM, Events, is_event_stream};
 use super::failure::Failure;
 use super::http::JSON;
+use super::rejection::Rejection;
 use super::replicas::{Replicas, Request, on_same_server};
 use super::router::Audience;
 
@@ -38,7 +40,7 @@ pub(super) async fn connect(
     };
     let response = replicas.send(shared, request).await?;
     if !response.status.is_success() || !is_event_stream(&response) {
-        return Err(Failure::Refused(response.status));
+        return Err(Failure::Status(response.status));
     }
     let mut events = Events::new(response, shared, None);
     let named = loop {
@@ -86,31 +88,35 @@ impl Endpoint {
     ) -> Result<(), Failure> {
         let Outgoing {
             frame,
-            mut headers,
+            headers,
             principal,
+            id,
             ..
         } = outgoing;
-        headers.insert(CONTENT_TYPE, JSON);
-        let body = frame.into_bytes();
-        let request = Request {
-            method: Method::POST,
-            url: &self.url,
-            headers,
-            body,
-            principal: principal.as_deref(),
+        let send = async |frame: Frame, mut headers: HeaderMap| {
+            headers.insert(CONTENT_TYPE, JSON);
+            let request = Request {
+                method: Method::POST,
+                url: &self.url,
+                headers,
+                body: frame.into_bytes(),
+                principal: principal.as_deref(),
+            };
+            self.replicas.send(&connection.shared, request).await
         };
-        let response = self.replicas.send(&connection.shared, request).await?;
-        let status = response.status;
-        response.release();
-        match status {
-            _ if status.is_success() => Ok(()),
-            StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST | StatusCode::GONE => {
-                Err(Failure::Stale)
-            }
-            _ if status.is_server_error() => {
-                Err(Failure::Lost(Failure::Refused(status).to_string()))
-            }
-            _ => Err(Failure::Refused(status)),
+        let response = send(frame, headers).await?;
+        if response.status.is_success() {
+            response.release();
+            return Ok(());
         }
+        let rejection = Rejection::read(connection, response).await;
+        if id.is_some()
+            && rejection.may_be_about_session(true)
+            && let Ok(ping) = send(connection.ping(), connection.headers(None)).await
+            && rejection.is_confirmed_by(connection, ping).await
+        {
+            return Err(Failure::Stale);
+        }
+        Err(Failure::of_status(rejection.status))
     }
 }

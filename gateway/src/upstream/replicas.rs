@@ -125,7 +125,7 @@ impl Replicas {
                     url = location
                         .and_then(|location| on_same_server(&url, location))
                         .map(Cow::Owned)
-                        .ok_or(Failure::Refused(response.status))?;
+                        .ok_or(Failure::Status(response.status))?;
                     redirects += 1;
                 }
                 StatusCode::UNAUTHORIZED if !renewed => {

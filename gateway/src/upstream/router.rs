@@ -16,7 +16,9 @@ use toolward_protocol::{Ask, Filter, Frame, FrameKind, Json, ListKind, Message, 
 
 use super::connection::Connection;
 use super::subscription::Subscribers;
-use super::{Change, ClientKey, Mailbox, Owner, Principal, Question, Unsolicited, UpstreamClient};
+use super::{
+    Change, ClientKey, Mailbox, Owner, Principal, Question, Unsolicited, Untrusted, UpstreamClient,
+};
 use crate::budget::Account;
 
 const INBOX: usize = 16;
@@ -108,8 +110,12 @@ impl Audience {
 }
 
 impl Router {
+    pub(super) fn next_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
     pub(super) fn expect(&self, recipient: Recipient) -> (u64, mpsc::Receiver<Incoming>) {
-        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let id = self.next_id();
         let (inbox, receiver) = mpsc::channel(INBOX);
         if let Ok(reply) = inbox.clone().try_reserve_owned() {
             self.routes.lock().insert(
@@ -261,10 +267,7 @@ impl Connection {
             }
             open.insert(id.clone(), withdrawn.clone());
         }
-        let key = format!(
-            "q{}",
-            self.router.last_id.fetch_add(1, Ordering::Relaxed) + 1
-        );
+        let key = format!("q{}", self.router.next_id());
         let mut charge = self.shared.account.charge();
         let has_room = charge.try_spare(request.text().len());
         if !has_room {
@@ -316,9 +319,9 @@ impl Connection {
                 self.shared
                     .post_notice(&mailbox, notice, Unsolicited::Notice)
             }
-            (None, Incoming::Question(question), Some(mailbox)) => {
-                self.shared.post(&mailbox, Unsolicited::Question(question))
-            }
+            (None, Incoming::Question(question), Some(mailbox)) => self
+                .shared
+                .post(&mailbox, Unsolicited::Question(Untrusted::new(question))),
             _ => {}
         }
     }

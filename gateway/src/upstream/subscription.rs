@@ -5,14 +5,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolward_policy::Permit;
-use toolward_protocol::{Frame, Refusal, Subscribing};
+use toolward_policy::Authorized;
+use toolward_protocol::{Frame, Refusal, Sent, Subscribing};
 
 use super::attempt::Attempt;
 use super::failure::Failure;
 use super::listen::Backoff;
 use super::router::Incoming;
-use super::{Mailbox, SharedState, Unsolicited, Upstream, UpstreamClient};
+use super::{Mailbox, SentState, SharedState, Unsolicited, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Charge;
 
 /// What a subscription takes beside its URI, and how many copies of that are kept.
@@ -43,13 +43,14 @@ impl Upstream {
     /// The inner error is the upstream's own reply.
     pub(crate) async fn subscribe(
         self: &Arc<Self>,
-        permit: Permit,
+        authorized: Authorized,
         upstream_client: &UpstreamClient,
-        uri: &str,
         prefix: Arc<str>,
         mailbox: Mailbox,
-    ) -> Result<Result<Subscription, Frame>, Refusal> {
-        self.check(&permit)?;
+        sent: &SentState,
+    ) -> Result<Result<Subscription, Untrusted<Frame>>, Refusal> {
+        self.check(&authorized)?;
+        let uri = authorized.target().name;
         let attempt = Attempt::own(self, upstream_client);
         let mut charge = attempt.account().charge();
         if !charge.try_queue(OVERHEAD + uri.len() * COPIES) {
@@ -67,12 +68,16 @@ impl Upstream {
             ended: ended.clone(),
         };
         let (accepted, outcome) = oneshot::channel();
+        sent.set(Sent::Unknown);
         tokio::spawn(keep(attempt, subscriber, ended, Some(accepted)));
         let outcome = tokio::time::timeout(self.shared.config.timeout, outcome)
             .await
             .map_err(|_| Failure::TimedOut)?;
-        let refused = outcome.map_err(|_| Failure::not_sent("the upstream was replaced"))??;
-        Ok(refused.map_or(Ok(subscription), Err))
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(Failure::not_sent("the upstream was replaced")));
+        sent.set(outcome.as_ref().map_or_else(Failure::sent, |_| Sent::Yes));
+        let refused = outcome?;
+        Ok(refused.map(Untrusted::new).map_or(Ok(subscription), Err))
     }
 }
 

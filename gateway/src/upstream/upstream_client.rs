@@ -8,7 +8,7 @@ use toolward_policy::Caller;
 use toolward_protocol::{Frame, Profile};
 
 use super::credentials::Behalf;
-use super::{Question, SharedState};
+use super::{Question, SharedState, Untrusted};
 use crate::auth::SignIn;
 
 /// A larger notification that belongs to no call is dropped, unless nothing waits before it.
@@ -50,11 +50,11 @@ pub(crate) type Mailbox = mpsc::Sender<(Arc<str>, Unsolicited)>;
 
 /// What an upstream sends outside any call. It travels with the upstream's name.
 pub(crate) enum Unsolicited {
-    Notice(Frame),
-    Question(Question),
+    Notice(Untrusted<Frame>),
+    Question(Untrusted<Question>),
     /// `notifications/resources/updated`, and what the subscriber puts before that upstream's URIs.
     Updated {
-        notice: Frame,
+        notice: Untrusted<Frame>,
         prefix: Arc<str>,
     },
 }
@@ -70,7 +70,7 @@ impl SharedState {
         &self,
         mailbox: &Mailbox,
         notice: Frame,
-        unsolicited: impl FnOnce(Frame) -> Unsolicited,
+        unsolicited: impl FnOnce(Untrusted<Frame>) -> Unsolicited,
     ) {
         let (bytes, mut charge) = (notice.text().len(), self.account.charge());
         let has_room = if mailbox.capacity() == mailbox.max_capacity() {
@@ -79,7 +79,10 @@ impl SharedState {
             bytes <= WORTH_QUEUEING && charge.try_queue(bytes)
         };
         if has_room {
-            self.post(mailbox, unsolicited(notice.charged(Some(charge))));
+            self.post(
+                mailbox,
+                unsolicited(Untrusted::new(notice.charged(Some(charge)))),
+            );
         }
     }
 }

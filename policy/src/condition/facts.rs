@@ -26,6 +26,16 @@ pub enum Evidence<'a> {
     Missing,
 }
 
+impl<'a> Evidence<'a> {
+    pub(crate) fn of(arguments: &'a str, has_unknowns: bool) -> Self {
+        if has_unknowns {
+            Self::Redacted(arguments)
+        } else {
+            Self::Exact(arguments)
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Facts<'a> {
     pub(crate) caller: &'a Caller,
@@ -82,6 +92,10 @@ impl<'a> Facts<'a> {
             now,
             ..*self
         }
+    }
+
+    pub(crate) fn with_arguments(&self, arguments: Evidence<'a>) -> Self {
+        self.of_call(arguments, self.now)
     }
 
     pub(crate) fn before_the_call(&self) -> Self {

@@ -24,6 +24,12 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
+    /// Stands for what an upstream says outside any call. Only the patterns that cover all of the
+    /// upstream's tools match it.
+    pub fn any_tool(upstream: &'a str) -> Self {
+        Self::tool(upstream, "")
+    }
+
     pub fn tool(upstream: &'a str, name: &'a str) -> Self {
         Self {
             kind: Kind::Tool,

@@ -9,7 +9,6 @@ use toolward_protocol::tokens;
 
 use super::ToolEntry;
 use crate::condition::{EvaluationError, Expression, Facts};
-use crate::decision::Request;
 
 /// How a call's arguments are checked. Of several entries, the strictest holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -75,16 +74,7 @@ impl<'p> ToolRules<'p> {
         self.set.iter().map(|(name, _)| name.as_str())
     }
 
-    /// The request's arguments with `set` applied. The other members keep their bytes.
-    pub fn apply_set<'r>(&self, request: &Request<'r>) -> Result<Cow<'r, str>, Unevaluable> {
-        self.overwrite(request.arguments, &request.facts())
-    }
-
-    /// The key under which this call's result is kept, if the tool has one.
-    pub fn idempotency(&self, request: &Request) -> Result<Option<Idempotency>, Unevaluable> {
-        self.idempotency_of(&request.facts())
-    }
-
+    /// The arguments with `set` applied. The other members keep their bytes.
     pub(crate) fn overwrite<'r>(
         &self,
         arguments: &'r str,
@@ -122,6 +112,7 @@ impl<'p> ToolRules<'p> {
         self.set.iter().copied().map(value).collect()
     }
 
+    /// The key under which this call's result is kept, if the tool has one.
     pub(crate) fn idempotency_of(&self, facts: &Facts) -> Result<Option<Idempotency>, Unevaluable> {
         let keyed = |(expression, ttl): &(Expression, Duration)| match expression.key(facts) {
             Ok(key) => Ok(Idempotency { key, ttl: *ttl }),

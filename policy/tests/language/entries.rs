@@ -27,10 +27,9 @@ fn set_overwrites_every_spelling_of_its_argument_and_keeps_the_rest() {
         "tools: [{match: [kb/a], set: {userId: caller.subject, max: 10, org: caller.tenant}}]",
     );
     let apply = |caller: &Caller, sent| {
-        policy
-            .tool("kb", "a")
-            .apply_set(&request(caller, tool("kb/a"), sent))
-            .map(String::from)
+        let rules = policy.tool("kb", "a");
+        let prepared = policy.prepare(&request(caller, tool("kb/a"), sent), Some(&rules));
+        prepared.arguments.map(String::from)
     };
     let sent = r#"{"USERID":"eve","n":1.50e400,"user\u0049d":{"a":[1]},"s":"\u00e9"}"#;
     assert_eq!(
@@ -89,9 +88,19 @@ limits: [{name: l, per: [tenant, args.id], rate: 3/d}]",
     let bucket =
         |sent| policy.limits()[0].key(&sam, Some(&request(&sam, tool("kb/a"), sent)), None);
     let key = |sent| {
-        policy
-            .tool("kb", "a")
-            .idempotency(&request(&sam, tool("kb/a"), sent))
+        let frame = toolward_protocol::Frame::request(
+            "1",
+            "tools/call",
+            &format!(r#"{{"arguments":{sent}}}"#),
+        );
+        let call = toolward_policy::Outgoing {
+            caller: &sam,
+            target: tool("kb/a"),
+            frame: &frame,
+            definition: None,
+            now: std::time::SystemTime::now(),
+        };
+        policy.authorize(&call, &[]).idempotency
     };
     for sent in [
         r#"{"id":7.0}"#,

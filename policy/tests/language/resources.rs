@@ -130,7 +130,7 @@ fn a_template_is_listed_if_some_of_it_is_allowed_and_completed_if_all_is() {
         );
         assert_eq!(
             policy
-                .permit_completion(&sam(), resource(template))
+                .permit_completion(&sam(), resource(template), std::time::SystemTime::now())
                 .is_some(),
             completed,
             "{template}"

@@ -95,7 +95,7 @@ impl CallStateMachine {
             return Ok(self.done(reply));
         };
         match self.task.as_ref().map(|task| task.awaiting) {
-            Some("tasks/get") => return self.read_task(result),
+            Some("tasks/get") => return self.read_task(&reply, result),
             Some("tasks/update") => return Ok(self.next("tasks/get", FASTEST_POLL, None)),
             Some(_) => return Ok(self.done(reply)),
             None => {}
@@ -176,7 +176,7 @@ impl CallStateMachine {
         })
     }
 
-    fn read_task(&mut self, state: Json<'_>) -> Result<Step, &'static str> {
+    fn read_task(&mut self, reply: &Frame, state: Json<'_>) -> Result<Step, &'static str> {
         let outcome = |key| {
             state
                 .get(key)
@@ -190,7 +190,7 @@ impl CallStateMachine {
                 return Ok(self.next("tasks/result", Duration::ZERO, Some(state)));
             }
             Some("completed") => {
-                return Ok(self.done(Frame::success("0", outcome("result")?.text())));
+                return Ok(self.done(reply.with_outcome(outcome("result")?.text())));
             }
             Some("failed") => {
                 return Ok(self.done(Frame::answer("0", Err(outcome("error")?.text()))));

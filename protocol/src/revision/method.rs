@@ -80,6 +80,18 @@ impl Method {
             .find(|known| *known == name)
     }
 
+    /// Whether the request is about a task, which is running already or has ended.
+    pub fn is_about_tasks(self) -> bool {
+        matches!(
+            self,
+            Self::GetTask
+                | Self::TaskResult
+                | Self::UpdateTask
+                | Self::CancelTask
+                | Self::ListTasks
+        )
+    }
+
     pub(super) fn parse(name: &str, revision: Revision) -> Option<Self> {
         let (_, method, eras) = METHODS.iter().find(|(known, ..)| *known == name)?;
         let exists = match eras {

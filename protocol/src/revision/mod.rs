@@ -25,7 +25,7 @@ pub use negotiated::{Negotiated, Opening, Stamp};
 pub use questions::{Answer, Ask, Asking, Retry, asks_in_error};
 pub use results::Definition;
 pub use subscriptions::{Filter, Listening, Subscribing};
-pub use tasks::{TaskProgress, TaskView, TaskWish};
+pub use tasks::{TaskEnding, TaskProgress, TaskView, TaskWish};
 
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";

@@ -173,7 +173,7 @@ impl Negotiated {
 
     /// Whether a reply says that the request was turned away unread, because the upstream no
     /// longer speaks what was agreed.
-    pub fn are_outdated_by(&self, reply: &Frame) -> bool {
+    pub fn is_outdated_by(&self, reply: &Frame) -> bool {
         let names_meta = || {
             reply
                 .outcome()

@@ -61,8 +61,31 @@ pub struct TaskView<'a> {
     pub ttl: Duration,
     pub message: Option<&'a str>,
     pub asks: Vec<&'a Ask>,
-    pub cancelled: bool,
+    pub ending: Option<TaskEnding>,
+    /// Needed only where [`Dialect::shows_result_in_task`].
     pub reply: Option<&'a Frame>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TaskEnding {
+    Completed,
+    /// With a result that has `isError`.
+    ToolError,
+    /// With a JSON-RPC error.
+    Error,
+    Cancelled,
+}
+
+impl TaskEnding {
+    pub fn of(reply: &Frame) -> Self {
+        if reply.error().is_some() {
+            Self::Error
+        } else if reply.outcome().get("isError").is_some_and(Json::is_true) {
+            Self::ToolError
+        } else {
+            Self::Completed
+        }
+    }
 }
 
 impl Dialect {
@@ -92,10 +115,15 @@ impl Dialect {
         object().set("task", summary).finish()
     }
 
+    /// Whether `tasks/get` gives the result, where an older revision has `tasks/result`.
+    pub fn shows_result_in_task(&self) -> bool {
+        self.revision.is_modern()
+    }
+
     /// The result of `tasks/get`.
     pub fn task_state(&self, task: &TaskView<'_>) -> String {
         let summary = self.task_summary(task);
-        if !self.revision.is_modern() || task.cancelled {
+        if !self.revision.is_modern() || task.ending == Some(TaskEnding::Cancelled) {
             return summary;
         }
         let reply = task
@@ -143,10 +171,10 @@ impl Dialect {
 
     fn task_summary(&self, task: &TaskView<'_>) -> String {
         let modern = self.revision.is_modern();
-        let tool_failed = |reply: &Frame| reply.outcome().get("isError").is_some_and(Json::is_true);
-        let status = match task.reply {
-            _ if task.cancelled => "cancelled",
-            Some(reply) if reply.error().is_some() || (!modern && tool_failed(reply)) => "failed",
+        let status = match task.ending {
+            Some(TaskEnding::Cancelled) => "cancelled",
+            Some(TaskEnding::Error) => "failed",
+            Some(TaskEnding::ToolError) if !modern => "failed",
             Some(_) => "completed",
             None if task.asks.is_empty() => "working",
             None => "input_required",

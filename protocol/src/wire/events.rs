@@ -88,7 +88,7 @@ impl EventReader {
             self.after_cr = input[end] == b'\r';
             input.advance(end + 1);
 
-            if self.line.len() == 0 {
+            if self.line.is_empty() {
                 let name = mem::take(&mut self.name);
                 let data = self.data.take().unwrap_or_default().join();
                 if !data.trim_ascii().is_empty() {

@@ -121,6 +121,12 @@ impl Frame {
         self.body(&self.fields().params).unwrap_or(Json::EMPTY)
     }
 
+    /// A request's `arguments`; an empty object if there are none.
+    pub fn arguments(&self) -> Json<'_> {
+        let arguments = self.params().get("arguments");
+        (arguments.filter(|arguments| !arguments.is_null())).unwrap_or(Json::EMPTY)
+    }
+
     pub fn result(&self) -> Option<Json<'_>> {
         self.body(&self.fields().result)
     }

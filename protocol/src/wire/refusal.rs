@@ -12,7 +12,7 @@ use crate::Kind;
 /// text. What the operator reads is in `cause` fields, which go to the log.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Refusal {
-    // At the door.
+    // Before sign-in.
     /// Holds the header's name: `Host` or `Origin`.
     #[error("This {0} is not allowed.")]
     Foreign(&'static str),
@@ -49,6 +49,10 @@ pub enum Refusal {
     TooManyStreams(usize),
     #[error("This caller has too much in flight (bounds.in_flight). Try again shortly.")]
     NoRoom,
+    #[error(
+        "This caller has too many tasks that are running or unread. Read or cancel some, and try again."
+    )]
+    TooManyTasks,
     /// The revision decides the status.
     #[error("Method not found: {method}")]
     UnknownMethod { method: String, status: StatusCode },
@@ -103,6 +107,10 @@ pub enum Fault {
         "The server did not answer in time, so the outcome is unknown. Check before repeating the request."
     )]
     TimedOut,
+    #[error(
+        "The server answered with an unexpected HTTP status, so the outcome is unknown. Check before repeating the request."
+    )]
+    BadStatus,
     #[error(
         "The server's answer was malformed or too large (bounds.response, bounds.in_flight). The request may have run."
     )]
@@ -174,6 +182,7 @@ impl Refusal {
             | Self::TooManySignIns { .. }
             | Self::InsufficientScope(_)
             | Self::TooManyStreams(_)
+            | Self::TooManyTasks
             | Self::NoRoom
             | Self::MissingMeta(_) => (status, error(category.code())),
 
@@ -252,6 +261,7 @@ impl Refusal {
             Self::RateLimited { .. }
             | Self::TooManySignIns { .. }
             | Self::TooManyStreams(_)
+            | Self::TooManyTasks
             | Self::NoRoom => (C::RateLimited, S::TOO_MANY_REQUESTS),
             Self::SignInUnavailable => (C::DependencyUnavailable, S::SERVICE_UNAVAILABLE),
             Self::Unavailable {
@@ -268,6 +278,7 @@ impl Refusal {
             self,
             Self::RateLimited { .. }
                 | Self::TooManySignIns { .. }
+                | Self::TooManyTasks
                 | Self::NoRoom
                 | Self::ApprovalRequired { .. }
                 | Self::SignInUnavailable
@@ -301,7 +312,7 @@ impl Refusal {
     fn wait(&self) -> Option<Duration> {
         match self {
             Self::RateLimited { wait } | Self::TooManySignIns { wait } => Some(*wait),
-            Self::NoRoom => Some(Duration::from_secs(1)),
+            Self::NoRoom | Self::TooManyTasks => Some(Duration::from_secs(1)),
             _ => None,
         }
     }

@@ -1,0 +1,163 @@
+//! Builds the gateway's parts and hands each what it uses, runs their upkeep, and stops them.
+
+mod reload;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use miette::Report;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::reload::SnapshotParts;
+pub(crate) use self::reload::follow;
+use crate::audit::Audit;
+use crate::budget;
+use crate::cluster::{Cluster, HEARTBEAT, Reports};
+use crate::config::Loaded;
+use crate::controls::{Approvals, Flows, Reservations, SignIns, Switches};
+use crate::gateway::Gateway;
+use crate::pipeline::Pipeline;
+use crate::session::Sessions;
+use crate::snapshot::Current;
+use crate::store::{Keyring, Store, StoreError};
+use crate::telemetry::{Counters, Metrics, Traces};
+use crate::upstream::{Services, Signer};
+
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
+const REPORT_EVERY: Duration = Duration::from_secs(1);
+
+pub(crate) fn start(loaded: Loaded, bound: SocketAddr) -> Result<Arc<Pipeline>, Report> {
+    let gateway = Arc::new(build(loaded, bound)?);
+    let pipeline = Arc::new(Pipeline::new(gateway.clone()));
+    gateway.sessions.hear_other_replicas();
+    let (draining, stop) = (gateway.draining.clone(), gateway.services.stop.clone());
+    tokio::spawn(draining.run_until_cancelled_owned(sweep(pipeline.clone())));
+    tokio::spawn(stop.run_until_cancelled_owned(async move {
+        tokio::join!(gateway.switches.follow(), keep_reporting(&gateway))
+    }));
+    Ok(pipeline)
+}
+
+/// Lets the calls in flight finish, for up to `shutdown_grace`, and then stops the upstreams.
+/// `replies_sent` resolves when the way in has nothing more to write.
+pub(crate) async fn stop(gateway: &Gateway, replies_sent: impl Future) {
+    gateway.draining.cancel();
+    gateway.running.close();
+    let mut finished = std::pin::pin!(async {
+        // In this order, since calls may arrive for as long as the way in is open.
+        replies_sent.await;
+        gateway.running.wait().await;
+    });
+    let grace = gateway.snapshot().config.shutdown_grace;
+    if timeout(grace, &mut finished).await.is_err() {
+        tracing::warn!(
+            calls = gateway.running.len(),
+            "shutdown_grace is over, so the calls still running are cut off"
+        );
+        gateway.services.stop.cancel();
+        let _late = timeout(Duration::from_secs(1), finished).await;
+    }
+    let last_report = async {
+        gateway.counters.save(&gateway.store).await?;
+        publish(gateway).await
+    };
+    let _counted_by_the_store = timeout(REPORT_EVERY, last_report).await;
+    let last_spans = gateway.snapshot().traces.as_deref().map(Traces::finish);
+    gateway.services.shut_down().await;
+    if let Some(sending) = last_spans {
+        let _sent_or_given_up = sending.await;
+    }
+}
+
+fn build(loaded: Loaded, bound: SocketAddr) -> Result<Gateway, Report> {
+    let config = &loaded.config;
+    let (metrics, replica) = (Arc::new(Metrics::default()), Cluster::new_replica_id());
+    let keyring = Keyring::load_or_create(config)?;
+    let store = Store::open(config, &keyring, &replica, metrics.store_failures())?;
+    let audit = Arc::new(Audit::open(
+        &config.audit,
+        &keyring,
+        metrics.audit_failures(),
+    )?);
+    let signer = Signer::new(&keyring, config.public_url(bound));
+    let services = Services::new(signer, metrics.clone());
+    let (changed, running) = (watch::Sender::new(()), TaskTracker::new());
+
+    let parts = SnapshotParts {
+        bound,
+        services: &services,
+        changed: &changed,
+        store: &store,
+        keyring: &keyring,
+    };
+    let snapshot = parts.build(loaded, None)?;
+    budget::set_total(snapshot.config.bounds.in_flight);
+    snapshot.catalog.take_over(None);
+    let current = Arc::new(Current::new(snapshot));
+
+    let cluster = Arc::new(Cluster::new(store.clone(), replica.clone()));
+    let approvals = Approvals::new(store.clone(), keyring.clone(), audit.clone());
+    Ok(Gateway {
+        sessions: Arc::new(Sessions::new(
+            store.clone(),
+            current.clone(),
+            cluster.clone(),
+            running.clone(),
+        )),
+        streams: Arc::default(),
+        reports: Reports::new(store.clone(), keyring.clone(), replica, bound.port()),
+        reservations: Reservations::new(store.clone(), keyring.clone(), approvals.clone()),
+        flows: Flows::new(store.clone(), keyring.clone()),
+        switches: Switches::new(store.clone(), changed.clone()),
+        sign_ins: SignIns::default(),
+        counters: Counters::default(),
+        draining: CancellationToken::new(),
+        bound,
+        current,
+        changed,
+        running,
+        cluster,
+        services,
+        approvals,
+        keyring,
+        store,
+        audit,
+        metrics,
+    })
+}
+
+async fn sweep(pipeline: Arc<Pipeline>) {
+    loop {
+        sleep(SWEEP_EVERY).await;
+        pipeline.drop_expired();
+        pipeline.gateway.sessions.drop_idle();
+        pipeline.gateway.cluster.affinity.drop_unused();
+    }
+}
+
+/// Saves the counters, and keeps this replica's reports current.
+async fn keep_reporting(gateway: &Gateway) {
+    let (mut told, mut told_at) = (None, Instant::now());
+    loop {
+        let _kept_for_next_time = gateway.counters.save(&gateway.store).await;
+        // Every request and every reload makes a record.
+        let written = Some(gateway.audit.written());
+        // A heartbeat repeats the records too, for a store that has lost them.
+        if (written != told || told_at.elapsed() >= HEARTBEAT) && publish(gateway).await.is_ok() {
+            (told, told_at) = (written, Instant::now());
+        }
+        sleep(REPORT_EVERY).await;
+    }
+}
+
+async fn publish(gateway: &Gateway) -> Result<(), StoreError> {
+    if !gateway.store.is_shared() {
+        return Ok(());
+    }
+    let (pulse, latest) = (gateway.pulse(), gateway.audit.latest());
+    gateway.reports.publish(&pulse, &latest).await
+}

@@ -1,0 +1,111 @@
+//! From loaded files to a snapshot, at the start and at each reload.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use miette::{IntoDiagnostic, Report};
+use tokio::sync::watch;
+
+use crate::audit::Event;
+use crate::auth::Authenticator;
+use crate::budget;
+use crate::catalog::Catalog;
+use crate::catalog::pins::Pins;
+use crate::config::{self, Config, Loaded, Watcher};
+use crate::controls::Limits;
+use crate::gateway::Gateway;
+use crate::snapshot::Snapshot;
+use crate::store::{Keyring, Store};
+use crate::telemetry::Traces;
+use crate::upstream::Services;
+
+/// What a snapshot needs beside the files.
+pub(super) struct SnapshotParts<'a> {
+    pub(super) bound: SocketAddr,
+    pub(super) services: &'a Services,
+    pub(super) changed: &'a watch::Sender<()>,
+    pub(super) store: &'a Store,
+    pub(super) keyring: &'a Keyring,
+}
+
+/// Applies each load that `watcher` brings. A bad load leaves the old snapshot serving.
+pub(crate) async fn follow(gateway: Arc<Gateway>, mut watcher: Watcher) {
+    let started_with = gateway.snapshot().config.clone();
+    loop {
+        let outcome =
+            (watcher.next().await).and_then(|loaded| reload(&gateway, loaded, &started_with));
+        let failure = outcome.err().map(|report| config::describe(&report));
+        let snapshot = gateway.snapshot();
+        let digest = snapshot.policy.digest();
+        match &failure {
+            None => tracing::info!(policy = digest, "reloaded"),
+            Some(failure) => {
+                tracing::error!("reload failed, so the old settings stay in force: {failure}");
+                gateway.current.note_failure(failure);
+            }
+        }
+        let event = Event {
+            name: "reload",
+            failed: failure.is_some(),
+            policy_digest: Some(digest),
+            detail: failure.as_deref(),
+            ..Event::default()
+        };
+        let _logged_and_counted = gateway.audit.event(&event).await;
+        gateway.metrics.reload(failure.is_none());
+    }
+}
+
+fn reload(gateway: &Gateway, loaded: Loaded, started_with: &Config) -> Result<(), Report> {
+    let parts = SnapshotParts {
+        bound: gateway.bound,
+        services: &gateway.services,
+        changed: &gateway.changed,
+        store: &gateway.store,
+        keyring: &gateway.keyring,
+    };
+    let old = gateway.snapshot();
+    let new = Arc::new(parts.build(loaded, Some(&old))?);
+    for setting in new.config.needs_restart(started_with) {
+        tracing::warn!("`{setting}` has changed, and needs a restart to take effect");
+    }
+    gateway.current.replace(new.clone());
+    budget::set_total(new.config.bounds.in_flight);
+    new.catalog.take_over(Some(&old.catalog));
+    gateway.changed.send_replace(());
+    Ok(())
+}
+
+impl SnapshotParts<'_> {
+    /// Upstreams, limits and caches that `old` has with the same settings are kept.
+    pub(super) fn build(&self, loaded: Loaded, old: Option<&Snapshot>) -> Result<Snapshot, Report> {
+        let (config, policy) = (loaded.config, Arc::new(loaded.policy));
+        let pins = Pins::new(loaded.lock.as_ref());
+        let old_traces = old.and_then(|old| old.traces.as_ref());
+        Ok(Snapshot {
+            auth: Authenticator::new(&config, self.bound, old.map(|old| &old.auth))
+                .into_diagnostic()?,
+            catalog: Catalog::new(
+                &config,
+                policy.clone(),
+                pins,
+                self.services,
+                self.changed,
+                old.map(|old| &old.catalog),
+            )
+            .into_diagnostic()?,
+            traces: (config.telemetry.as_ref())
+                .map(|telemetry| Traces::new(telemetry, &self.services.metrics, old_traces))
+                .transpose()?,
+            lock: loaded.lock,
+            limits: Limits::new(
+                &policy,
+                self.store,
+                self.keyring,
+                old.map(|old| &old.limits),
+            ),
+            config,
+            policy,
+        })
+    }
+}

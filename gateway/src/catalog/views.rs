@@ -1,0 +1,104 @@
+//! One upstream's cached answers: a view for each client that may be told something different.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use toolward_protocol::{ListKind, Negotiated};
+
+use super::list::List;
+use super::slot::Slot;
+use crate::upstream::{Change, ClientKey, Owner};
+
+const MAX_VIEWS: usize = 4096;
+
+pub(super) struct Views {
+    /// Each with the time of its last use.
+    pub(super) all: Mutex<HashMap<ClientKey, (Arc<View>, Instant)>>,
+    pub(super) changed: watch::Sender<()>,
+}
+
+pub(super) struct View {
+    pub(super) negotiated: Slot<Negotiated>,
+    pub(super) lists: [Slot<List>; 4],
+    /// For each list, whether the client's own connection has announced a change to it.
+    pub(super) particular: [AtomicBool; 4],
+}
+
+impl Views {
+    /// The views that have a list which is charged to the budget, each with the time of its last use.
+    pub(super) fn with_charged_lists(&self) -> Vec<(Instant, ClientKey)> {
+        let all = self.all.lock();
+        let charged = all
+            .iter()
+            .filter(|(_, (view, _))| view.charged_lists().next().is_some());
+        charged
+            .map(|(key, (_, used))| (*used, key.clone()))
+            .collect()
+    }
+
+    /// Drops a view's charged lists, unless a request is using the view.
+    pub(super) fn evict(&self, key: &ClientKey) {
+        if let Some((view, _)) = self.all.lock().get(key)
+            && Arc::strong_count(view) == 1
+        {
+            view.charged_lists().for_each(Slot::evict);
+        }
+    }
+
+    pub(super) fn of(&self, key: &ClientKey) -> Arc<View> {
+        let mut all = self.all.lock();
+        if let Some((view, used)) = all.get_mut(key) {
+            *used = Instant::now();
+            return view.clone();
+        }
+        if all.len() >= MAX_VIEWS
+            && let Some(idlest) = all.values().map(|(_, used)| *used).min()
+        {
+            all.retain(|_, (_, used)| *used > idlest);
+        }
+        let view = Arc::new(View {
+            negotiated: Slot::new(&self.changed),
+            lists: ListKind::ALL.map(|_| Slot::new(&self.changed)),
+            particular: Default::default(),
+        });
+        all.insert(key.clone(), (view.clone(), Instant::now()));
+        view
+    }
+
+    /// A change that one connection announces may hold for all, so the shared views are invalidated too.
+    pub(super) fn note(&self, change: &Change<'_>) {
+        let (Change::List(source, _) | Change::Lost(source)) = *change;
+        if let Change::List(Some(source), kind) = *change {
+            self.of(source).particular[kind as usize].store(true, Ordering::Relaxed);
+        }
+        let all = self.all.lock();
+        for (_, (view, _)) in all
+            .iter()
+            .filter(|(key, _)| Some(*key) == source || !matches!(key.owner, Owner::Session(_)))
+        {
+            match *change {
+                Change::List(_, kind) => view.lists[kind as usize].invalidate(Duration::ZERO),
+                Change::Lost(_) => {
+                    view.negotiated.invalidate(Duration::ZERO);
+                    view.lists
+                        .iter()
+                        .for_each(|list| list.invalidate(Duration::ZERO));
+                }
+            }
+        }
+        self.changed.send_replace(());
+    }
+}
+
+impl View {
+    fn charged_lists(&self) -> impl Iterator<Item = &Slot<List>> {
+        self.lists
+            .iter()
+            .filter(|slot| slot.known().is_some_and(|list| list.charge.is_some()))
+    }
+}

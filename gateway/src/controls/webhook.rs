@@ -1,0 +1,64 @@
+//! Tells a chat channel that a call is waiting, in the shape of Slack's incoming webhooks.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Method};
+use serde_json::json;
+use url::Url;
+
+use super::approvals::Approval;
+use crate::config::Secret;
+use crate::net::Client;
+use crate::telemetry::{printable, scrub_within};
+
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
+const PAUSES: [u64; 3] = [0, 1, 10];
+
+/// Returns at once: a dead webhook costs the call nothing, and the request is in the list anyway.
+pub(super) fn announce(url: Secret<Url>, approval: &Approval) {
+    let (id, body) = (approval.id.clone(), message(approval));
+    tokio::spawn(async move {
+        let client = Client::default();
+        for pause in PAUSES {
+            tokio::time::sleep(Duration::from_secs(pause)).await;
+            let headers = HeaderMap::from_iter([(
+                CONTENT_TYPE,
+                HeaderValue::from_static("application/json"),
+            )]);
+            let sending = client.send(Method::POST, url.expose(), headers, body.clone());
+            let error = match tokio::time::timeout(POST_TIMEOUT, sending).await {
+                Ok(Ok(response)) if response.status.is_success() => return,
+                Ok(Ok(response)) => format!("it answered {}", response.status),
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => "it did not answer in time".to_owned(),
+            };
+            tracing::warn!(approval = id, error, "the approvals webhook was not told");
+        }
+    });
+}
+
+/// The arguments are left out. A channel has more readers than there are approvers, and a chat
+/// service fetches the links that it is shown, which would send data out with nobody's approval.
+fn message(approval: &Approval) -> Bytes {
+    let text = format!(
+        "{} asks to call {}/{}. Until {:.0}, read the arguments with: toolward approvals list\nThen: toolward approvals approve {id} (or deny)",
+        plain(&approval.caller.subject),
+        plain(&approval.upstream),
+        plain(&approval.tool),
+        approval.expires.timestamp(),
+        id = approval.id,
+    );
+    json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false })
+        .to_string()
+        .into()
+}
+
+/// Slack reads `<…>` as a link or a mention, and takes these three escapes and no others.
+fn plain(text: &str) -> String {
+    printable(&scrub_within(text, 256))
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+}

@@ -1,0 +1,123 @@
+//! The last stage: an admitted request is handed to its upstream, here and nowhere else.
+
+use std::sync::Arc;
+
+use toolward_policy::Policy;
+use toolward_protocol::{Frame, Refusal};
+
+use super::admit::{Admitted, Taken};
+use super::deliver;
+use super::prepare::Prepared;
+use super::resolve::Purpose;
+use crate::audit::Decision;
+use crate::budget::Account;
+use crate::request::RequestContext;
+use crate::upstream::{Call, CallRequest, Mailbox, Question, SentState, Subscription, Untrusted};
+
+/// A call that an upstream is working on. It owns all that the call has taken until the call ends,
+/// whether a request, a task or the list of suspended calls has it. Dropping it cancels the call.
+pub(super) struct ActiveCall {
+    pub(super) call: Prepared,
+    /// Before `taken`, so that a drop stops the call before its claim reads whether it was sent.
+    pub(super) upstream: Call,
+    /// The questions that the client has been asked, and has yet to answer.
+    pub(super) questions: Vec<Question>,
+    taken: Taken,
+}
+
+impl ActiveCall {
+    pub(super) async fn start(
+        context: &mut RequestContext,
+        admitted: Admitted,
+    ) -> Result<Box<Self>, Refusal> {
+        if let Err(refusal) = before_sending(context, admitted.call()).await {
+            Box::pin(admitted.give_back()).await;
+            return Err(refusal);
+        }
+        let (call, authorized, taken) = admitted.into_parts();
+        let (found, client, audit) = (call.found(), &context.client, &mut context.audit);
+        let rules = context.snapshot.policy.tool_rules(call.target());
+        audit.sent = Some(taken.claim.sent.clone());
+        let upstream = found.upstream.call(CallRequest {
+            span: (audit.span.as_ref())
+                .map(|span| span.call(&audit.record, found.upstream.config())),
+            upstream_client: (context.snapshot.catalog).upstream_client(client, &found.upstream),
+            tool: (found.entry.as_ref().filter(|_| rules.is_some()))
+                .map(|entry| entry.text.clone()),
+            timeout: rules.and_then(|rules| rules.timeout),
+            logs: client.dialect.logs,
+            task_wish: client.dialect.task_wish(authorized.frame().params()),
+            account: Account::of(call.caller()),
+            sent: taken.claim.sent.clone(),
+            authorized,
+        })?;
+        Ok(Box::new(Self {
+            call,
+            upstream,
+            questions: Vec::new(),
+            taken,
+        }))
+    }
+
+    pub(super) fn sent(&self) -> &SentState {
+        &self.taken.claim.sent
+    }
+
+    pub(super) fn is_once_only(&self) -> bool {
+        self.taken.is_once_only()
+    }
+
+    /// Ends the call, and gives back what it took. `reply` is `None` if the call got none.
+    pub(super) async fn finish(
+        self: Box<Self>,
+        policy: &Policy,
+        reply: Option<&Untrusted<Frame>>,
+        request_id: &str,
+    ) -> Prepared {
+        let Self {
+            call,
+            upstream,
+            taken,
+            ..
+        } = *self;
+        drop(upstream);
+        let stored = (reply.filter(|_| taken.claim.keeps_reply()))
+            .map(|reply| deliver::for_storing(policy, &call, reply, request_id));
+        taken.settle(stored).await;
+        call
+    }
+}
+
+/// Updates go to `mailbox`, with `prefix` before their URIs. The inner error is the upstream's own.
+pub(super) async fn subscribe(
+    context: &mut RequestContext,
+    admitted: Admitted,
+    prefix: Arc<str>,
+    mailbox: Mailbox,
+) -> Result<(Prepared, Result<Subscription, Untrusted<Frame>>), Refusal> {
+    before_sending(context, admitted.call()).await?;
+    let (call, authorized, taken) = admitted.into_parts();
+    let upstream = &call.found().upstream;
+    let client = (context.snapshot.catalog).upstream_client(&context.client, upstream);
+    context.audit.sent = Some(taken.claim.sent.clone());
+    let subscribed = upstream
+        .subscribe(authorized, &client, prefix, mailbox, &taken.claim.sent)
+        .await;
+    taken.settle(None).await;
+    Ok((call, subscribed?))
+}
+
+/// Nothing is sent that could not be recorded, or whose reply could not mark its caller.
+async fn before_sending(context: &mut RequestContext, call: &Prepared) -> Result<(), Refusal> {
+    let (gateway, record) = (&context.gateway, &mut context.audit.record);
+    record.decision = Decision::Allow;
+    // A subscription brings nothing of the resource until there is an update.
+    if call.purpose() != Purpose::Subscription {
+        let flows = context.snapshot.policy.flows_started_by(call.target());
+        gateway.flows.mark(&flows, call.caller()).await?;
+    }
+    Ok(gateway
+        .audit
+        .before_forward(record, call.found().may_write())
+        .await?)
+}

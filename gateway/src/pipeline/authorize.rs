@@ -1,0 +1,76 @@
+//! The third stage: the policy's decision on the prepared request, tightened by the caller's flows.
+
+use toolward_policy::{Decision, Idempotency, Verdict};
+use toolward_protocol::Refusal;
+
+use super::prepare::Prepared;
+use super::resolve::{Purpose, not_allowed};
+use crate::controls::Grant;
+use crate::request::RequestContext;
+
+/// A request that the policy lets through, now or once a person agrees. Its permit owns the frame
+/// that was judged.
+pub(super) struct Authorized {
+    call: Prepared,
+    grant: Grant,
+    idempotency: Option<Idempotency>,
+}
+
+impl Authorized {
+    pub(super) async fn new(context: &mut RequestContext, call: Prepared) -> Result<Self, Refusal> {
+        let (policy, purpose) = (&context.snapshot.policy, call.purpose());
+        let marks = (context
+            .gateway
+            .flows
+            .marks(policy, call.caller(), call.target()))
+        .await?;
+        let authorization = match purpose {
+            Purpose::Call | Purpose::Subscription => policy.authorize(&call.outgoing(), &marks),
+            Purpose::Completion => policy.authorize_completion(&call.outgoing(), &marks),
+        };
+        let Decision {
+            verdict,
+            rule,
+            shadow,
+        } = authorization.decision;
+        (context.audit.record.rule, context.audit.record.shadow) = (rule, shadow);
+        let denied = |message: &str| Err(Refusal::Denied(message.into()));
+        let grant = match (verdict, purpose) {
+            (Verdict::Allow(permit), _) => Grant::Now(permit),
+            (Verdict::Hidden, _) => return Err(not_allowed(context)),
+            (Verdict::NeedsScopes(scopes), _) => return Err(Refusal::InsufficientScope(scopes)),
+            // Only a call can wait for a person.
+            (Verdict::NeedsApproval(pending), Purpose::Call) => Grant::OnceApproved(pending),
+            (_, Purpose::Completion) => {
+                return denied(
+                    "This can't be completed so soon after reading content from outside.",
+                );
+            }
+            (Verdict::NeedsApproval(_), Purpose::Subscription) => {
+                return denied("This resource can't be subscribed to at the moment.");
+            }
+            (Verdict::Refuse { message }, _) => {
+                return denied(
+                    message
+                        .as_deref()
+                        .unwrap_or("The policy does not allow this call."),
+                );
+            }
+        };
+        let idempotency = authorization.idempotency?;
+        context.audit.is_permitted = matches!(grant, Grant::Now(_));
+        Ok(Self {
+            call,
+            grant,
+            idempotency,
+        })
+    }
+
+    pub(super) fn call(&self) -> &Prepared {
+        &self.call
+    }
+
+    pub(super) fn into_parts(self) -> (Prepared, Grant, Option<Idempotency>) {
+        (self.call, self.grant, self.idempotency)
+    }
+}

@@ -1,0 +1,67 @@
+//! An upstream's question to a client, under the policy's `asks`.
+
+use std::time::SystemTime;
+
+use toolward_policy::{Direction, Kind, Policy, Request, Target, Verdict};
+use toolward_protocol::Refusal;
+
+use super::output::{Output, Recording};
+use crate::audit::Record;
+use crate::catalog::ClientContext;
+use crate::controls::redaction;
+use crate::upstream::{Question, Untrusted};
+
+/// A question that is not delivered is dropped, which refuses it to the upstream.
+pub(in crate::pipeline) struct Ask<'a> {
+    /// The target of the call that asks.
+    pub(in crate::pipeline) source: Target<'a>,
+    pub(in crate::pipeline) question: Untrusted<Question>,
+}
+
+impl Output for Ask<'_> {
+    type Filtered = Question;
+
+    fn source(&self) -> Option<Target<'_>> {
+        Some(self.source)
+    }
+
+    /// A question is charged from its arrival until it is answered.
+    fn uncharged_size(&self) -> usize {
+        0
+    }
+
+    fn recording(&self) -> Recording {
+        Recording::AsRequest
+    }
+
+    fn filter(
+        self,
+        policy: &Policy,
+        client: &ClientContext,
+        record: &mut Record,
+    ) -> Result<Question, Refusal> {
+        let mut question = self.question.into_inner();
+        let ask = &question.ask;
+        let decision = policy.decide(&Request {
+            caller: client.caller(),
+            target: Target {
+                kind: Kind::Ask,
+                name: ask.kind,
+                ..self.source
+            },
+            arguments: &ask.params,
+            definition: None,
+            now: SystemTime::now(),
+        });
+        (record.method, record.target) =
+            (Some(ask.method.into()), Some((Kind::Ask, ask.kind.into())));
+        (record.rule, record.shadow) = (decision.rule, decision.shadow);
+        if !matches!(decision.verdict, Verdict::Allow(_)) || !client.dialect.can_answer(ask) {
+            return Err(Refusal::not_allowed(Kind::Ask, ask.kind));
+        }
+        let params =
+            redaction::apply(policy, Direction::Results, self.source, &ask.params, record)?;
+        question.ask.params = params.into_owned();
+        Ok(question)
+    }
+}

@@ -1,0 +1,125 @@
+//! The one path back: whatever an upstream wrote reaches a client through [`deliver`].
+
+#![expect(
+    clippy::disallowed_methods,
+    reason = "this is where what an upstream wrote is opened"
+)]
+
+mod ask;
+mod lists;
+mod notices;
+mod output;
+mod reply;
+mod truncate;
+
+use toolward_policy::Policy;
+use toolward_protocol::{Fault, Refusal};
+
+pub(super) use self::ask::Ask;
+pub(super) use self::lists::{Instructions, List};
+pub(super) use self::notices::{Notification, TaskStatus};
+use self::output::{Output, Recording};
+pub(super) use self::reply::{Reply, as_result, for_storing};
+use crate::audit::{Decision, Record};
+use crate::budget::{Account, Charge, SMALL_REPLY};
+use crate::catalog::ClientContext;
+use crate::gateway::Gateway;
+use crate::request::RequestContext;
+
+/// The client that an output is for, and the policy that it is to pass.
+pub(super) struct Recipient<'a> {
+    gateway: &'a Gateway,
+    policy: &'a Policy,
+    client: &'a ClientContext,
+    /// The record and the reply's charge of the request that the output is part of, if there is one.
+    request: Option<(&'a mut Record, &'a mut Option<Charge>)>,
+}
+
+impl<'a> Recipient<'a> {
+    pub(super) fn of(context: &'a mut RequestContext) -> Self {
+        Self {
+            gateway: &context.gateway,
+            policy: &context.snapshot.policy,
+            client: &context.client,
+            request: Some((&mut context.audit.record, &mut context.reply_charge)),
+        }
+    }
+
+    /// For an output on a listening stream, or of a task that nobody is reading.
+    pub(super) fn outside_request(
+        gateway: &'a Gateway,
+        policy: &'a Policy,
+        client: &'a ClientContext,
+    ) -> Self {
+        Self {
+            gateway,
+            policy,
+            client,
+            request: None,
+        }
+    }
+}
+
+/// Finds room for `output` in the memory budget, filters it by the policy, marks the caller for the
+/// flows that its source starts, and records it. On `Err`, nothing of it may reach the client.
+pub(super) async fn deliver<T: Output>(
+    to: Recipient<'_>,
+    output: T,
+) -> Result<T::Filtered, Refusal> {
+    let Recipient {
+        gateway,
+        policy,
+        client,
+        request,
+    } = to;
+    let (request_record, charge) = request.unzip();
+    if let Some(charge) = charge {
+        make_room(charge, client, output.uncharged_size()).await?;
+    }
+    let flows = (output.source()).map_or_else(Vec::new, |source| policy.flows_started_by(source));
+    let (recording, mut own_record) = (output.recording(), None);
+    let record = match request_record.filter(|_| recording != Recording::AsRequest) {
+        Some(record) => record,
+        None => &mut **own_record.insert(Box::new(output.own_record(policy, client))),
+    };
+
+    let mut filtered = output.filter(policy, client, record);
+    if filtered.is_ok()
+        && let Err(error) = gateway.flows.mark(&flows, client.caller()).await
+    {
+        filtered = Err(Refusal::unavailable(Fault::Unrecorded, error));
+    }
+    if let Some(mut record) = own_record {
+        record.decision = if filtered.is_ok() {
+            Decision::Allow
+        } else {
+            Decision::Deny
+        };
+        Box::pin(write(gateway, &record, recording)).await?;
+    }
+    filtered
+}
+
+/// Waits a short while for the budget to have `bytes` for a request's reply.
+pub(super) async fn make_room(
+    charge: &mut Option<Charge>,
+    client: &ClientContext,
+    bytes: usize,
+) -> Result<(), Refusal> {
+    if bytes <= SMALL_REPLY {
+        return Ok(());
+    }
+    let charge = charge.get_or_insert_with(|| Account::of(client.caller()).charge());
+    Box::pin(charge.copy(bytes))
+        .await
+        .then_some(())
+        .ok_or(Refusal::NoRoom)
+}
+
+async fn write(gateway: &Gateway, record: &Record, recording: Recording) -> Result<(), Refusal> {
+    if recording == Recording::AsRequest {
+        gateway.queue_record(record)?;
+        return Ok(gateway.audit.flush().await?);
+    }
+    Ok(gateway.record_findings(record).await?)
+}

@@ -1,0 +1,122 @@
+//! A result or an error: of a call, of a task, or stored under an idempotency key.
+
+use std::borrow::Cow;
+
+use toolward_policy::{Direction, Kind, Policy, Request, Target, Verdict};
+use toolward_protocol::{Frame, Framing, Json, Refusal, asks_in_error};
+
+use super::output::{Output, Recording};
+use super::truncate::{is_cut_at, truncate};
+use crate::audit::Record;
+use crate::catalog::ClientContext;
+use crate::controls::redaction;
+use crate::pipeline::prepare::Prepared;
+use crate::upstream::Untrusted;
+
+pub(in crate::pipeline) struct Reply<'a> {
+    pub(in crate::pipeline) call: &'a Prepared,
+    pub(in crate::pipeline) frame: Untrusted<Frame>,
+}
+
+impl Output for Reply<'_> {
+    type Filtered = Frame;
+
+    fn source(&self) -> Option<Target<'_>> {
+        Some(self.call.target())
+    }
+
+    fn uncharged_size(&self) -> usize {
+        self.frame.uncharged_size()
+    }
+
+    fn recording(&self) -> Recording {
+        Recording::Findings
+    }
+
+    fn filter(
+        self,
+        policy: &Policy,
+        _: &ClientContext,
+        record: &mut Record,
+    ) -> Result<Frame, Refusal> {
+        filter(policy, self.call, self.frame.into_inner(), record)
+    }
+}
+
+/// What the client would get now, so that nothing which `redact` masks is stored. It stays untrusted,
+/// since the policy may have changed by the time that it is read.
+pub(in crate::pipeline) fn for_storing(
+    policy: &Policy,
+    call: &Prepared,
+    reply: &Untrusted<Frame>,
+    request_id: &str,
+) -> Untrusted<Frame> {
+    let filtered = filter(
+        policy,
+        call,
+        reply.clone().into_inner(),
+        &mut Record::default(),
+    );
+    Untrusted::new(filtered.unwrap_or_else(|refusal| as_result(&refusal, request_id)))
+}
+
+/// A refusal as the tool's result.
+pub(in crate::pipeline) fn as_result(refusal: &Refusal, request_id: &str) -> Frame {
+    refusal
+        .to_wire(Framing {
+            id: "0",
+            request_id,
+            in_band: true,
+            tool_result: true,
+        })
+        .1
+}
+
+fn filter(
+    policy: &Policy,
+    call: &Prepared,
+    reply: Frame,
+    record: &mut Record,
+) -> Result<Frame, Refusal> {
+    let target = call.target();
+    if let Some(name) = asks_in_error(&reply) {
+        let ask = Request {
+            target: Target {
+                kind: Kind::Ask,
+                name,
+                ..target
+            },
+            definition: None,
+            ..call.request()
+        };
+        if !matches!(policy.decide(&ask).verdict, Verdict::Allow(_)) {
+            return Err(Refusal::Denied(format!(
+                "The server needed {name}, which it may not ask for."
+            )));
+        }
+    }
+    let mut outcome = redaction::apply(
+        policy,
+        Direction::Results,
+        target,
+        reply.outcome().text(),
+        record,
+    )?;
+    let limit = policy.tool_rules(target).and_then(|rules| rules.max_result);
+    if let Some(limit) = limit.filter(|limit| reply.result().is_some() && outcome.len() > *limit) {
+        let has_schema = (call.found().definition())
+            .is_some_and(|tool| Json::new(tool).get("outputSchema").is_some());
+        if record.idempotent_replay && is_cut_at(&outcome, limit) {
+            record.truncated = true;
+        } else if let Some(cut) = truncate(&outcome, limit, has_schema) {
+            (outcome, record.truncated) = (cut.into(), true);
+        }
+    }
+    if let Some(respelt) = call.found().respell(Json::new(&outcome)) {
+        outcome = respelt.into();
+    }
+    Ok(match outcome {
+        Cow::Owned(outcome) => reply.with_outcome(&outcome),
+        Cow::Borrowed(_) => reply,
+    })
+}

@@ -1,0 +1,199 @@
+//! `tools/call`, `prompts/get`, `resources/read` and `completion/complete`: the requests that an
+//! upstream answers.
+
+use std::sync::Arc;
+
+use toolward_protocol::{Asking, Dialect, Frame, Json, Refusal, TaskWish};
+
+use super::{questions, task_call};
+use crate::audit::Decision;
+use crate::pipeline::active::ActiveCall;
+use crate::pipeline::deliver::{Notification, Recipient, Reply, deliver};
+use crate::pipeline::prepare::Prepared;
+use crate::pipeline::resolve::Purpose;
+use crate::pipeline::stages::{self, Passed};
+use crate::request::RequestContext;
+use crate::session::{RequestState, Suspended, Tasks};
+use crate::store::random_id;
+use crate::upstream::{Event, Question, Untrusted};
+
+const NO_COMPLETIONS: &str = r#"{"completion":{"values":[]}}"#;
+const METHOD_NOT_FOUND: i64 = -32601;
+
+pub(super) async fn call(
+    context: &mut RequestContext,
+    suspended: &Suspended<Box<ActiveCall>>,
+    tasks: &Arc<Tasks<Prepared>>,
+) -> Result<Frame, Refusal> {
+    let mut active = match stages::pass(context, Purpose::Call).await? {
+        Passed::Send(admitted) => {
+            if wants_task(context, admitted.call())
+                && !tasks.has_room(&context.client.caller().id())
+            {
+                Box::pin(admitted.give_back()).await;
+                return Err(Refusal::TooManyTasks);
+            }
+            ActiveCall::start(context, admitted).await?
+        }
+        Passed::Resume(id) => resume(context, suspended, &id)?,
+        Passed::Replay(call, reply) => {
+            return Box::pin(give_reply(context, tasks, &call, reply)).await;
+        }
+    };
+
+    let (wish, before) = (
+        context.client.dialect.task_wish(context.frame.params()),
+        active.upstream.elapsed(),
+    );
+    let outcome = loop {
+        if !active.questions.is_empty() {
+            return Ok(suspend(context, suspended, active));
+        }
+        let event = active.upstream.next().await;
+        context.audit.record.upstream_duration =
+            Some(active.upstream.elapsed().saturating_sub(before));
+        match event {
+            Event::Notice(notice) => {
+                let notice = Notification::of_call(active.call.target(), notice);
+                if let Ok(notice) = Box::pin(deliver(Recipient::of(context), notice)).await {
+                    context.send(notice).await;
+                }
+            }
+            Event::Questions { questions, restart } => {
+                if let Some(reply) = Box::pin(ask(context, &mut active, questions, restart)).await {
+                    finish(context, active, None).await;
+                    return Ok(reply);
+                }
+            }
+            // With no room for a task, the client waits for the result as one that takes no tasks does.
+            Event::Task(news) => {
+                if wish != TaskWish::Unable
+                    && let Some(task) = task_call::add(context, tasks, &active.call, news.ttl)
+                {
+                    return Box::pin(task_call::start(context, tasks, task, active, news)).await;
+                }
+            }
+            Event::Done(outcome) => break outcome,
+        }
+    };
+    let call = finish(context, active, outcome.as_ref().ok()).await;
+    give_reply(context, tasks, &call, outcome?).await
+}
+
+/// A completion is allowed to those who may use the prompt or the template that it names.
+pub(super) async fn complete(context: &mut RequestContext) -> Result<Frame, Refusal> {
+    let admitted = stages::pass(context, Purpose::Completion)
+        .await?
+        .into_admitted()?;
+    let mut active = ActiveCall::start(context, admitted).await?;
+    let outcome = loop {
+        if let Event::Done(outcome) = active.upstream.next().await {
+            break outcome;
+        }
+    };
+    context.audit.record.upstream_duration = Some(active.upstream.elapsed());
+    let call = finish(context, active, outcome.as_ref().ok()).await;
+    let frame = outcome?;
+    // The capability is declared if any upstream has it, so the others have nothing to suggest.
+    if frame.error_code() == Some(METHOD_NOT_FOUND) {
+        return Ok(context.success(NO_COMPLETIONS));
+    }
+    deliver(Recipient::of(context), Reply { call: &call, frame }).await
+}
+
+async fn finish(
+    context: &RequestContext,
+    active: Box<ActiveCall>,
+    reply: Option<&Untrusted<Frame>>,
+) -> Prepared {
+    active
+        .finish(
+            &context.snapshot.policy,
+            reply,
+            &context.audit.record.request_id,
+        )
+        .await
+}
+
+/// A client that asked for a task, of a tool that has them, gets one even if the result is in.
+async fn give_reply(
+    context: &mut RequestContext,
+    tasks: &Tasks<Prepared>,
+    call: &Prepared,
+    frame: Untrusted<Frame>,
+) -> Result<Frame, Refusal> {
+    if wants_task(context, call)
+        && !frame.is_error()
+        && let Some(task) = task_call::add(context, tasks, call, None)
+    {
+        return Box::pin(task_call::already_finished(context, tasks, &task, frame)).await;
+    }
+    deliver(Recipient::of(context), Reply { call, frame }).await
+}
+
+fn wants_task(context: &RequestContext, call: &Prepared) -> bool {
+    context.client.dialect.task_wish(context.frame.params()) == TaskWish::Asked
+        && (call.found().definition())
+            .is_some_and(|tool| TaskWish::is_supported_by(Json::new(tool)))
+}
+
+/// Puts the upstream's questions to the client. `Some` is a reply that ends the call, which the
+/// client is to repeat with its answers. `restart` is the upstream's state for that repeat.
+async fn ask(
+    context: &RequestContext,
+    active: &mut ActiveCall,
+    asked: Vec<Untrusted<Question>>,
+    restart: Option<String>,
+) -> Option<Frame> {
+    let (policy, source) = (&context.snapshot.policy, active.call.target());
+    let allowed =
+        questions::deliver_all(&context.gateway, policy, &context.client, source, asked).await;
+    match (context.client.dialect.asking(), restart) {
+        (Asking::ByRequest, _) => questions::relay_all(context, source, allowed, None).await,
+        (Asking::ByResult, Some(state)) if !allowed.is_empty() && !active.is_once_only() => {
+            let sealed = active.call.seal(context, &RequestState::Upstreams(state));
+            return Some(input_required(context, &allowed, &sealed));
+        }
+        (Asking::ByResult, _) => active.questions = allowed,
+    }
+    None
+}
+
+/// Answers the request with the call's questions, and keeps the call open.
+fn suspend(
+    context: &RequestContext,
+    suspended: &Suspended<Box<ActiveCall>>,
+    active: Box<ActiveCall>,
+) -> Frame {
+    let id = random_id();
+    let sealed = active
+        .call
+        .seal(context, &RequestState::Suspended(id.clone()));
+    let reply = input_required(
+        context,
+        &active.questions,
+        &context.gateway.cluster.stamp(sealed),
+    );
+    active.upstream.set_aside(true);
+    suspended.insert(active.call.caller().id(), id, active);
+    reply
+}
+
+fn resume(
+    context: &mut RequestContext,
+    suspended: &Suspended<Box<ActiveCall>>,
+    id: &str,
+) -> Result<Box<ActiveCall>, Refusal> {
+    let active = suspended.take(&context.client.caller().id(), id);
+    let mut active = active.ok_or(Refusal::UnknownHandle("requestState"))?;
+    (context.audit.record.decision, context.audit.sent) =
+        (Decision::Allow, Some(active.sent().clone()));
+    active.upstream.set_aside(false);
+    questions::answer_from(context, active.call.target(), &mut active.questions);
+    Ok(active)
+}
+
+fn input_required(context: &RequestContext, questions: &[Question], sealed: &str) -> Frame {
+    let asks = questions.iter().map(|question| &question.ask);
+    context.success(&Dialect::input_required(asks, sealed))
+}

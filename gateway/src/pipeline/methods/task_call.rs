@@ -1,0 +1,119 @@
+//! A call that has become a task.
+//!
+//! A task is the gateway's own. The gateway follows the upstream's task to its end as it would any
+//! call, so the same controls hold in whichever eras the two sides are.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolward_protocol::{Frame, Refusal, TaskEnding};
+
+use super::{questions, tasks};
+use crate::catalog::ClientContext;
+use crate::gateway::Gateway;
+use crate::pipeline::active::ActiveCall;
+use crate::pipeline::deliver;
+use crate::pipeline::prepare::Prepared;
+use crate::request::RequestContext;
+use crate::session::{Task, TaskOutcome, Tasks};
+use crate::store::random_id;
+use crate::upstream::{Event, TaskNews, Untrusted};
+
+/// `None` if the caller may have no more tasks.
+pub(super) fn add(
+    context: &RequestContext,
+    tasks: &Tasks<Prepared>,
+    call: &Prepared,
+    ttl: Option<Duration>,
+) -> Option<Arc<Task<Prepared>>> {
+    let id = context.gateway.cluster.stamp(random_id());
+    tasks.add(call.caller().id(), id, call.uncharged(), ttl)
+}
+
+/// Answers the request with the task, and lets the call go on behind it.
+pub(super) async fn start(
+    context: &mut RequestContext,
+    tasks: &Arc<Tasks<Prepared>>,
+    task: Arc<Task<Prepared>>,
+    mut active: Box<ActiveCall>,
+    news: TaskNews,
+) -> Result<Frame, Refusal> {
+    task.update(|state| state.message = news.message);
+    active.upstream.allow_time(task.ttl);
+    // A task whose id never reaches the client could be neither read nor cancelled.
+    let unannounced = task.cancel.clone().drop_guard();
+    tokio::spawn(follow(
+        context.gateway.clone(),
+        context.client.clone(),
+        tasks.clone(),
+        task.clone(),
+        active,
+    ));
+    let created = tasks::created(context, &task).await?;
+    unannounced.disarm();
+    Ok(created)
+}
+
+/// The same for a call whose reply is in.
+pub(super) async fn already_finished(
+    context: &mut RequestContext,
+    tasks: &Tasks<Prepared>,
+    task: &Task<Prepared>,
+    reply: Untrusted<Frame>,
+) -> Result<Frame, Refusal> {
+    finish(&context.gateway, tasks, task, Some(Ok(reply)));
+    tasks::created(context, task).await
+}
+
+async fn follow(
+    gateway: Arc<Gateway>,
+    client: ClientContext,
+    tasks: Arc<Tasks<Prepared>>,
+    task: Arc<Task<Prepared>>,
+    mut active: Box<ActiveCall>,
+) {
+    let outcome = task.cancel.run_until_cancelled(async {
+        loop {
+            match active.upstream.next().await {
+                Event::Notice(_) => {}
+                Event::Task(news) => task.update(|state| state.message = news.message),
+                Event::Questions { questions, .. } => {
+                    let (policy, source) = (&gateway.snapshot().policy, task.call.target());
+                    let allowed =
+                        questions::deliver_all(&gateway, policy, &client, source, questions).await;
+                    task.update(|state| state.questions.extend(allowed));
+                }
+                Event::Done(outcome) => break outcome,
+            }
+        }
+    });
+    let (outcome, sent) = (outcome.await, active.sent().get());
+    let reply = outcome.as_ref().and_then(|outcome| outcome.as_ref().ok());
+    active
+        .finish(
+            &gateway.snapshot().policy,
+            reply,
+            &client.principal.request_id,
+        )
+        .await;
+    let outcome = outcome.map(|outcome| outcome.map_err(|refusal| (refusal, sent)));
+    finish(&gateway, &tasks, &task, outcome);
+}
+
+/// With no outcome, the task was cancelled.
+fn finish(
+    gateway: &Gateway,
+    tasks: &Tasks<Prepared>,
+    task: &Task<Prepared>,
+    outcome: Option<TaskOutcome>,
+) {
+    let ending = match &outcome {
+        None => TaskEnding::Cancelled,
+        Some(Err(_)) => TaskEnding::ToolError,
+        // Of the reply as the client would get it, since `redact` may withhold a result.
+        Some(Ok(reply)) => {
+            deliver::for_storing(&gateway.snapshot().policy, &task.call, reply, "").task_ending()
+        }
+    };
+    tasks.finish(task, task.call.size(), ending, outcome);
+}

@@ -1,0 +1,57 @@
+//! The one path out: the stages that every request passes before an upstream gets it, in order.
+
+use toolward_protocol::{Frame, Refusal};
+
+use super::admit::{Admit, Admitted};
+use super::authorize::Authorized;
+use super::prepare::Prepared;
+use super::resolve::{Purpose, Resolved};
+use crate::cohort::next_stage;
+use crate::request::RequestContext;
+use crate::upstream::Untrusted;
+
+/// What a request that has passed the stages is to do.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every request has the large one"
+)]
+pub(super) enum Passed {
+    Send(Admitted),
+    /// Give the reply that the first call with this idempotency key got.
+    Replay(Prepared, Untrusted<Frame>),
+    /// Give its answers to the suspended call with this id, which was admitted when it began.
+    Resume(String),
+}
+
+pub(super) async fn pass(
+    context: &mut RequestContext,
+    purpose: Purpose,
+) -> Result<Passed, Refusal> {
+    loop {
+        next_stage().await;
+        let resolved = Resolved::new(context, purpose).await?;
+        let prepared = Prepared::new(context, resolved)?;
+        let authorized = Authorized::new(context, prepared).await?;
+        if let Some(id) = authorized.call().resumes() {
+            return Ok(Passed::Resume(id.to_owned()));
+        }
+        match Admitted::new(context, authorized).await? {
+            Admit::Send(admitted) => return Ok(Passed::Send(admitted)),
+            Admit::Replay(call, reply) => return Ok(Passed::Replay(call, reply)),
+            // The request waited for a person or for another call, so it is judged anew.
+            Admit::Again => context.refresh().await?,
+        }
+    }
+}
+
+impl Passed {
+    /// For a request that is no call, and so has neither an idempotency key nor a state to resume.
+    pub(super) fn into_admitted(self) -> Result<Admitted, Refusal> {
+        match self {
+            Self::Send(admitted) => Ok(admitted),
+            Self::Replay(..) | Self::Resume(_) => Err(Refusal::Internal {
+                cause: "only a call can be replayed or resumed".into(),
+            }),
+        }
+    }
+}
