@@ -1,4 +1,4 @@
-//! What an admin does to a tool: throw its kill switch, or try it.
+//! What an admin does to a tool: set its kill switch, or make a test call.
 
 use std::sync::Arc;
 
@@ -53,7 +53,7 @@ pub(super) async fn switch(
     let Setting { status, reason } = parse(&body, r#"{"status": "active" or "disabled"}"#)?;
     let known = gateway.switches.positions().await?;
     if !known.contains_key(id) {
-        // While an upstream is down, any name of its may be switched off ahead of its return.
+        // While an upstream is down, any tool name under it may be disabled before it is back.
         tools::find(&gateway.snapshot(), id).await?;
         if known.len() >= switches::MOST || id.len() > LONGEST_ID {
             let message = "There is room for 10,000 switches, with ids of up to 1,024 bytes. Deny this tool in the policy.";
@@ -72,7 +72,8 @@ pub(super) async fn switch(
     } else {
         "tool_enabled"
     };
-    // The switch stands either way, and a record that fails is written when the log is back.
+    // The switch stays set even if its audit record fails. The record is written when the log is
+    // back.
     let _ = audit
         .event(&Event {
             failed: outcome.is_err(),
@@ -105,7 +106,7 @@ pub(super) async fn test(
         )
         .set("arguments", arguments.map_or("{}", RawValue::get))
         .finish();
-    // As strictly as a client's frame, since the upstream will read these same bytes.
+    // Parsed as strictly as a client's frame, since the upstream will read these same bytes.
     let text = Frame::request("1", "tools/call", &params).into_bytes();
     let frame = match Message::parse(text.into(), Strictness::for_clients(bounds.depth)) {
         Ok(Message::One(frame)) => frame,
@@ -175,7 +176,7 @@ async fn read(exchange: &mut Exchange, limit: usize) -> Result<Bytes, Reply> {
         })
 }
 
-/// No body is an empty object.
+/// An empty body counts as an empty object.
 fn parse<'a, T: Deserialize<'a>>(body: &'a [u8], shape: &str) -> Result<T, Reply> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let cause = match body.trim_ascii() {

@@ -20,7 +20,7 @@ const MOST_BYTES: usize = 16 * 1024 * 1024;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct List {
     pub(crate) approvals: Vec<Listed>,
-    /// There may be more; they appear as these are decided.
+    /// More approvals may be waiting. They appear as the listed ones are decided.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) truncated: bool,
 }
@@ -39,7 +39,8 @@ pub(crate) struct Listed {
     pub(crate) can_decide: bool,
 }
 
-/// What waits for this approver, the soonest to expire first. An admin sees all that waits.
+/// Lists the approvals that wait for this approver, the soonest to expire first. An admin sees
+/// every waiting approval.
 pub(super) async fn list(gateway: &Gateway, actor: &Actor, readings: &Readings) -> Answer {
     let keys = gateway.store.keys(Space::Approvals, None, MOST).await?;
     let mut list = List {
@@ -73,7 +74,7 @@ pub(super) async fn list(gateway: &Gateway, actor: &Actor, readings: &Readings) 
             can_decide,
         });
     }
-    // Seeing another call's arguments is another reading.
+    // A listing that shows other calls' arguments gets an audit record of its own.
     let ids = String::from_iter(list.approvals.iter().map(|listed| &*listed.id));
     readings
         .record(gateway, actor, &ids, &actor.event("approvals_listed"))
@@ -108,7 +109,8 @@ pub(super) async fn decide(gateway: &Gateway, actor: &Actor, id: &str, status: S
                 } else {
                     "approval_denied"
                 };
-                // The decision stands either way, and a record that fails is written when the log is back.
+                // The decision holds even if its audit record fails. The record is written when the
+                // log is back.
                 let _ = gateway
                     .audit
                     .event(&Event {

@@ -1,4 +1,4 @@
-//! Why a request was refused: what its record says, and what the policy in force makes of it.
+//! Why a request was refused: what its audit record says, and what the policy in force makes of it.
 
 use std::time::SystemTime;
 
@@ -20,7 +20,7 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
         request_id: Some(id),
         ..Filter::default()
     };
-    // The request's own record comes after any that was written ahead of it.
+    // The request's final audit record comes after any record that was written ahead of the call.
     let line = trail::search(gateway, 1, filter, trail::Depth::ById)
         .await?
         .entries
@@ -39,7 +39,7 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     Ok(Reply::raw(body.finish()))
 }
 
-/// `None` for a request that never came before the policy.
+/// `None` for a request that never reached the policy.
 async fn by_policy(snapshot: &Snapshot, entry: &StoredRecord<'_>) -> Option<Value> {
     let (policy, caller, target) = (&snapshot.policy, entry.caller.as_ref()?, entry.target()?);
     let tool = match target.kind {

@@ -1,5 +1,5 @@
 //! The admin listener: metrics, health and the console's files for anyone who can reach it,
-//! approvals for those signed in, and the rest of the API for those who match `admin.who`.
+//! approvals for signed-in callers, and the rest of the API for callers who match `admin.who`.
 
 mod actions;
 mod actor;
@@ -31,7 +31,7 @@ pub(crate) use approvals::{List, Listed, PATH as APPROVALS_PATH};
 
 pub(crate) struct Admin {
     gateway: Arc<Gateway>,
-    /// It knows the trusted proxies.
+    /// For the client's address behind trusted proxies, and for the pipeline that runs test calls.
     edge: Arc<Edge>,
     readings: Readings,
 }
@@ -82,11 +82,12 @@ impl Admin {
     async fn api(&self, route: Api, actor: &Actor, exchange: &mut Exchange) -> Answer {
         let gateway = &self.gateway;
         let query = exchange.query().unwrap_or_default().to_owned();
-        // Without the query, where somebody may have put a key by mistake.
+        // The audit record leaves out the query, where somebody may have put a key by mistake.
         let request = format!("{} {}", exchange.method(), exchange.path());
         match route {
             Api::SignIn => {
-                // The record waits for the log to come back, and the console shows what is wrong.
+                // If the audit log is down, the record waits for it. The sign-in still succeeds, so
+                // that the console can show what is wrong.
                 let _ = gateway.audit.event(&actor.event("admin_sign_in")).await;
                 Reply::json(&json!({ "caller": actor.caller(), "admin": actor.is_admin }))
             }
@@ -111,7 +112,7 @@ impl Admin {
                     detail: Some(&request),
                     ..actor.event("admin_read")
                 };
-                let _as_for_a_sign_in =
+                let _written_when_the_log_is_back =
                     self.readings.record(gateway, actor, &request, &event).await;
                 match reading {
                     Reading::Tools => tools::list(gateway).await,

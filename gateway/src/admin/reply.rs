@@ -11,7 +11,8 @@ use serde_json::json;
 use crate::audit::Unwritable;
 use crate::store::StoreError;
 
-/// Nothing inline, nothing from elsewhere, no frame around it, and no way to turn text into markup.
+/// The Content-Security-Policy: nothing inline, nothing from elsewhere, no frame around the
+/// console, and no way to turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";

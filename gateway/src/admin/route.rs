@@ -13,7 +13,7 @@ pub(super) enum Route {
     Api(Api),
 }
 
-/// These need a credential. Ids are decoded.
+/// The routes that need a credential. Ids are percent-decoded.
 pub(super) enum Api {
     SignIn,
     Approvals,
@@ -47,7 +47,7 @@ impl Route {
         }
     }
 
-    /// As the `Allow` header lists them.
+    /// The route's methods, as the `Allow` header lists them.
     pub(super) fn methods(&self) -> &'static str {
         match self {
             Self::Api(Api::SignIn | Api::Decide(..) | Api::Test(_)) => "POST",

@@ -24,7 +24,8 @@ pub(super) fn policy(gateway: &Gateway) -> Answer {
     }))
 }
 
-/// What is being withheld. What an upstream no longer offers harms nobody, and is left out.
+/// The definitions that the lock file withholds. A definition that an upstream no longer offers
+/// harms nobody, and is left out.
 pub(super) async fn pins(gateway: &Gateway) -> Answer {
     let snapshot = gateway.snapshot();
     let Some(lock) = &snapshot.lock else {

@@ -25,7 +25,7 @@ const DENIALS: usize = 5;
 #[serde(rename_all = "camelCase")]
 struct Stats<'a> {
     requests: Requests,
-    /// Of all tools together.
+    /// The counts of all tools together.
     #[serde(flatten)]
     counts: Counts,
     top_tools: Vec<Top<'a>>,
@@ -80,7 +80,7 @@ pub(super) async fn stats(gateway: &Gateway) -> Answer {
         id,
         counts: (*usage).into(),
     });
-    // This replica answers, so it is listed even as it stops.
+    // This replica is answering the request, so it is listed even while it stops.
     let running = pulses
         .iter()
         .enumerate()
@@ -99,7 +99,8 @@ pub(super) async fn stats(gateway: &Gateway) -> Answer {
     })
 }
 
-/// As this replica finds them. No address is shown, since a URL may hold a credential.
+/// The upstreams' health, as this replica sees it. No address is shown, since a URL may hold a
+/// credential.
 pub(super) async fn upstreams(gateway: &Gateway) -> Answer {
     let stocks = gateway.snapshot().catalog.inventory(None).await;
     Reply::json(&json!({ "upstreams": Vec::from_iter(stocks.iter().map(upstream)) }))

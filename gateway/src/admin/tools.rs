@@ -33,7 +33,7 @@ struct Tool<'a> {
     status: &'static str,
     #[serde(flatten)]
     counts: Counts,
-    /// What clients of `/mcp` call it. Absent for a disabled tool that is no longer offered.
+    /// The tool's name for clients of `/mcp`. Absent for a disabled tool that is no longer offered.
     #[serde(skip_serializing_if = "Option::is_none")]
     listed_as: Option<&'a str>,
     description: String,
@@ -74,7 +74,7 @@ pub(super) async fn list(gateway: &Gateway) -> Answer {
     let switches = switches?;
     let offered = stocks.iter().flat_map(|stock| stock.tools.iter().flatten());
     let mut rows = Vec::from_iter(offered.map(|shown| (id_of(shown), Some(shown))));
-    // A switch on something that has gone must stay within reach.
+    // A disabled tool that is no longer offered stays listed, so that an admin can still enable it.
     let mut gone = disabled(&switches);
     for (id, _) in &rows {
         gone.remove(id.as_str());
@@ -103,7 +103,7 @@ pub(super) async fn list(gateway: &Gateway) -> Answer {
     })
 }
 
-/// As clients are shown it.
+/// A tool's definition, as clients are shown it.
 pub(super) async fn definition(gateway: &Gateway, id: &str) -> Answer {
     let shown = find(&gateway.snapshot(), id).await?;
     let shown = shown.ok_or_else(unlisted)?;
@@ -113,7 +113,7 @@ pub(super) async fn definition(gateway: &Gateway, id: &str) -> Answer {
     Ok(Reply::raw(body.finish()))
 }
 
-/// `None` if the upstream has yet to say what it offers.
+/// `None` if the upstream has not listed its tools yet.
 pub(super) async fn find(snapshot: &Snapshot, id: &str) -> Result<Option<Shown>, Reply> {
     let missing = |message| Reply::error(StatusCode::NOT_FOUND, message);
     let (upstream, name) = id

@@ -2,7 +2,8 @@
 //!
 //! Clients with the same profile share a view, which the gateway fetches over a connection of its
 //! own. An upstream that can tell callers apart has a view for each caller. Once a client's own
-//! connection announces a change, that list may be particular to it, and is fetched from there.
+//! connection announces a change, that list may be particular to the client, and is fetched over
+//! the client's connection.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -102,13 +103,15 @@ impl ListCache {
         view.lists[kind as usize].get(fetch).await
     }
 
-    /// For a name that isn't listed: some servers add to their lists without a word.
+    /// For when a client uses a name that isn't listed: some servers add to their lists without a
+    /// `list_changed` notification.
     pub(super) fn invalidate(&self, upstream_client: &UpstreamClient, kind: ListKind) {
         self.source(upstream_client, kind).0.lists[kind as usize]
             .invalidate(Duration::from_secs(1));
     }
 
-    /// When the upstream was asked the oldest thing that it still owes this party.
+    /// When the fetch began that this client would have to wait for: the handshake, or else
+    /// `tools/list`.
     pub(super) fn waiting_since(&self, upstream_client: &UpstreamClient) -> Option<Instant> {
         let view = self.views.of(&self.scout(upstream_client).key);
         view.negotiated
@@ -116,7 +119,7 @@ impl ListCache {
             .or(view.lists[ListKind::Tools as usize].waiting_since())
     }
 
-    /// What the gateway was told for itself.
+    /// The cached result of the gateway's own handshake with the upstream.
     pub(super) fn known_negotiated(&self) -> Option<Arc<Negotiated>> {
         self.own_view().negotiated.known()
     }
@@ -125,7 +128,7 @@ impl ListCache {
         self.own_view().lists[kind as usize].known()
     }
 
-    /// What any party was told, the gateway's own list first.
+    /// The cached lists of every view, the gateway's own first.
     pub(super) fn known_lists(&self, kind: ListKind) -> Vec<Arc<List>> {
         let mut lists = Vec::from_iter(self.known_list(kind));
         let views = self.views.all.lock();
@@ -142,7 +145,8 @@ impl ListCache {
         self.upstream.forget(owner);
     }
 
-    /// Meets the upstream before any client does, and notices by itself when it is back.
+    /// Starts a task that connects to the upstream before any client does, and notices when the
+    /// upstream is back after an outage.
     pub(super) fn monitor(self: &Arc<Self>) {
         if !self.monitored.swap(true, Ordering::Relaxed) {
             tokio::spawn(monitor(Arc::downgrade(self)));
@@ -173,7 +177,7 @@ impl ListCache {
         (self.views.of(&upstream_client.key), upstream_client)
     }
 
-    /// Who fetches the lists that `upstream_client` shares with others.
+    /// The upstream client that fetches the lists which `upstream_client` shares with others.
     fn scout(&self, upstream_client: &UpstreamClient) -> UpstreamClient {
         let mut scout = UpstreamClient::gateway(upstream_client.key.profile.clone());
         if let Some(principal) = upstream_client
@@ -193,7 +197,7 @@ async fn monitor(cache: Weak<ListCache>) {
     let mut first = true;
     while let Some(cache) = cache.upgrade().filter(|cache| !cache.upstream.is_retired()) {
         let was_down = cache.upstream.trouble().is_some();
-        // A child that is well is left alone, so that it can go idle.
+        // A healthy child is left alone, so that it can go idle.
         if first || was_down || (!cache.upstream.is_child() && cache.known_negotiated().is_some()) {
             if was_down {
                 cache.invalidate(&upstream_client, ListKind::Tools);

@@ -12,7 +12,7 @@ use super::Survey;
 use super::pins::{Pinned, definitions, readable};
 use crate::config::Reviewed;
 
-/// How far into the lock file a definition stands.
+/// How deeply a definition is nested in the lock file.
 const DEPTH_IN_LOCK: usize = 4;
 
 pub(crate) type Upstreams = BTreeMap<String, Reviewed>;
@@ -43,7 +43,7 @@ pub(crate) fn for_review(survey: &Survey) -> miette::Result<Reviewed> {
     })
 }
 
-/// By name and each once, so that the same offer always gives the same file.
+/// Sorts by name and drops duplicates, so that the same definitions always give the same file.
 fn sorted(definitions: impl Iterator<Item = String>) -> miette::Result<Vec<Box<RawValue>>> {
     let by_name: BTreeSet<_> = definitions
         .map(|json| (name_of(&json), readable(&json, DEPTH_IN_LOCK)))

@@ -1,4 +1,5 @@
-//! Asking many upstreams at once, so that one that hangs costs the others little, and only once.
+//! Asking many upstreams at once. An upstream that hangs delays the merged answer briefly, and only
+//! once.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,16 +14,17 @@ use super::cache::ListCache;
 use super::{Catalog, ClientContext};
 use crate::upstream::UpstreamClient;
 
-/// How long the upstreams that have answered wait for one that hasn't.
+/// How long a merged answer waits for a slow upstream, if another upstream has answered.
 pub(super) const SLOW_UPSTREAM_WAIT: Duration = Duration::from_millis(2500);
-/// The same, for an upstream that failed last time.
+/// How long a merged answer waits for an upstream that failed last time.
 const FAILED_UPSTREAM_WAIT: Duration = Duration::from_millis(200);
 /// How long a client waits when no upstream has answered at all.
 const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(30);
 
 impl Catalog {
-    /// Asks the upstreams that the viewer can reach. One that is late is stood in for by what the
-    /// gateway itself was told, or is left out. It fails only if the memory budget has no room for an answer.
+    /// Asks the upstreams that the client can reach. For an upstream that is late, the gateway's
+    /// own cached answer is used, or else the upstream is left out. Fails only if the memory budget
+    /// has no room for an answer.
     pub(super) async fn gather<'a, T, F>(
         &'a self,
         client: &ClientContext,
@@ -62,7 +64,8 @@ impl Catalog {
                 return Err(Refusal::NoRoom);
             }
             if answer.is_ok() && answers.is_empty() && began.elapsed() > SLOW_UPSTREAM_WAIT {
-                // Even the first was slow, so it is the machine, and the others deserve their time.
+                // Even the first answer was slow, so the machine is probably busy, and the other
+                // upstreams get their full wait from now.
                 due.values_mut()
                     .for_each(|due| *due = Instant::now() + SLOW_UPSTREAM_WAIT);
             }

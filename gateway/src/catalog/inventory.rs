@@ -16,14 +16,14 @@ use crate::upstream::{Upstream, UpstreamClient};
 
 pub(crate) struct Stock {
     pub(crate) upstream: Arc<Upstream>,
-    /// The protocol version that it speaks, once it has been met.
+    /// The upstream's protocol version, once a handshake has succeeded.
     pub(crate) version: Option<&'static str>,
-    /// `None` if it has never listed them.
+    /// `None` if the upstream has never listed its tools.
     pub(crate) tools: Option<Vec<Shown>>,
 }
 
 impl Shown {
-    /// Whether it is kept from every client, for its pin or for what its description says.
+    /// Whether the item is withheld from every client, because of its pin or its description.
     pub(crate) fn is_withheld(&self) -> bool {
         self.offer.withheld
     }
@@ -61,8 +61,8 @@ impl Catalog {
         join_all(stocks).await
     }
 
-    /// For each upstream, the definitions that are withheld because the lock doesn't hold them.
-    /// Unlike [`Catalog::survey`], it leaves every connection as it is.
+    /// For each upstream, the definitions that are withheld because the lock file doesn't have
+    /// them. Unlike [`Catalog::survey`], this leaves every connection as it is.
     pub(crate) async fn unreviewed(&self) -> Vec<(String, Survey)> {
         let surveys = self.caches.iter().map(|cache| async {
             let upstream = cache.upstream.name();

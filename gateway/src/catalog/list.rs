@@ -39,9 +39,9 @@ const FIELDS: [&str; 7] = [
 pub(super) struct List {
     pub(super) kind: ListKind,
     pub(super) entries: Vec<Arc<ListItem>>,
-    /// As the catalog of that edition presents it.
+    /// The list as clients are shown it, with the edition of the catalog that presented it.
     pub(super) presented: Mutex<Option<(u64, Arc<Offers>)>>,
-    /// Of the entries, to tell unequal lists apart quickly.
+    /// A hash of the entries, to tell unequal lists apart quickly.
     digest: u64,
     /// `None` for the lists that an upstream keeps for free.
     pub(super) charge: Option<Arc<Charge>>,
@@ -49,7 +49,7 @@ pub(super) struct List {
 
 /// A tool, prompt, resource or template, as the upstream listed it.
 pub(crate) struct ListItem {
-    /// Its name, URI or URI template.
+    /// The item's name, URI or URI template.
     pub(crate) key: String,
     pub(crate) text: Arc<str>,
     pub(crate) fingerprint: Option<Fingerprint>,
@@ -68,7 +68,7 @@ impl PartialEq for List {
 }
 
 impl List {
-    /// About what the list takes once it is presented.
+    /// Roughly how many bytes the list takes once it is presented.
     pub(super) fn memory(&self) -> usize {
         let each = |entry: &Arc<ListItem>| entry.text.len() * COPIES_OF_ITEM + ITEM_OVERHEAD;
         self.entries.iter().map(each).sum()
@@ -131,7 +131,7 @@ impl ListItem {
     }
 }
 
-/// Follows the cursors to the end, or to one that repeats. `largest` bounds the list's bytes.
+/// Follows the cursors to the end, or to a cursor that repeats. `largest` bounds the list's bytes.
 pub(super) async fn fetch(
     upstream: Arc<Upstream>,
     upstream_client: UpstreamClient,

@@ -12,7 +12,8 @@ use super::list::List;
 use super::views::Views;
 use crate::budget::{self, Account};
 
-/// The list that most clients share, and its form in the other era or its replacement.
+/// Room for the list that most clients share, and for either its form in the other protocol era or
+/// its replacement.
 const FREE_LISTS: usize = 2;
 
 /// The views of all upstreams, which share one bound.
@@ -31,7 +32,7 @@ impl ListMemory {
     }
 
     /// Evicts the lists that were used longest ago, until `bytes` more fit in the bound. Lists that
-    /// requests are using stay, and may pass the bound as far as the budget has room.
+    /// requests are using stay, and may exceed the bound as far as the budget has room.
     fn make_room(&self, bytes: usize) {
         let (bound, used) = (budget::retained_bound(), || Account::LISTS.bytes() + bytes);
         if used() <= bound {
@@ -43,7 +44,7 @@ impl ListMemory {
             charged.map(move |(used, key)| (used, views, key))
         }));
         candidates.sort_by_key(|(used, ..)| *used);
-        // An eighth more than is needed, so that the next lists needn't search again.
+        // Frees an extra eighth of the bound, so that the next lists needn't search again.
         for (_, views, key) in candidates {
             if used() <= bound - bound / 8 {
                 break;

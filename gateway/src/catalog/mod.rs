@@ -1,7 +1,7 @@
 //! What upstreams offer, and the names under which clients see it.
 //!
 //! A `ListCache` caches what one upstream lists, and outlives reloads. A [`Catalog`] belongs to one
-//! snapshot: it presents the shelves as that policy and those pins have them.
+//! snapshot: it presents the cached lists under that snapshot's policy and pins.
 
 mod cache;
 pub(crate) mod drift;
@@ -54,7 +54,7 @@ pub(crate) struct Catalog {
     metrics: Arc<Metrics>,
 }
 
-/// Who is looking, and through which endpoint.
+/// The client that a request comes from, and the endpoint that it uses.
 #[derive(Clone)]
 pub(crate) struct ClientContext {
     pub(crate) principal: Arc<Principal>,
@@ -70,7 +70,7 @@ pub(crate) struct ClientContext {
 pub(crate) struct Found {
     pub(crate) upstream: Arc<Upstream>,
     pub(crate) kind: Kind,
-    /// As the upstream spells it.
+    /// The name or URI, as the upstream spells it.
     pub(crate) name: String,
     /// Absent for a resource.
     pub(crate) entry: Option<Arc<ListItem>>,
@@ -109,7 +109,8 @@ impl Catalog {
         })
     }
 
-    /// Retires the upstreams of `previous` that this catalog did not keep, and starts to watch its own.
+    /// Retires the upstreams of `previous` that this catalog did not keep, and starts to monitor
+    /// this catalog's upstreams.
     pub(crate) fn take_over(&self, previous: Option<&Self>) {
         for old in previous.into_iter().flat_map(|previous| &previous.caches) {
             if !self.caches.iter().any(|cache| Arc::ptr_eq(cache, old)) {
@@ -150,7 +151,7 @@ impl Catalog {
         self.caches.iter().for_each(|cache| cache.forget(owner));
     }
 
-    /// An upstream is told of a capability only if the policy lets it be used.
+    /// An upstream is told of a client's capability only if the policy lets the upstream use it.
     pub(crate) fn upstream_client(
         &self,
         client: &ClientContext,
@@ -181,7 +182,7 @@ impl Catalog {
         }
     }
 
-    /// What the viewer's upstreams can do between them, and their instructions merged.
+    /// The combined capabilities of the client's upstreams, and their instructions merged.
     pub(crate) async fn introduction(&self, client: &ClientContext) -> (Features, Option<String>) {
         let answers = self
             .gather(
@@ -225,7 +226,8 @@ impl Catalog {
         )
     }
 
-    /// The viewer's list, in the config's order and then each upstream's own.
+    /// The client's merged list, in the config's order of upstreams and then in each upstream's own
+    /// order.
     pub(crate) async fn list(
         &self,
         client: &ClientContext,
@@ -264,7 +266,8 @@ impl Catalog {
         {
             return None;
         }
-        // As a description, since of a definition only its prose can be masked.
+        // The instructions are wrapped as a description, since redaction masks only a definition's
+        // prose.
         let json = object().set("description", json).finish();
         let redacted =
             self.policy
@@ -281,7 +284,8 @@ impl ClientContext {
         &self.principal.sign_in.caller
     }
 
-    /// The record of a message to or from this client that is no request of its own.
+    /// The audit record of a message to or from this client that is not one of the client's
+    /// requests.
     pub(crate) fn record(
         &self,
         policy: &Policy,
@@ -317,7 +321,7 @@ impl Found {
         }
     }
 
-    /// Whether it is a tool that its upstream doesn't mark as read-only.
+    /// Whether this is a tool that its upstream doesn't mark as read-only.
     pub(crate) fn may_write(&self) -> bool {
         let hint = |tool| Json::new(tool).at(&["annotations", "readOnlyHint"]);
         self.kind == Kind::Tool && !self.definition().and_then(hint).is_some_and(Json::is_true)

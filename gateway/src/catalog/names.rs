@@ -1,9 +1,9 @@
 //! The names of tools and prompts on the merged endpoint, and the way back from a name to its owner.
 //!
-//! A name is the upstream's prefix and its own name, so it depends on nothing else in the config.
-//! Two upstreams can still arrive at the same one, as `a_` + `b_c` and `a_b_` + `c` do. The longer
-//! prefix then has it, and keeps it while its list is unknown, so that no upstream can take over
-//! another's names while that one is down.
+//! A merged name is the upstream's prefix and the item's own name, so it depends on nothing else in
+//! the config. Two upstreams can still produce the same name, as `a_` + `b_c` and `a_b_` + `c` do.
+//! The name then goes to the upstream with the longer prefix, even while that upstream's list is
+//! unknown, so that no upstream can take over the names of an upstream that is down.
 
 use std::cmp::Reverse;
 use std::pin::pin;
@@ -47,7 +47,8 @@ fn stem(name: &str, longest: usize) -> String {
 
 pub(crate) enum Lookup {
     Listed(Found),
-    /// The name would be this upstream's, but its list can't be had, for this reason.
+    /// The name would belong to this upstream, but fetching the upstream's list failed with this
+    /// refusal.
     Unlisted(Found, Refusal),
 }
 

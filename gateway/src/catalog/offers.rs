@@ -29,7 +29,7 @@ const NEVER_NULL: [&str; 10] = [
 /// Under which name an entry is offered.
 #[derive(Clone, Copy)]
 pub(super) enum Naming {
-    /// The upstream's own, or the policy's `rename`.
+    /// The upstream's own name for the entry, or the policy's `rename`.
     Own,
     /// With the upstream's prefix; for a resource, as `name+URI`.
     Qualified,
@@ -39,19 +39,19 @@ pub(super) struct Offers {
     pub(super) all: Vec<Arc<Offer>>,
     /// By [`Naming`]. Resources are found by their normalised URIs.
     index: [HashMap<String, Arc<Offer>>; 2],
-    /// The list's charge, since a request may keep this after the list has been evicted.
+    /// The list's charge, since a request may keep these offers after the list has been evicted.
     _charge: Option<Arc<Charge>>,
 }
 
 pub(super) struct Offer {
     pub(super) entry: Arc<ListItem>,
-    /// Not as the lock has it, or blocked for what its description says.
+    /// The definition differs from the lock file, or is blocked for what its description says.
     pub(super) withheld: bool,
     forms: [(String, Definition); 2],
     digest: u64,
 }
 
-/// One entry of one viewer's list.
+/// One entry of one client's list.
 pub(crate) struct Shown {
     pub(crate) upstream: Arc<str>,
     pub(super) offer: Arc<Offer>,
@@ -79,7 +79,7 @@ impl Shown {
         self.offer.forms[self.naming as usize].1.text_for(dialect)
     }
 
-    /// Differs when the list does, so that only clients whose own list changed are told.
+    /// A hash that changes with the list, so that only clients whose own list changed are notified.
     pub(crate) fn digest(list: &[Self]) -> u64 {
         let mut hasher = DefaultHasher::new();
         list.iter()
@@ -120,7 +120,8 @@ impl Catalog {
             .map(|entry| Arc::new(self.offer(cache, list.kind, entry)))
             .collect();
         let mut index: [HashMap<String, Arc<Offer>>; 2] = Default::default();
-        // A name that the policy gave beats one that the upstream happens to have too.
+        // A name from the policy's `rename` wins over an equal name that the upstream happens to
+        // have.
         let renamed = |offer: &&Arc<Offer>| offer.name(Naming::Own) != offer.entry.key;
         for offer in all.iter().filter(renamed).chain(&all) {
             for naming in [Naming::Own, Naming::Qualified] {

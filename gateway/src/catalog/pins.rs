@@ -9,7 +9,7 @@ use toolward_protocol::{Json, quote};
 use crate::config::{Lock, Reviewed};
 use crate::telemetry::printable;
 
-/// No frame nests as deep, so only a damaged lock file gets here.
+/// No frame nests as deep, so only a damaged lock file reaches this depth.
 const DEEPEST: usize = 256;
 
 /// The parts of an upstream's offer that a model reads as guidance.
@@ -20,8 +20,8 @@ pub(crate) enum Pinned {
     Tool,
 }
 
-/// Stands for a definition, whatever its key order, spacing and escapes. Take it once, when the
-/// definition arrives: asking [`Pins`] about it is then one look-up.
+/// A digest of a definition that ignores key order, spacing and escapes. Compute it once, when the
+/// definition arrives: checking it against [`Pins`] is then one look-up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Fingerprint(Pinned, [u8; 32]);
 
@@ -41,7 +41,7 @@ impl fmt::Display for Fingerprint {
     }
 }
 
-/// The lock file, ready for asking. With no lock file, everything passes.
+/// The lock file's fingerprints, by upstream. With no lock file, every definition is admitted.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Pins(Option<HashMap<String, HashSet<Fingerprint>>>);
 

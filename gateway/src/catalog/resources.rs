@@ -1,5 +1,5 @@
-//! Resources on the merged endpoint. URIs stay as they are, since results quote them; one that two
-//! of a caller's upstreams list is offered as `name+URI`.
+//! Resources on the merged endpoint. URIs stay as they are, since results quote them; a URI that
+//! two of a caller's upstreams list is offered as `name+URI`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ impl Catalog {
         keys.iter()
             .for_each(|key| *owners.entry(key).or_default() += 1);
         for (shown, key) in shown.iter_mut().zip(&keys) {
-            // A URI that reads as another upstream's qualified one gets this upstream's name in front.
+            // A URI that reads as another upstream's `name+URI` gets this upstream's name in front.
             if owners.get(key.as_str()) > Some(&1)
                 || self.qualifier(client, &shown.offer.entry.key).is_some()
             {
@@ -88,7 +88,8 @@ impl Catalog {
         }
     }
 
-    /// Those of `allowed` that list `uri`; failing that, have a template for it; failing that, use its scheme.
+    /// The upstreams in `allowed` that list `uri`; failing that, those that have a template for it;
+    /// failing that, those that use its scheme.
     async fn likeliest<'a>(
         &self,
         client: &ClientContext,
@@ -151,7 +152,7 @@ impl Catalog {
         }))
     }
 
-    /// Splits `name+URI`. On an upstream's own endpoint, URIs are only ever its own.
+    /// Splits `name+URI`. On an upstream's own endpoint, URIs are never qualified.
     fn qualifier<'a>(
         &self,
         client: &ClientContext,

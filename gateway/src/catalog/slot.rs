@@ -28,7 +28,7 @@ struct State<T> {
     lasts: Duration,
     /// The upstream has said that `value` is out of date.
     stale: bool,
-    /// `value` was dropped to free memory, so fetching it again is no news.
+    /// `value` was dropped to free memory, so fetching it again doesn't count as a change.
     evicted: bool,
     fetch: Option<Fetch>,
 }
@@ -95,7 +95,7 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
             return Ok(value);
         }
         let mut updates = self.state.subscribe();
-        // A second round, for a change that was announced while the first was under way.
+        // A second round, for a change that was announced while the first fetch was under way.
         for _ in 0..2 {
             if self.state.send_if_modified(State::begin_if_due) {
                 self.spawn(fetch());
@@ -175,7 +175,7 @@ impl<T: PartialEq> State<T> {
                 !std::mem::take(&mut self.evicted) && differs
             }
             Err(failure) => {
-                // Whatever became of the list's request, the client's own was not sent.
+                // Whatever became of the list's request, the client's own request was not sent.
                 let not_sent = failure
                     .cause()
                     .map(|cause| Refusal::unavailable(Fault::NotSent, cause));

@@ -11,7 +11,7 @@ use super::offers::{Naming, Shown};
 use super::{Catalog, ListItem};
 use crate::upstream::{Owner, UpstreamClient};
 
-/// An entry stands more than once if it differs with the client's revision or capabilities.
+/// An entry appears more than once if it differs with the client's revision or capabilities.
 #[derive(Default)]
 pub(crate) struct Survey {
     pub(crate) version: &'static str,
@@ -26,7 +26,8 @@ impl Survey {
 }
 
 impl Catalog {
-    /// Every tool that a plain client could be shown, and why some upstreams have none.
+    /// Every tool that a plain client could be shown, and the cause for each upstream that listed
+    /// nothing.
     pub(crate) async fn all_tools(&self) -> (Vec<Shown>, Vec<(String, String)>) {
         let upstream_client = UpstreamClient::gateway(Profile::default());
         let lists = join_all(

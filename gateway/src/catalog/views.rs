@@ -17,7 +17,7 @@ use crate::upstream::{Change, ClientKey, Owner};
 const MAX_VIEWS: usize = 4096;
 
 pub(super) struct Views {
-    /// Each with the time of its last use.
+    /// Each view, with the time of its last use.
     pub(super) all: Mutex<HashMap<ClientKey, (Arc<View>, Instant)>>,
     pub(super) changed: watch::Sender<()>,
 }
@@ -70,7 +70,8 @@ impl Views {
         view
     }
 
-    /// A change that one connection announces may hold for all, so the shared views are invalidated too.
+    /// A change that one connection announces may apply to all clients, so the shared views are
+    /// invalidated too.
     pub(super) fn note(&self, change: &Change<'_>) {
         let (Change::List(source, _) | Change::Lost(source)) = *change;
         if let Change::List(Some(source), kind) = *change {

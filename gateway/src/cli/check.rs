@@ -93,7 +93,8 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
     })
 }
 
-/// The gateway reads certificates when it starts listening or calling, so they are tried here.
+/// The gateway reads certificates only when it starts listening or calling, so `check` tries them
+/// here.
 fn load(path: &Path) -> miette::Result<Loaded> {
     let loaded = config::load(path)?;
     let config = &loaded.config;
@@ -119,7 +120,7 @@ fn load(path: &Path) -> miette::Result<Loaded> {
     Ok(loaded)
 }
 
-/// What doesn't stop the gateway from starting, but will stop someone from using it.
+/// Problems that don't stop the gateway from starting, but will stop someone from using it.
 fn config_warnings(config: &Config) -> Vec<Report> {
     let mut warnings = Vec::new();
     if config.auth.is_closed() {
@@ -149,7 +150,7 @@ fn config_warnings(config: &Config) -> Vec<Report> {
     warnings
 }
 
-/// With no `answers`, only what the policy shows by itself.
+/// With no `answers`, gives only the warnings that need nothing but the policy.
 fn policy_warnings(policy: &Policy, answers: &[(&str, &Survey)]) -> impl Iterator<Item = Report> {
     let kinds = [
         (ListKind::Tools, Kind::Tool),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-/// `base_url` is the gateway's, without `/mcp`. With no `key`, the text shows where it goes.
+/// `base_url` is the gateway's, without `/mcp`. With no `key`, the text shows where the key goes.
 pub(super) fn how_to_connect(base_url: &str, key: Option<&str>) -> String {
     let url = format!("{base_url}/mcp");
     let (quoted_url, header) = (shell_word(&url), header(key));

@@ -102,7 +102,7 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
 
 /// Each file's name and text.
 fn starter_files(listen: SocketAddr, import: &Import) -> Vec<(String, String)> {
-    // Metrics need no credential, so they stay on this machine.
+    // Metrics need no credential, so the admin listener stays on loopback.
     let admin_ip = if listen.ip().is_loopback() {
         listen.ip()
     } else {

@@ -169,7 +169,7 @@ fn revoke(which: &str, global: &Global) -> miette::Result<()> {
         );
     }
     if revoked.is_empty() {
-        // Not quoted, in case it is a key itself.
+        // The error doesn't quote `which`, in case it is a key itself.
         let help = "`toolward key list` shows both; a key under `auth.keys` is removed by hand";
         return Err(miette!(
             help = help,

@@ -65,12 +65,13 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
 
     let (pipeline, stop) = running::start(global, loaded, mcp.local_addr())?;
     let (gateway, edge) = (pipeline.gateway.clone(), Edge::new(pipeline));
-    let (part, drain) = oneshot::channel();
+    let (start_drain, drain) = oneshot::channel();
     let drain = drain.map(|how| how.unwrap_or(Drain::Closing)).shared();
     let serving = tokio::spawn(mcp.serve(edge.clone(), read_timeout, drain.clone()));
     let admin_address = admin.as_ref().map(Listener::local_addr);
     let administering = admin.map(|admin| {
-        // With no successor it answers to the very end, so that `/readyz` can say that it is stopping.
+        // With no successor, the admin listener answers to the very end, so that `/readyz` can say
+        // that the gateway is stopping.
         let stop = async {
             match drain.await {
                 Drain::Closing => std::future::pending().await,
@@ -89,7 +90,7 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
     tokio::spawn(announce(gateway.clone(), admin_address));
 
     let how = until_stopped(stop, offer.ok()).await;
-    let _listeners_have_gone = part.send(how);
+    let _listeners_have_gone = start_drain.send(how);
     let administering = administering.filter(|_| how == Drain::HandedOver);
     let listeners = administering.into_iter().chain([serving]);
     app::stop(&gateway, futures::future::join_all(listeners)).await;

@@ -32,10 +32,10 @@ struct Report {
 
 #[derive(Serialize)]
 struct Tool {
-    /// As the policy names it.
+    /// The tool as the policy names it.
     id: String,
     upstream: String,
-    /// As clients of `/mcp` see it.
+    /// The name that clients of `/mcp` see.
     name: String,
     description: String,
 }

@@ -1,5 +1,5 @@
-//! What replicas tell each other through a shared store, so that any one's console shows them all:
-//! how each is doing, and its latest audit records. Both are sealed.
+//! What replicas tell each other through a shared store, so that any replica's console shows them
+//! all: each replica's status, and its latest audit records. Both reports are sealed.
 
 use std::time::Duration;
 
@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use crate::store::{Change, Expect, Keyring, Millis, Space, Store, StoreError, StoredValue, Write};
 use crate::telemetry::counters::Minutes;
 
-/// A replica with nothing new still says this often that it runs.
+/// A replica with nothing new still reports this often that it is running.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(10);
 /// How many replicas' reports are read: the latest, of at most `KEYS`.
 const MOST: usize = 64;
 const KEYS: usize = 4096;
 
-/// Names the kind of report and its format, and says how long it outlasts its replica.
+/// Names the kind of report and its format, and says how long the report outlasts its replica.
 #[derive(Clone, Copy)]
 struct Topic(&'static str, Duration);
 
@@ -63,7 +63,7 @@ impl Reports {
         &self.name
     }
 
-    /// The other replicas' pulses, also of those that have stopped within the hour.
+    /// The other replicas' pulses, including replicas that have stopped within the hour.
     pub(crate) async fn other_pulses(&self) -> Result<Vec<Pulse>, StoreError> {
         let reports = self.reports(PULSE).await?.into_iter();
         Ok(Vec::from_iter(

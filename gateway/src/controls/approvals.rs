@@ -1,7 +1,7 @@
-//! Approvals, as a call meets them: asked for, waited for, and used once.
+//! The life of a call's approval: requested, waited for, and used once.
 //!
 //! An approval is stored under a digest of the caller, the tool, the exact arguments and who must
-//! approve. A call that differs in any of these looks elsewhere, and finds nothing.
+//! approve. A call that differs in any of these has another key, and finds no approval.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,14 +17,16 @@ use crate::store::{
     Change, Expect, Keyring, Millis, Space, Store, StoreError, StoredValue, Write, random_id,
 };
 
-/// Nobody can review more than this.
+/// Nobody can review longer arguments than this.
 const LONGEST_ARGUMENTS: usize = 256 * 1024;
-/// So that one caller can't bury the approvers.
+/// Waiting approvals per caller, so that one caller can't bury the approvers.
 const MOST_WAITING: usize = 100;
-/// The owner, in the store, of approvals that are decided. Those that wait are their caller's.
+/// The owner, in the store, of approvals that are decided. A waiting approval is owned by its
+/// caller.
 const DECIDED: &str = "";
 const SEALED_AS: &str = "approval arguments";
-/// An id is the key and then random digits, so it leads to the entry yet names one request only.
+/// An id is the store key and then random digits, so it finds the stored approval yet names one
+/// request only.
 const KEY_DIGITS: usize = 24;
 const RANDOM_DIGITS: usize = 8;
 
@@ -34,7 +36,7 @@ pub(crate) struct Approval {
     pub(crate) caller: Caller,
     pub(crate) upstream: String,
     pub(crate) tool: String,
-    /// An approver must match every one.
+    /// An approver must match every entry.
     by: Vec<Who>,
     sealed_arguments: String,
     pub(crate) expires: Millis,
@@ -124,7 +126,7 @@ impl Approvals {
                 "A person has refused this call. Do not repeat it.".to_owned(),
             )),
             Status::Waiting => {
-                // Also what is recorded if the client leaves while the call waits.
+                // This decision is also what is recorded if the client leaves while the call waits.
                 record.decision = Decision::Approval;
                 let left = pending
                     .wait()
@@ -227,7 +229,8 @@ impl Approvals {
             .transpose()
     }
 
-    /// Stores a decision, unless the entry has changed since it was `seen`. Says which.
+    /// Stores a decision, unless the entry has changed since it was `seen`. Says whether the
+    /// decision was stored.
     pub(crate) async fn decide(
         &self,
         approval: &mut Approval,
@@ -289,7 +292,8 @@ impl Approved {
         )
     }
 
-    /// This replaces any request that an identical call has made meanwhile, which it answers.
+    /// Puts the approval back. It replaces, and so answers, any approval that an identical call has
+    /// requested meanwhile.
     pub(super) fn restore(&self) -> Change {
         change(&self.key, Expect::Anything, Write::Put(self.entry.clone()))
     }

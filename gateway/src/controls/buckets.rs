@@ -12,8 +12,8 @@ use governor::state::StateStore;
 use governor::{Quota, RateLimiter};
 use parking_lot::Mutex;
 
-/// Past this many buckets in use, newcomers share one. Evicting instead would let a caller reset
-/// its own bucket by inventing keys.
+/// Past this many buckets in use, new keys share one bucket. Evicting instead would let a caller
+/// reset its own bucket by inventing keys.
 const MOST: usize = 100_000;
 const SHARED: u64 = 0;
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
@@ -85,7 +85,7 @@ impl StateStore for Table {
 }
 
 impl Rows {
-    /// A full bucket is the same as none, so forgetting it changes no answer.
+    /// A full bucket is the same as no bucket, so forgetting it changes no answer.
     fn make_room(&mut self) -> bool {
         if self.swept.elapsed() >= SWEEP_EVERY {
             let now = Nanos::from(self.start.elapsed());

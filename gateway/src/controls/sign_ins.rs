@@ -9,8 +9,8 @@ use toolward_protocol::Refusal;
 
 use super::buckets::Buckets;
 
-/// Failed sign-ins by address. Only a failure asks it, so it can't lock out a valid credential
-/// that shares an address with an attacker.
+/// Failed sign-ins by address. The limit is checked only after a failure, so it can't lock out a
+/// valid credential that shares an address with an attacker.
 pub(crate) struct SignIns {
     hasher: RandomState,
     buckets: Buckets,
@@ -27,7 +27,7 @@ impl Default for SignIns {
 }
 
 impl SignIns {
-    /// Counts a wrong credential from `address`, and gives the answer to it.
+    /// Counts a wrong credential from `address`, and returns the refusal to send.
     pub(crate) fn failed(&self, address: IpAddr) -> Refusal {
         let network = match address.to_canonical() {
             // One machine commonly has a whole /64.

@@ -1,7 +1,8 @@
 //! Kill switches: tools that an admin has turned off, on every replica.
 //!
-//! A request reads this process's copy, which a background task keeps up with the store. Of two
-//! positions of a switch the later holds, so a store that has lost its data gets them back.
+//! A request reads this process's copy, which a background task keeps up with the store. If the
+//! copy and the store disagree on a switch, the later setting wins, so a store that has lost its
+//! data gets the switches back.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub(crate) const MOST: usize = 10_000;
 const VERSION: u32 = 1;
 const POLL: Duration = Duration::from_millis(250);
 /// How long the store remembers that a tool was enabled again. A replica that was cut off for
-/// longer disables it anew.
+/// longer disables the tool again.
 const ENABLED_LASTS: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub(crate) struct Switches {
@@ -67,8 +68,8 @@ impl Switches {
         Ok(holds(&*Box::pin(self.refresh()).await?, target))
     }
 
-    /// Takes the disabled tools out of a list. While they are unknown no tool can be called, so
-    /// the list may stand.
+    /// Takes the disabled tools out of a list. While the switches are unknown no tool can be
+    /// called, so the list is left as it is.
     pub(crate) async fn hide(&self, kind: ListKind, mut list: Vec<Shown>) -> Vec<Shown> {
         if kind == ListKind::Tools
             && let Ok(known) = self.positions().await
@@ -85,13 +86,15 @@ impl Switches {
         }
     }
 
-    /// It holds in this process on return, and in the others at their next look.
+    /// The setting applies in this process on return, and in other processes when they next poll
+    /// the store.
     pub(crate) async fn set(&self, id: &str, disabled: bool, by: &str) -> Result<(), StoreError> {
         self.positions().await?;
         let switch = loop {
             let old = self.store.get(Space::Switches, id).await?;
             let old = old.map(|entry| entry.value);
-            // Later than what it replaces, whatever the clock of the replica that wrote that.
+            // The new setting must be later than the old, whatever the clock of the replica that
+            // wrote the old.
             let earliest = old.as_deref().and_then(|old| {
                 let step = SignedDuration::from_millis(1);
                 Switch::read(old).at.checked_add(step).ok()
@@ -157,7 +160,7 @@ impl Switches {
 }
 
 impl Switch {
-    /// One that can't be read counts as off, until an admin sets it again.
+    /// A switch that can't be read counts as disabled, until an admin sets it again.
     fn read(text: &str) -> Self {
         let switch = serde_json::from_str::<Self>(text).ok();
         switch.filter(|switch| switch.v == VERSION).unwrap_or(Self {

@@ -16,7 +16,8 @@ use crate::telemetry::{printable, scrub_within};
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSES: [u64; 3] = [0, 1, 10];
 
-/// Returns at once: a dead webhook costs the call nothing, and the request is in the list anyway.
+/// Returns at once: a dead webhook costs the call nothing, and approvers can list the approval
+/// anyway.
 pub(super) fn announce(url: Secret<Url>, approval: &Approval) {
     let (id, body) = (approval.id.clone(), message(approval));
     tokio::spawn(async move {

@@ -14,8 +14,8 @@ use crate::request::{Outbound, Pending, Transport};
 /// Lines on their way to the client.
 pub(super) type Outlet = mpsc::Sender<Bytes>;
 
-/// Hands a message to the pipeline at once, so that order is kept. The future passes on what
-/// comes back, and ends with the reply.
+/// Hands a message to the pipeline at once, so that order is kept. The future sends the resulting
+/// frames to `outlet`, and ends with the reply.
 pub(super) fn dispatch(
     pipeline: &Arc<Pipeline>,
     transport: Transport,
@@ -28,10 +28,10 @@ pub(super) fn dispatch(
             let pending = pipeline.accept(&transport, frame);
             return Box::pin(async move {
                 let Some(pending) = pending else { return };
-                if pass_on(pending, &outlet).await
+                if send_frames(pending, &outlet).await
                     && let Some(Ok(stream)) = listens.map(|pipeline| pipeline.listen(&transport))
                 {
-                    tokio::spawn(async move { pass_on(stream, &outlet).await });
+                    tokio::spawn(async move { send_frames(stream, &outlet).await });
                 }
             });
         }
@@ -120,8 +120,8 @@ fn join(replies: &[Frame], mut charge: Option<Charge>) -> Bytes {
     Bytes::from_owner(Charged(text, charge))
 }
 
-/// Says whether the request succeeded.
-async fn pass_on(mut pending: Pending, outlet: &Outlet) -> bool {
+/// Sends a request's frames to the client. Says whether the request succeeded.
+async fn send_frames(mut pending: Pending, outlet: &Outlet) -> bool {
     let mut succeeded = false;
     while let Some(frame) = pending.frames.recv().await.map(Outbound::into_frame) {
         succeeded = frame.result().is_some();

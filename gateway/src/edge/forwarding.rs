@@ -1,6 +1,7 @@
 //! Forwards a request to the replica that must serve it, and that replica's reply back.
 //!
-//! It travels whole, so that replica signs it in, judges it and records it as it would any other.
+//! The whole HTTP request is forwarded, so the serving replica authenticates, authorizes and audits
+//! it like any other.
 
 use std::sync::Arc;
 
@@ -37,7 +38,8 @@ impl Edge {
 }
 
 impl HttpRequest<'_> {
-    /// Says whether another replica has served the frames. A batch goes where the first that cares does.
+    /// Says whether another replica has served the frames. A batch goes to the replica of its first
+    /// frame that needs a particular replica.
     pub(super) async fn forwarded_frames(&mut self, frames: &[&Frame]) -> Served<bool> {
         if !self.may_forward {
             return Ok(false);
@@ -59,7 +61,7 @@ impl HttpRequest<'_> {
         request: Option<&Frame>,
     ) -> Served<bool> {
         match place.filter(|_| self.may_forward) {
-            // Boxed, so that requests which stay here don't carry its size.
+            // Boxed, so that requests which stay here don't carry this future's size.
             Some(place) => Box::pin(self.forward(place, request)).await,
             None => Ok(false),
         }
@@ -89,7 +91,8 @@ impl HttpRequest<'_> {
             let _the_client_left = self.relay_stream(relayed, status, headers, request).await;
             return Ok(true);
         }
-        // Gathered first, so that a reply which breaks off can still be refused in words.
+        // The body is buffered first, so that the client still gets a proper error if the reply
+        // breaks off.
         let mut body = Gathered::default();
         let mut charge = self.transport.account().map(Account::charge);
         while let Some(piece) = relayed.piece().await.transpose() {
@@ -148,7 +151,8 @@ impl HttpRequest<'_> {
         .await
     }
 
-    /// Only a request has a reply that can tell of the failure in band.
+    /// Only a JSON-RPC request has a response that can report the failure. Other frames get HTTP
+    /// 502.
     async fn fail(
         &mut self,
         request: Option<&Frame>,

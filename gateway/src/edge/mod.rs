@@ -1,4 +1,4 @@
-//! The ways in: Streamable HTTP, the 2024-11-05 transport, and stdio.
+//! The transports for clients: Streamable HTTP, the 2024-11-05 transport, and stdio.
 
 mod duplex;
 mod forwarding;
@@ -38,7 +38,7 @@ const SMALL_LISTENER: usize = 4 << 10;
 pub(crate) struct Edge {
     pub(crate) pipeline: Arc<Pipeline>,
     gateway: Arc<Gateway>,
-    /// Made anew for each snapshot.
+    /// The guard is rebuilt for each snapshot.
     guard: RwLock<Option<(Weak<Snapshot>, Arc<Guard>)>>,
     streams: stream::Streams,
     old_streams: old_sse::Streams,
@@ -52,7 +52,7 @@ struct HttpRequest<'a> {
     transport: Transport,
     /// Whether there are other replicas, and the request has not come from one.
     may_forward: bool,
-    /// Kept only if it may be forwarded.
+    /// Kept only if the request may be forwarded.
     body: Bytes,
 }
 
@@ -141,7 +141,7 @@ impl HttpRequest<'_> {
         (self.transport.only, self.transport.own_exchange) = (only, kind == RouteKind::Streamable);
 
         let open_handshake = self.sign_in().await?;
-        // After sign-in, so that a stranger can't probe for upstreams' names.
+        // After sign-in, so that a client with no credential can't probe for upstreams' names.
         let (catalog, only) = (
             &self.transport.snapshot.catalog,
             self.transport.only.as_ref(),
@@ -159,7 +159,7 @@ impl HttpRequest<'_> {
                 };
                 self.post(message).await
             }
-            // Boxed, so that a call doesn't carry their size.
+            // Boxed, so that a call doesn't carry these futures' size.
             (RouteKind::Streamable, Method::GET) => Box::pin(self.get()).await,
             (RouteKind::Streamable, Method::DELETE) => Box::pin(self.delete()).await,
             (RouteKind::OldStream, Method::GET) => Box::pin(self.open_old_stream()).await,

@@ -109,7 +109,7 @@ impl HttpRequest<'_> {
         let OldStream { session, outlet } =
             stream.ok_or_else(|| self.refuse(Refusal::UnknownSession))?;
 
-        // A client that posts and never reads is held back here, before its replies pile up.
+        // A client that posts and never reads has to wait here, before its replies pile up.
         drop(outlet.reserve().await);
         self.transport.session = Some(session);
         tokio::spawn(dispatch(
@@ -122,7 +122,8 @@ impl HttpRequest<'_> {
         Ok(())
     }
 
-    /// A path, which every client resolves against the URL that it used, under `public_url`'s own.
+    /// The endpoint is sent as a path under `public_url`'s path. Every client resolves it against
+    /// the URL that it used.
     async fn announce_endpoint(&mut self, id: &str) -> Result<(), Gone> {
         let base = self
             .transport

@@ -47,8 +47,9 @@ pub(super) fn of_frame(transport: &Transport, frame: &Frame, keyring: &Keyring) 
     }
 }
 
-/// Where the client's children and upstream sessions are, if the request may need one. This goes by
-/// prefixes, and so errs towards forwarding: resolving a name can wait for an upstream.
+/// The replica that has the client's children and upstream sessions, if the request may need any of
+/// them. This goes by prefixes, and so errs towards forwarding: resolving a name can wait for an
+/// upstream.
 fn of_upstream_state(transport: &Transport, frame: &Frame, keyring: &Keyring) -> Option<Place> {
     let (snapshot, named) = (&transport.snapshot, named_in(frame));
     let may_be_meant = |upstream: &Upstream| match (&transport.only, &named) {

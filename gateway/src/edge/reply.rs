@@ -15,7 +15,8 @@ pub(super) const WORTH_COPYING: usize = 64 << 10;
 #[derive(Clone, Copy)]
 pub(super) struct Accepts {
     pub(super) json: bool,
-    /// By name. `*/*` is what `curl` sends, and a person there expects JSON.
+    /// Whether `Accept` names event streams. `*/*` doesn't count: `curl` sends it, and a person
+    /// there expects JSON.
     pub(super) events: bool,
     pub(super) anything: bool,
 }
@@ -88,7 +89,8 @@ pub(super) fn in_pieces<'a>(
 }
 
 impl HttpRequest<'_> {
-    /// A reply with nothing before it. One with an error status is JSON whatever was asked for.
+    /// Sends a reply that no other frame precedes. A reply with an error status is JSON, whatever
+    /// the client accepts.
     pub(super) async fn send_reply(
         &mut self,
         reply: Reply,

@@ -16,8 +16,8 @@ use crate::pipeline::Pipeline;
 use crate::request::Transport;
 use crate::session::Session;
 
-/// Serves until stdin ends or `stop` resolves. The task that it gives ends once the requests
-/// still running have been answered.
+/// Serves until stdin ends or `stop` resolves. The returned task ends once the requests still
+/// running have been answered.
 pub(crate) async fn serve(
     pipeline: &Arc<Pipeline>,
     subject: &str,
@@ -41,14 +41,15 @@ pub(crate) async fn serve(
 
 async fn read(pipeline: &Arc<Pipeline>, subject: &str, outlet: Outlet) {
     let (session, mut stdin) = (Session::transient(), BufReader::new(stdin()));
-    // Reading waits for room to reply in, so a client that never reads is held back.
+    // Reading waits for room to reply in, which puts backpressure on a client that never reads.
     while outlet.reserve().await.is_ok() {
         let bounds = pipeline.gateway.snapshot().config.bounds;
         let Ok(Some(line)) = Line::read(&mut stdin, bounds.request).await else {
             return;
         };
         let mut transport = Transport::new(pipeline.gateway.snapshot(), HeaderMap::new());
-        // Looked up each time, so that revoking the subject's keys or changing its groups takes effect.
+        // The caller is looked up each time, so that revoking the subject's keys or changing its
+        // groups takes effect.
         transport.sign_in = transport.snapshot.config.caller(subject).map(SignIn::local);
         transport.session = Some(session.clone());
         match line {

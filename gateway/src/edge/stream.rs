@@ -34,9 +34,9 @@ const LINGERING_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// A request's response. In a session, the request goes on when the client drops it.
+    /// A request's response. In a session, the request goes on when the client drops the stream.
     Call,
-    /// A session's own stream.
+    /// A session's standalone stream, which a GET opens.
     Listen,
 }
 
@@ -60,19 +60,20 @@ struct Registry {
 pub(super) enum Resumption {
     /// With the number of the last event that the client got.
     Call(Arc<Stream>, u64),
-    /// A new stream of the session's own, which begins with the frames that an earlier one lost.
+    /// A new standalone stream, which begins with the frames that an earlier stream lost.
     Listen(Vec<Bytes>),
     Gone,
 }
 
 pub(super) struct Stream {
-    /// With the session that it belongs to. `None` if it can't be resumed.
+    /// The stream's id and its session's id. `None` if the stream can't be resumed.
     name: Option<(String, Arc<str>)>,
     purpose: Purpose,
     cancel: CancellationToken,
-    /// Locked by whoever reads it: a connection, or the task that stands in for one.
+    /// Locked by the stream's reader: a connection, or the task that records frames after the
+    /// connection has dropped.
     frames: tokio::sync::Mutex<Frames>,
-    /// Makes the current reader give way.
+    /// Cancelled to make the current reader give way to another.
     reader: Mutex<CancellationToken>,
     history: Mutex<History>,
 }
@@ -85,7 +86,7 @@ struct Frames {
 #[derive(Default)]
 struct History {
     events: VecDeque<(u64, Bytes)>,
-    /// Until the stream ends. With no room, older events are forgotten sooner.
+    /// Kept until the stream ends. With no room, older events are forgotten sooner.
     charge: Option<Charge>,
     last: u64,
     bytes: usize,
@@ -115,7 +116,8 @@ impl HttpRequest<'_> {
             Start::Missed(lines) => (lines, None),
             Start::First(frame) => (Vec::new(), Some(frame)),
         };
-        // An id at once, so that a stream that drops before its first frame can be resumed too.
+        // An event id is sent at once, so that a stream that drops before its first frame can be
+        // resumed too.
         let is_silent = lines.is_empty() && first.is_none();
         if name.is_some() && is_silent && pending.dialect.reads_empty_events() {
             lines.push(Bytes::new());
@@ -154,7 +156,7 @@ impl HttpRequest<'_> {
             .run_until_cancelled(stream.write_to(self.exchange, after))
             .await
         {
-            // Another connection has resumed it.
+            // Another connection has resumed the stream.
             None => {}
             Some(Ok(())) => streams.retire(stream),
             Some(Err(Gone)) => {
@@ -173,7 +175,7 @@ impl HttpRequest<'_> {
 }
 
 impl Purpose {
-    /// The stream that an event's id names, if it is a call's.
+    /// The stream that an event's id names, if that stream is a call's.
     pub(super) fn call_of(event: &str) -> Option<&str> {
         let (stream, _) = event.split_once('-')?;
         stream.starts_with(Self::Call.mark()).then_some(stream)
@@ -251,7 +253,8 @@ impl Stream {
         reading
     }
 
-    /// Frames are taken only once the last are written, so a slow reader holds the upstream back.
+    /// New frames are taken only once the earlier ones are written, so a slow client puts
+    /// backpressure on the upstream.
     async fn write_to(&self, exchange: &mut Exchange, after: u64) -> Result<(), Gone> {
         let mut frames = self.frames.lock().await;
         let (mut due, mut has_begun) = (self.since(after), false);
@@ -293,7 +296,7 @@ impl Stream {
         while bytes < WORTH_COPYING && !self.history.lock().answered {
             let mut frame = frames.try_recv();
             if frame.is_none() && bytes > 0 {
-                // The call may be in the middle of those that it has read.
+                // The call's task may have read more frames that it has yet to queue.
                 yield_now().await;
                 frame = frames.try_recv();
             }

@@ -17,7 +17,8 @@ use crate::request::{Outbound, Pending};
 use crate::session::Sessions;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
-/// A call that is silent for this long gets its stream, so that comments can keep it open.
+/// A call that is silent for this long gets an event stream, so that SSE comments can keep the
+/// connection open.
 const SILENCE: Duration = Duration::from_secs(3);
 
 impl HttpRequest<'_> {
@@ -40,7 +41,8 @@ impl HttpRequest<'_> {
                 return Ok(());
             }
         }
-        // A session's id goes in the head, so that can't leave before the outcome is known.
+        // A new session's id goes in the response headers, so they can't be sent before the outcome
+        // of `initialize` is known.
         self.transport.streams = (accepts.events || accepts.anything) && !opens_session;
         let Some(mut pending) = self.edge.pipeline.accept(&self.transport, frame) else {
             self.send_empty(StatusCode::ACCEPTED).await;
@@ -81,13 +83,13 @@ impl HttpRequest<'_> {
             Some(Outbound::Interim(frame)) => {
                 Box::pin(self.stream(pending, Purpose::Call, Start::First(frame))).await
             }
-            // Cancelled, so there is nothing to say.
+            // The request was cancelled, so it gets no response.
             None => self.send_empty(StatusCode::ACCEPTED).await,
         }
         Ok(())
     }
 
-    /// The session's own stream, or the rest of a stream that was dropped.
+    /// Serves the session's standalone stream, or the rest of a stream that was dropped.
     pub(super) async fn get(&mut self) -> Served {
         self.join_session(None).await?;
         let Some(session) = self.transport.session.clone() else {
@@ -134,7 +136,8 @@ impl HttpRequest<'_> {
         Ok(())
     }
 
-    /// Without a session, nobody could ever collect the reply.
+    /// Whether the request goes on after its connection closes. Without a session, nobody could
+    /// ever collect the reply.
     pub(super) fn outlives_connection(&self, pending: &Pending) -> bool {
         self.transport.session.is_some() && !pending.dialect.cancels_by_hanging_up()
     }

@@ -33,7 +33,7 @@ const EARLY_REPLY: Duration = Duration::from_secs(1);
 const WITH_HEAD: usize = 16 << 10;
 const AGENT: &str = concat!("toolward/", env!("CARGO_PKG_VERSION"));
 
-/// A pool of connections under one [`Trust`]. Clones share it.
+/// A pool of connections under one [`Trust`]. Clones share the pool.
 #[derive(Clone)]
 pub(crate) struct Client(Arc<Shared>);
 
@@ -42,7 +42,7 @@ struct Shared {
     names: Names,
     /// For plain HTTP, and for peers that bring their own roots.
     without_roots: Arc<Pool>,
-    /// Made when first needed: the system's roots are slow to load, and large.
+    /// This pool is made when first needed: the system's roots are slow to load, and large.
     with_system_roots: OnceLock<Result<Arc<Pool>, String>>,
 }
 
@@ -52,12 +52,12 @@ pub(crate) enum SendError {
     /// The server can't have acted on the request, so it is safe to send again.
     #[error("{0}")]
     NotSent(String),
-    /// The server may have acted on it.
+    /// The server may have acted on the request.
     #[error("no reply: {0}")]
     Unknown(String),
 }
 
-/// Believes the system's roots, and has no certificate of its own.
+/// Trusts the system's roots, and has no certificate of its own.
 impl Default for Client {
     fn default() -> Self {
         Self::with(ClientTls::default())
@@ -78,7 +78,7 @@ impl Client {
         }))
     }
 
-    /// Returns once the reply's head is in. The wait for it has no limit but the caller's.
+    /// Returns once the reply's head is in. The wait has no timeout, so the caller must set one.
     pub(crate) async fn send(
         &self,
         method: Method,

@@ -22,7 +22,7 @@ use crate::{cohort, patience};
 /// Longer than the 60 s that load balancers keep a connection, so that they close first.
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const FIRST_READ: usize = 4 << 10;
-/// As pingora has it for HTTP/2. For HTTP/1 it would take a mebibyte.
+/// pingora's limit for HTTP/2. For HTTP/1, pingora would accept a mebibyte.
 pub(super) const LARGEST_HEAD: usize = 64 << 10;
 
 const TOO_SLOW: (StatusCode, &str) = (
@@ -46,7 +46,7 @@ pub(super) struct Connection<H> {
     pub(super) closed: CancellationToken,
     pub(super) traffic: Arc<Traffic>,
     pub(super) slot: Arc<PendingSlot>,
-    /// For its requests, if it speaks HTTP/2.
+    /// The pending set for this connection's requests, if it speaks HTTP/2.
     pub(super) streams: Arc<PendingConnections>,
 }
 
@@ -56,25 +56,27 @@ impl<H: Handler> Connection<H> {
             return Box::pin(http2::serve(self, stream)).await;
         }
         tokio::select! {
-            // First, so that it can say why it closes, or find that its request has come.
+            // Polled first, so that an evicted connection can say why it closes, or find that its
+            // request has come.
             biased;
             _ = self.serve_http1(stream) => {}
             () = self.slot.evicted() => {}
         }
     }
 
-    /// The head is gathered here, since pingora's limit on its time is for each read.
+    /// The head is gathered here, since pingora's timeout applies to each read and not to the whole
+    /// head.
     async fn serve_http1(&self, mut stream: Stream) -> Option<()> {
         let (mut accepted, mut pipelined) = (Some(Instant::now()), None);
         self.slot.wait(0);
         loop {
             let mut head = pipelined.unwrap_or_else(|| BytesMut::with_capacity(FIRST_READ));
             if head.is_empty() {
-                let patience = accepted.map_or(KEEP_ALIVE, |_| self.read_timeout);
+                let idle_timeout = accepted.map_or(KEEP_ALIVE, |_| self.read_timeout);
                 tokio::select! {
                     biased;
                     read = stream.read_buf(&mut head) => read.ok().filter(|read| *read > 0)?,
-                    () = self.idle_for(patience) => return None,
+                    () = self.idle_for(idle_timeout) => return None,
                 };
             }
             let deadline =
@@ -89,19 +91,20 @@ impl<H: Handler> Connection<H> {
         }
     }
 
-    /// Not in the lobby, where one that gave way could be shown out before its turn came again.
+    /// A pending connection doesn't yield, since it could be evicted before it runs again.
     async fn next_stage(&self) {
         if !self.slot.is_waiting() {
             cohort::next_stage().await;
         }
     }
 
-    /// Resolves when an idle connection is to close. One that is soon used again costs one timer.
-    async fn idle_for(&self, patience: Duration) {
+    /// Resolves when an idle connection is to close. A connection that is soon used again costs one
+    /// timer.
+    async fn idle_for(&self, idle_timeout: Duration) {
         let since = Instant::now();
-        sleep(QUIET.min(patience)).await;
+        sleep(QUIET.min(idle_timeout)).await;
         self.slot.wait(0);
-        let rest = timeout(patience.saturating_sub(QUIET), self.may_close(since));
+        let rest = timeout(idle_timeout.saturating_sub(QUIET), self.may_close(since));
         rest.await.ok();
     }
 
@@ -172,7 +175,7 @@ impl<H: Handler> Connection<H> {
     }
 }
 
-/// Whether pingora can tell, with no more reading, that this is a request's head or that it isn't.
+/// Whether pingora can tell, with no more reading, whether `head` is a valid request head.
 fn is_whole(head: &[u8]) -> bool {
     let head = head.trim_ascii_start();
     let is_blank_line = |at: usize| matches!(head[at + 1..], [b'\n', ..] | [b'\r', b'\n', ..]);

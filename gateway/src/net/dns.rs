@@ -28,7 +28,7 @@ impl Names {
             if answer.asked.elapsed() < LIFETIME {
                 return Ok(known);
             }
-            // Other requests carry on with the old answer while this one asks.
+            // Other requests carry on with the old answer while this request does the look-up.
             answer.asked = Instant::now();
         }
         let mut addresses: Vec<_> = match tokio::net::lookup_host((name, 0)).await {

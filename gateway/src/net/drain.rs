@@ -14,7 +14,7 @@ pub(super) const QUIET: Duration = Duration::from_millis(500);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Drain {
     Closing,
-    /// Another process has the socket, and takes whatever waits on it.
+    /// Another process has the socket, and accepts the connections that wait on it.
     HandedOver,
 }
 
@@ -22,7 +22,7 @@ pub(crate) enum Drain {
 pub(super) struct Traffic {
     running: TaskTracker,
     since: Instant,
-    /// When the latest began, in milliseconds from `since`.
+    /// When the latest request began, in milliseconds from `since`.
     latest: AtomicU64,
 }
 
@@ -45,9 +45,10 @@ impl Traffic {
         self.running.token()
     }
 
-    /// Closing an idle connection races with the client's next request, which it can't safely send
-    /// again. A pool turns to its idle connections just as its busy ones are closed, so they all stay
-    /// open until no request is running or has lately begun. Each reply meanwhile ends its connection.
+    /// Closing an idle connection races with the client's next request, which the client can't
+    /// safely send again. A client's pool turns to its idle connections just as its busy ones are
+    /// closed, so all idle connections stay open until no request is running or has lately begun.
+    /// Each reply meanwhile ends its connection.
     pub(super) async fn until_quiet(&self, idle_since: Instant) {
         loop {
             self.running.wait().await;
@@ -61,8 +62,8 @@ impl Traffic {
 }
 
 /// Closing a socket resets the connections that wait on it, whose clients have sent their requests.
-/// So new ones are first ignored, while those are accepted. A client that was ignored asks again a
-/// second later and is refused, which tells it that nothing was sent.
+/// So new connection attempts are first ignored, while the backlog is accepted. A client that was
+/// ignored asks again a second later and is refused, which tells it that nothing was sent.
 #[cfg(target_os = "linux")]
 pub(super) async fn empty_backlog(socket: &OwnedFd) {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -22,7 +22,8 @@ use crate::budget::Charge;
 use crate::cohort;
 use crate::patience::timeout;
 
-/// A client has this long to take each [`WRITE_PIECE`]: a slow one is served, a stalled one is not.
+/// A client has this long to take each [`WRITE_PIECE`]: a slow client is served, a stalled client
+/// is not.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const WRITE_PIECE: usize = 256 * 1024;
 /// An unread body up to this size is thrown away to keep the connection.
@@ -36,7 +37,7 @@ const BODY_BUFFERS: usize = 128 * 1024;
 pub(crate) struct Exchange {
     session: ServerSession,
     peer: SocketAddr,
-    /// For the body to have arrived.
+    /// When the body must have arrived.
     deadline: Instant,
     stop: CancellationToken,
     slot: Option<Arc<PendingSlot>>,
@@ -122,13 +123,13 @@ impl Exchange {
         &mut self.standing_headers
     }
 
-    /// Takes the request out of the lobby, since some other bound now counts it.
-    fn vouch(&self) {
+    /// Takes the request out of the pending connections, since some other bound now counts it.
+    fn leave_pending(&self) {
         self.slot.as_deref().inspect(|slot| slot.leave());
     }
 
-    /// The whole body. One that is declared to be past `limit` is refused unread. With no `charge`,
-    /// the connection waits in the lobby meanwhile.
+    /// The whole body. A body whose declared length is over `limit` is refused unread. With no
+    /// `charge`, the connection counts as pending meanwhile.
     pub(crate) async fn read_body(
         &mut self,
         limit: usize,
@@ -144,7 +145,7 @@ impl Exchange {
             if !charge.request(declared.max(head.sum())).await {
                 return Err(BodyError::NoRoom);
             }
-            self.vouch();
+            self.leave_pending();
         } else {
             self.wait_as_pending();
         }
@@ -153,7 +154,8 @@ impl Exchange {
         (timeout(left, body).await).unwrap_or(Err(BodyError::TimedOut))
     }
 
-    /// Over HTTP/1, a head has been counted while it came, and an unread body stays in the kernel.
+    /// Counts the request's buffers among the pending connections. Over HTTP/1, the head was
+    /// counted as it arrived, and an unread body stays in the kernel.
     pub(super) fn wait_as_pending(&self) {
         let buffers = if self.session.is_http2() {
             let window = STREAM_WINDOW as usize;
@@ -172,7 +174,7 @@ impl Exchange {
     ) -> Result<Bytes, BodyError> {
         let session = &mut self.session;
         if is_expect_continue_req(session.req_header()) {
-            // Or pingora takes the interim reply for an early one, and turns keep-alive off.
+            // Otherwise pingora takes `100 Continue` for an early reply, and turns keep-alive off.
             session.set_close_on_response_before_downstream_finish(false);
             session
                 .write_continue_response()
@@ -226,7 +228,7 @@ impl Exchange {
         status: StatusCode,
         mut headers: HeaderMap,
     ) -> Result<(), Gone> {
-        self.vouch();
+        self.leave_pending();
         if self.session.req_header().version == Version::HTTP_11 {
             headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
         }
@@ -254,7 +256,7 @@ impl Exchange {
             .await
     }
 
-    /// Sends `data` at once. Not cancel-safe: dropping it half-way ends the reply.
+    /// Sends `data` at once. Not cancel-safe: dropping the future half-way ends the reply.
     pub(crate) async fn write(&mut self, mut data: Bytes) -> Result<(), Gone> {
         while !data.is_empty() && self.method() != Method::HEAD {
             let piece = data.split_to(data.len().min(WRITE_PIECE));
@@ -264,7 +266,7 @@ impl Exchange {
         Ok(())
     }
 
-    /// Ends a stream. A handler that returns with one open has it ended too.
+    /// Ends a stream. A stream that is still open when its handler returns is ended too.
     pub(crate) async fn finish(&mut self) {
         let write = pin!(self.session.finish_body());
         self.reply
@@ -307,7 +309,8 @@ impl Exchange {
 }
 
 impl Reply {
-    /// Runs `write` if the reply is at `from`. It counts as broken until the write has succeeded.
+    /// Runs `write` if the reply is at `from`. The reply counts as broken until the write has
+    /// succeeded.
     async fn advance(
         &mut self,
         from: Self,

@@ -1,8 +1,9 @@
-//! Passing the listening sockets to a new process, over a Unix socket in `state_dir`.
+//! Handing the listening sockets to a new process, over a Unix socket in `state_dir`.
 //!
-//! The successor connects and gets the sockets. Both then accept, until it says that it is serving.
-//! If it fails before that, the old process goes on as if nothing had happened. pingora's own
-//! transfer needs a signal to the old process, opens its socket to every user, and has no such reply.
+//! The successor connects and gets the sockets. Both processes then accept, until the successor
+//! says that it is serving. If the successor fails before that, the old process goes on as if
+//! nothing had happened. pingora's own transfer needs a signal to the old process, opens its socket
+//! to every user, and has no such reply.
 
 use std::fs::{self, Permissions};
 use std::io::{self, IoSlice, IoSliceMut, Write};
@@ -27,7 +28,7 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the MCP listener and the admin listener.
 const SPACE: usize = rustix::cmsg_space!(ScmRights(2));
 
-/// Each with the address that the config gave it, whose port may be 0.
+/// Each socket with the address that the config gave it, whose port may be 0.
 pub(crate) type Sockets = Vec<(SocketAddr, OwnedFd)>;
 
 #[derive(Serialize, Deserialize)]
@@ -36,7 +37,7 @@ struct Manifest {
     addresses: Vec<SocketAddr>,
 }
 
-/// Gateways on other ports may share the folder.
+/// The name has the port in it, since gateways on other ports may share the folder.
 pub(crate) fn path(state_dir: &Path, listen: SocketAddr) -> PathBuf {
     state_dir.join(format!("upgrade-{}.sock", listen.port()))
 }
@@ -54,7 +55,8 @@ impl Offer {
         path.parent()
             .map(crate::store::create_private_dir)
             .transpose()?;
-        // Whoever made it has gone or is going, since this process has the port.
+        // The process that made an existing socket file has gone or is going, since this process
+        // has the port.
         let _there_was_none = fs::remove_file(path);
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o600))?;
@@ -90,7 +92,7 @@ impl Offer {
         successor.read_u8().await.map(drop)
     }
 
-    /// It is small and the socket is new, so this doesn't have to wait.
+    /// The message is small and the socket is new, so this doesn't have to wait.
     fn send(&self, successor: &UnixStream) -> io::Result<()> {
         let (addresses, sockets): (_, Vec<_>) = (self
             .sockets
@@ -140,13 +142,13 @@ impl Predecessor {
         };
         let sockets = Vec::from_iter(addresses.into_iter().zip(sockets));
         for (_, socket) in &sockets {
-            // Or a child would keep the port open.
+            // Otherwise a child would keep the port open.
             fcntl_setfd(socket, FdFlags::CLOEXEC)?;
         }
         Ok((Self(stream), sockets))
     }
 
-    /// Tells it to stop.
+    /// Tells the old process to stop.
     pub(crate) fn relieve(mut self) {
         let _gone_already = self.0.write_all(&[1]);
     }

@@ -1,7 +1,8 @@
 //! A client's connection over HTTP/2, whose requests run side by side.
 //!
-//! Each request waits in a lobby as an HTTP/1 connection does. That lobby is not the connections'
-//! own, since a stream costs its sender next to nothing, and a few connections could empty it.
+//! Each request counts as pending, as an HTTP/1 connection does, but in a set apart from the
+//! connections. A stream costs its sender next to nothing, so in a shared set a few connections'
+//! streams could evict every other connection.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -24,8 +25,8 @@ use super::drain::QUIET;
 use super::pending::PendingSlot;
 use super::{Exchange, Handler};
 
-/// These hold for connections to servers too. A stream that isn't being read keeps up to a window
-/// in memory, and a connection has room for all of them, so that no stream holds up another.
+/// These limits apply to connections to servers too. A stream that isn't being read keeps up to a
+/// window in memory, and a connection has room for all of them, so that no stream holds up another.
 pub(super) const STREAMS: u32 = 100;
 pub(super) const STREAM_WINDOW: u32 = 256 << 10;
 pub(super) const CONNECTION_WINDOW: u32 = STREAMS * STREAM_WINDOW;
@@ -35,7 +36,7 @@ struct Http2<H> {
     connection: Connection<H>,
     options: HttpServerOptions,
     used: AtomicBool,
-    /// While there are no requests, the connection waits in the lobby.
+    /// While there are no requests, the connection counts as pending.
     requests: Mutex<usize>,
 }
 

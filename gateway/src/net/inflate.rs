@@ -31,7 +31,7 @@ impl Inflater {
         }
     }
 
-    /// Takes a little from the front of `input`, and returns what that stands for.
+    /// Takes a little from the front of `input`, and returns it decompressed.
     pub(super) fn step(&mut self, input: &mut Bytes) -> io::Result<Bytes> {
         let piece = input.split_to(input.len().min(STEP));
         let output = match self {

@@ -12,7 +12,7 @@ const MAX_SKIPPED: usize = 32 << 20;
 
 pub(crate) enum Line {
     Whole(Vec<u8>),
-    /// Its middle was thrown away unread.
+    /// The line's middle was thrown away unread.
     TooLong {
         head: String,
         tail: String,

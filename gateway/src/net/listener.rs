@@ -31,7 +31,7 @@ const WRITE_BUFFER: usize = 8 * 1024;
 /// rustls takes a handshake message of up to this size.
 const HANDSHAKE_BUFFERS: usize = 64 << 10;
 
-/// Answers requests. One that returns without answering closes the connection.
+/// Answers requests. A handler that returns without answering closes the connection.
 pub(crate) trait Handler: Send + Sync + 'static {
     fn handle(&self, exchange: &mut Exchange) -> impl Future<Output = ()> + Send;
 }
@@ -39,7 +39,7 @@ pub(crate) trait Handler: Send + Sync + 'static {
 /// A bound socket. pingora would bind it in a task that panics unseen, so that is done here.
 pub(crate) struct Listener {
     socket: std::net::TcpListener,
-    /// The same socket, since pingora keeps the one that it is given.
+    /// A duplicate of `socket`, since pingora keeps the descriptor that it is given.
     spare: OwnedFd,
     address: SocketAddr,
     tls: Option<TlsSettings>,
@@ -54,7 +54,7 @@ pub(crate) enum BindError {
 }
 
 impl Listener {
-    /// Binds `address`, unless an older process has passed on its socket for it.
+    /// Binds `address`, unless an older process has handed over its socket for that address.
     pub(crate) fn bind(
         address: SocketAddr,
         inherited: Option<OwnedFd>,
@@ -79,13 +79,14 @@ impl Listener {
         self.address
     }
 
-    /// For a successor. The port stays open for as long as this does.
+    /// A duplicate of the socket, for a successor. The port stays open for as long as the duplicate
+    /// does.
     pub(crate) fn share(&self) -> std::io::Result<OwnedFd> {
         self.spare.try_clone()
     }
 
-    /// Serves until `stop` resolves. It then accepts nothing more, answers what still comes on the
-    /// open connections, and returns when they have closed.
+    /// Serves until `stop` resolves. The listener then accepts nothing more, answers what still
+    /// comes on the open connections, and returns when they have closed.
     ///
     /// A TLS handshake has `read_timeout` to finish, and so have a request's head and body together.
     pub(crate) async fn serve<H: Handler>(
@@ -127,7 +128,8 @@ impl Listener {
         drop((service, self.spare));
         closed.cancel();
         connections.close();
-        // A connection is counted only after its TLS handshake, and a stalled one isn't waited for.
+        // A connection is counted only after its TLS handshake, and a stalled handshake isn't
+        // waited for.
         let counted = async {
             sleep(QUIET).await;
             connections.wait().await;
@@ -150,7 +152,8 @@ struct Acceptor<H> {
 }
 
 impl<H> Acceptor<H> {
-    /// pingora would shake hands itself, but with any number of clients at once, for a minute each.
+    /// pingora would do the TLS handshake itself, but with any number of clients at once, for a
+    /// minute each.
     async fn secure(
         &self,
         tls: &listening_tls::Acceptor,

@@ -1,7 +1,8 @@
-//! Where connections wait while they serve no signed-in request: the new, the idle and the slow.
+//! Pending connections, which serve no signed-in request: the new, the idle and the slow.
 //!
-//! When it is full, the one that has waited longest is closed. So a crowd that sends slowly takes a
-//! fixed amount of memory, and never keeps out a client that sends its request at once.
+//! Pending connections share a fixed amount of memory. When it is full, the connection that has
+//! waited longest is closed. So many slow senders take bounded memory, and never keep out a client
+//! that sends its request at once.
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -15,7 +16,7 @@ use parking_lot::Mutex;
 const ROOM: usize = 64 << 20;
 /// What a connection takes before it has sent anything.
 const CONNECTION: usize = 16 << 10;
-const OUTSIDE: u64 = 0;
+const NOT_PENDING: u64 = 0;
 
 #[derive(Default)]
 pub(super) struct PendingConnections(Mutex<Waiting>);
@@ -34,7 +35,8 @@ struct Notice {
     task: AtomicWaker,
 }
 
-/// One connection. A busy one stays outside, and so takes no lock.
+/// One connection's place among the pending connections. A busy connection isn't pending, and so
+/// takes no lock.
 pub(super) struct PendingSlot {
     pending: Arc<PendingConnections>,
     number: AtomicU64,
@@ -45,15 +47,16 @@ impl PendingSlot {
     pub(super) fn new(pending: &Arc<PendingConnections>) -> Self {
         Self {
             pending: pending.clone(),
-            number: AtomicU64::new(OUTSIDE),
+            number: AtomicU64::new(NOT_PENDING),
             notice: Arc::default(),
         }
     }
 
-    /// Enters, or keeps its place, with buffers of this size.
+    /// Marks the connection as pending, with buffers of this size. An already pending connection
+    /// keeps its place.
     pub(super) fn wait(&self, buffers: usize) {
         let (mut waiting, bytes) = (self.pending.0.lock(), CONNECTION + buffers);
-        if self.number.load(Relaxed) == OUTSIDE {
+        if self.number.load(Relaxed) == NOT_PENDING {
             waiting.last_number += 1;
             self.number.store(waiting.last_number, Relaxed);
         }
@@ -70,23 +73,26 @@ impl PendingSlot {
         }
     }
 
-    /// This undoes a notice: when the gateway is behind, a request may have waited unread.
+    /// Marks the connection as no longer pending. This undoes an eviction notice: when the gateway
+    /// is behind, a request may have waited unread.
     pub(super) fn leave(&self) {
         if self.is_waiting() {
             let mut waiting = self.pending.0.lock();
-            waiting.remove(self.number.swap(OUTSIDE, Relaxed));
+            waiting.remove(self.number.swap(NOT_PENDING, Relaxed));
             self.notice.is_given.store(false, Relaxed);
         }
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.number.load(Relaxed) != OUTSIDE
+        self.number.load(Relaxed) != NOT_PENDING
     }
 
-    /// Resolves when it is to close. Only for the connection's own task, after its other work.
+    /// Resolves when the connection is to close. Only for the connection's own task, after its
+    /// other work.
     pub(super) async fn evicted(&self) {
         poll_fn(|context| {
-            // Also while it is outside: over HTTP/2, another task brings the connection in.
+            // Registers even while the connection isn't pending: over HTTP/2, another task makes it
+            // pending.
             self.notice.task.register(context.waker());
             match self.notice.is_given.load(Relaxed) {
                 true => Poll::Ready(()),

@@ -1,7 +1,7 @@
 //! Open connections to servers.
 //!
-//! pingora connects, and keeps those of HTTP/2. Its pool for HTTP/1 starts a task and makes a system
-//! call for every request, so those are kept here.
+//! pingora connects, and pools the HTTP/2 connections. Its pool for HTTP/1 starts a task and makes
+//! a system call for every request, so HTTP/1 connections are pooled here.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -17,8 +17,8 @@ use pingora_core::upstreams::peer::{HttpPeer, Peer};
 use tokio::io::AsyncReadExt;
 use tokio::task::unconstrained;
 
-/// Node and uvicorn close an idle connection after 5 s. A call sent at that moment is lost with
-/// its outcome unknown, and can't be retried, so the pool lets go first.
+/// Node and uvicorn close an idle connection after 5 s. A call sent at that moment is lost with its
+/// outcome unknown, and can't be retried, so the pool closes the connection first.
 const HTTP1_IDLE: Duration = Duration::from_secs(4);
 const HTTP2_IDLE: Duration = Duration::from_secs(60);
 const SWEEP: Duration = Duration::from_secs(1);
@@ -26,7 +26,8 @@ const MOST_IDLE: usize = 256;
 
 pub(super) struct Pool {
     connector: Connector,
-    /// By peer, the latest last. A task sweeps it for as long as it has a key.
+    /// Idle HTTP/1 connections by peer, the latest last. A task sweeps the map for as long as it
+    /// isn't empty.
     idle: Mutex<HashMap<u64, Vec<(Stream, Instant)>>>,
 }
 
@@ -54,7 +55,7 @@ impl Pool {
                 return Ok(Line::Http1(stream));
             }
         }
-        // Boxed, so that requests which find a connection don't carry its size.
+        // Boxed, so that requests which find a connection don't carry this future's size.
         let (session, _) = Box::pin(self.connector.get_http_session(peer)).await?;
         Ok(match session {
             HttpSession::H1(session) => Line::Http1(session.into_inner()),
@@ -82,7 +83,7 @@ impl Pool {
     }
 }
 
-/// The server has neither closed it nor sent anything unasked.
+/// Whether the server has neither closed the connection nor sent anything unsolicited.
 fn is_silent(stream: &mut Stream) -> bool {
     unconstrained(stream.read(&mut [0]))
         .now_or_never()

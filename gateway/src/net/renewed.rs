@@ -43,7 +43,8 @@ impl<T, const N: usize> Renewed<T, N> {
         })
     }
 
-    /// The newest value that was sound. A renewal caught between its two files changes nothing.
+    /// The newest valid value. If only one of two files has been replaced so far, the old value
+    /// stays.
     pub(super) fn current(&self) -> Arc<T> {
         let mut state = self.state.lock();
         if state.checked.elapsed() >= CHECK_EVERY {

@@ -18,12 +18,14 @@ use crate::budget::Charge;
 
 const WAIT_FOR_END: Duration = Duration::from_secs(1);
 
-/// Its connection goes back to the pool when it is read to the end, and closes if it is dropped sooner.
+/// A server's reply. Its connection goes back to the pool when the body is read to the end, and
+/// closes if the reply is dropped sooner.
 pub(crate) struct Response {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     connection: Option<Connection>,
-    /// Off the wire and not yet handed over. Holding it here is what makes `chunk` cancel-safe.
+    /// Bytes that have been read and not yet returned. Keeping them here is what makes `chunk`
+    /// cancel-safe.
     arrived: Bytes,
     inflater: Option<Box<Inflater>>,
 }
@@ -64,7 +66,7 @@ impl Response {
         self.bytes_charged(limit, None).await
     }
 
-    /// The same, read only as fast as `charge` finds room.
+    /// Like [`Self::bytes`], but reads only as fast as `charge` finds room.
     pub(crate) async fn bytes_charged(
         &mut self,
         limit: usize,
@@ -117,8 +119,8 @@ impl Response {
         }
     }
 
-    /// Gives up a reply that is about to end, such as an event stream after its last event.
-    /// Unlike dropping it, this lets its connection be used again.
+    /// Gives up a reply that is about to end, such as an event stream after its last event. Unlike
+    /// dropping the reply, this lets the connection be used again.
     pub(crate) fn release(mut self) {
         if self.connection.is_some() {
             let rest = async move { self.bytes(64 * 1024).await };
@@ -128,7 +130,8 @@ impl Response {
 
     async fn release_if(&mut self, done: fn(&mut Connection) -> bool) {
         if let Some(connection) = self.connection.take_if(done) {
-            // Boxed, since it holds a whole session, and every reader's future would hold it.
+            // Boxed, since this future holds a whole session, which would enlarge every reader's
+            // future.
             Box::pin(connection.pool.put(connection.session, &connection.peer)).await;
         }
     }

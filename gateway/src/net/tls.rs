@@ -18,7 +18,7 @@ use rustls::sign::CertifiedKey;
 use super::renewed::Renewed;
 use crate::config::Tls;
 
-/// Whom a client believes, and how it proves itself.
+/// The roots that a TLS client trusts, and the certificate that it presents.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Trust {
     /// Takes the place of the system's roots.
@@ -95,7 +95,8 @@ impl ClientTls {
     pub(super) fn apply(&self, peer: &mut HttpPeer) {
         if let Some(roots) = self.roots.as_ref().map(Renewed::current) {
             peer.options.ca = Some(Arc::clone(&roots.certificates));
-            // The roots are no part of the pool's key, and a withdrawn one must stop counting.
+            // The roots are no part of the pool's key, and a connection verified by a withdrawn
+            // root must not be reused.
             peer.group_key = roots.fingerprint;
         }
         peer.client_cert_key = self.certificate.as_ref().map(Renewed::current);

@@ -43,7 +43,7 @@ pub(crate) enum Outbound {
 pub(crate) struct Reply {
     pub(crate) status: StatusCode,
     pub(crate) frame: Frame,
-    /// What it refuses, for the headers that go with that.
+    /// The refusal that the reply carries, for the HTTP headers that go with it.
     pub(crate) refusal: Option<Refusal>,
 }
 

@@ -30,7 +30,8 @@ const MAX_RUNNING: usize = 1024;
 pub(crate) struct Session {
     pub(crate) id: Arc<str>,
     pub(crate) ended: CancellationToken,
-    /// For a Streamable HTTP session: whose it is in the store. Other sessions end with their connections.
+    /// The owner of a Streamable HTTP session in the store. Other sessions end with their
+    /// connections.
     pub(crate) owner: Option<String>,
     pub(crate) state: Mutex<State>,
     /// A digest of each list as the client was last told of it.
@@ -38,14 +39,14 @@ pub(crate) struct Session {
     /// By the URI as the client spells it.
     pub(crate) subscriptions: Mutex<HashMap<String, Subscription>>,
     pub(crate) inbox: tokio::sync::Mutex<mpsc::Receiver<(Arc<str>, Unsolicited)>>,
-    /// Stops the stream that reads `inbox`, when another takes its place.
+    /// Stops the stream that reads `inbox`, when another stream takes its place.
     pub(crate) listener: Mutex<CancellationToken>,
     pub(crate) mailbox: Mailbox,
     running: Mutex<HashMap<String, Vec<Arc<CancellationToken>>>>,
     questions: Mutex<HashMap<String, oneshot::Sender<Answer>>>,
 }
 
-/// The part that outlives a restart. Its fields are part of the state's format.
+/// The part of a session that outlives a restart. Its fields are part of the state's format.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct State {
     /// The upstream of `/servers/NAME/mcp`.
@@ -67,7 +68,8 @@ impl Session {
         Self::new(&random_id(), None, State::default())
     }
 
-    /// The same, for a client that names it in requests, which may reach another replica.
+    /// A session that ends with its SSE stream. The client names it in requests, which may reach
+    /// another replica, so the id is stamped with this replica.
     pub(crate) fn of_stream(cluster: &Cluster) -> Arc<Self> {
         Self::new(&cluster.stamp(random_id()), None, State::default())
     }
@@ -94,7 +96,8 @@ impl Session {
         self.state.lock().dialect.clone()
     }
 
-    /// Without a handshake there is no stream of the session's own to read it.
+    /// `None` without a handshake, since the session then has no standalone stream to read the
+    /// mailbox.
     pub(crate) fn mailbox(&self) -> Option<Mailbox> {
         self.state
             .lock()
@@ -156,7 +159,8 @@ impl Session {
 
     /// An id for a question to the client, as JSON text, and the answer to come.
     pub(crate) fn expect_answer(&self, cluster: &Cluster) -> (String, oneshot::Receiver<Answer>) {
-        // Not from 1: a session outlives the process, and so may an answer that is on its way.
+        // Ids don't start from 1: a session outlives the process, and so may an answer that is on
+        // its way.
         static IDS: LazyLock<AtomicU32> = LazyLock::new(|| {
             u32::from_str_radix(&random_id()[..7], 16)
                 .unwrap_or(1)
@@ -175,7 +179,7 @@ impl Session {
         self.questions.lock().remove(id);
     }
 
-    /// A response to nothing that was asked is dropped.
+    /// A response that matches no open question is dropped.
     pub(crate) fn answer(&self, response: &Frame) {
         if let Some(asker) = self.questions.lock().remove(response.id().text()) {
             let outcome = response.outcome().text().to_owned();

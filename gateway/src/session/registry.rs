@@ -19,11 +19,13 @@ use crate::upstream::Owner;
 
 /// The owner of a session opened under `open_handshake`, until a signed-in request claims it.
 const NOBODY: &str = "";
-/// A session in use tells the store so at most this often, which keeps the store off a call's path.
+/// A session in use is refreshed in the store at most this often, which keeps the store off a
+/// call's path.
 const TOUCH: Duration = Duration::from_secs(60);
 /// An unused session leaves memory after this long. The store still has it.
 const IN_MEMORY: Duration = Duration::from_secs(30 * 60);
-/// A longer request id is cancelled on this replica only, which keeps news small.
+/// A request with a longer id is cancelled on this replica only, which keeps messages between
+/// replicas small.
 const LONGEST_SHARED_ID: usize = 1024;
 
 pub(crate) struct Sessions {
@@ -36,9 +38,10 @@ pub(crate) struct Sessions {
 
 struct InMemory {
     session: Arc<Session>,
-    /// When the store last heard of it.
+    /// When the session was last refreshed in the store.
     touched: Instant,
-    /// How many of the other replicas' changes it has heard of, and how many it has read.
+    /// How many changes to the session other replicas have announced, and how many of those this
+    /// replica has read from the store.
     heard: u64,
     read: u64,
 }
@@ -46,9 +49,9 @@ struct InMemory {
 /// What a replica tells the others about a session.
 #[derive(Serialize, Deserialize)]
 enum News {
-    /// Its entry in the store has been rewritten or deleted.
+    /// The session's entry in the store has been rewritten or deleted.
     Changed(String),
-    /// With the request's id, as JSON text.
+    /// The session's id, and the cancelled request's id as JSON text.
     Cancelled(String, String),
 }
 
@@ -79,7 +82,8 @@ impl Sessions {
         }
     }
 
-    /// A session that exists only once its `initialize` has succeeded, and it is opened.
+    /// A new session, which is stored only when its `initialize` has succeeded and [`Self::open`]
+    /// is called.
     pub(crate) fn draft(caller: Option<&Caller>, only: Option<Arc<str>>) -> Arc<Session> {
         Session::new(
             &random_id(),
@@ -120,7 +124,8 @@ impl Sessions {
         Ok(())
     }
 
-    /// Another caller's session, or another endpoint's, is as unknown as one that never was.
+    /// Another caller's session, or another endpoint's, is refused like a session that never
+    /// existed.
     pub(crate) async fn find(
         &self,
         caller: Option<&Caller>,
@@ -138,7 +143,7 @@ impl Sessions {
             .ok_or(Refusal::UnknownSession)
     }
 
-    /// Counts as a use. Says whether the session is still open.
+    /// Counts as a use of the session. Says whether the session is still open.
     pub(crate) async fn touch(&self, session: &Session) -> bool {
         let (Some(owner), idle) = (&session.owner, self.bounds().session_idle) else {
             return true;
@@ -161,7 +166,7 @@ impl Sessions {
                         (*session.state.lock(), kept.read) = (state, heard);
                     }
                 }
-                // While the store is down, what is in memory stands.
+                // While the store is down, the copy in memory is used.
                 Err(_) => {}
             }
         }
@@ -254,7 +259,8 @@ impl Sessions {
             Arc::strong_count(&kept.session) == 1 && kept.touched.elapsed() >= IN_MEMORY.min(idle)
         };
         let dropped = Vec::from_iter(self.in_memory.lock().extract_if(is_unused));
-        // A session that only left memory is still open, and its child goes by its own `idle`.
+        // A session that only left memory is still open, and its child stops after the upstream's
+        // own `idle`.
         for (id, _) in dropped.into_iter().filter(|_| idle <= IN_MEMORY) {
             snapshot.catalog.forget(&Owner::Session(id));
         }

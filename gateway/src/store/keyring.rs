@@ -11,7 +11,8 @@ const SALT: usize = 16;
 #[derive(Clone)]
 pub(crate) struct Keyring {
     root: hmac::Key,
-    /// For BLAKE3, since whole arguments are digested and SHA-256 would be most of a large call's cost.
+    /// A BLAKE3 key, since whole arguments are digested and SHA-256 would be most of a large call's
+    /// cost.
     digests: [u8; 32],
 }
 
@@ -77,7 +78,8 @@ impl Keyring {
         self.mac("key", purpose, [])
     }
 
-    /// Every message has its own key, so the nonce can be fixed and no count of messages wears it out.
+    /// Every message has its own key, so the nonce can be fixed and no count of messages wears a
+    /// key out.
     fn cipher(&self, purpose: &str, salt: &[u8; SALT]) -> (LessSafeKey, Nonce) {
         let key = self.mac("seal", purpose, [salt.as_slice()]);
         #[expect(clippy::expect_used, reason = "the length is fixed by the type")]

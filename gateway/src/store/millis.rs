@@ -19,7 +19,7 @@ impl Millis {
         Self::now().plus(span)
     }
 
-    /// How long until then; nothing if it has passed.
+    /// How long until this time; zero if it is past.
     pub(crate) fn remaining(self) -> Duration {
         self.since(Self::now())
     }

@@ -17,13 +17,14 @@ impl Keyring {
         Self::of(config, read_or_create)
     }
 
-    /// The same and never a new one, for checking what was made with it.
+    /// Like [`Self::load_or_create`], but never creates a secret. For checking what was made with
+    /// the secret.
     pub(crate) fn load(config: &Config) -> Result<Self, StoreError> {
         Self::of(config, |dir| std::fs::read_to_string(dir.join(FILE)))
     }
 
-    /// Any text will do. A generated one means what it does in its file, so that a gateway which
-    /// gains replicas can keep its audit chain.
+    /// Any text will do. A generated secret gives the same keys here as it does from its file, so
+    /// that a gateway which gains replicas can keep its audit chain.
     pub(super) fn given(secret: &str) -> Self {
         Self::generated(secret).unwrap_or_else(|| Self::new(secret.as_bytes()))
     }

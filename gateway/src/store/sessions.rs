@@ -17,8 +17,8 @@ impl Store {
 }
 
 impl Sessions<'_> {
-    /// Opens a session. An owner keeps at most `most`: its idlest ones end to make room, since
-    /// many clients never close theirs. Returns the ids of those that ended.
+    /// Opens a session. An owner keeps at most `most`: its idlest sessions end to make room, since
+    /// many clients never close theirs. Returns the ids of the sessions that ended.
     pub(crate) async fn open(
         &self,
         id: &str,
@@ -31,7 +31,7 @@ impl Sessions<'_> {
             .commit(vec![change(id, Expect::Anything, put)])
             .await?;
 
-        // Counting after the write keeps the bound when many open at once.
+        // Counting after the write keeps the bound when many sessions open at once.
         let held = self.store.count(Space::Sessions, Some(owner)).await?;
         if held <= most {
             return Ok(Vec::new());
@@ -45,7 +45,8 @@ impl Sessions<'_> {
         Ok(ended)
     }
 
-    /// The session's state, which also counts as using it. Another owner's session is unknown.
+    /// Returns the session's state, and counts as a use of the session. Another owner's session is
+    /// unknown.
     pub(crate) async fn resume(&self, id: &str, owner: &str) -> Result<Option<String>, StoreError> {
         self.rewrite(id, owner, None).await
     }
@@ -60,7 +61,7 @@ impl Sessions<'_> {
         Ok(self.rewrite(id, owner, Some(state)).await?.is_some())
     }
 
-    /// Makes the session `to`'s, if it is `from`'s.
+    /// Changes the session's owner to `to`, if its owner is `from`.
     pub(crate) async fn hand_over(&self, id: &str, from: &str, to: &str) -> Result<(), StoreError> {
         if let Some(state) = self.state(id, from).await? {
             let put = self.put(to, &state);

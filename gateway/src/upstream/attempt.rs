@@ -48,7 +48,7 @@ impl Attempt {
         }
     }
 
-    /// Of the caller on whose behalf it runs.
+    /// The memory account of the caller on whose behalf the attempt runs, or else the upstream's.
     pub(super) fn account(&self) -> Account {
         match &self.upstream_client.principal {
             Some(principal) => Account::of(&principal.sign_in.caller),
@@ -60,7 +60,7 @@ impl Attempt {
         self.upstream.connect(&self.link).await
     }
 
-    /// `write` makes the request for the terms of whichever connection carries it.
+    /// `write` makes the request to suit what was negotiated on the connection that carries it.
     pub(super) async fn round(
         &self,
         mut write: impl FnMut(&Negotiated) -> Frame,
@@ -85,7 +85,8 @@ impl Attempt {
             self.note(Sent::Unknown);
             let failure = match self.await_reply(self.send(&live, &request)).await {
                 Ok(reply) => {
-                    // Lists come from a child that crashes on every call too.
+                    // A child that crashes on every call still answers list requests, so those
+                    // don't clear its count of failures.
                     if self.client.is_some() || !self.upstream.is_child() {
                         shared.health.answered();
                     } else {
@@ -95,7 +96,8 @@ impl Attempt {
                 }
                 Err(failure) => failure,
             };
-            // Proof about this request says nothing of an earlier one of the same call.
+            // Proof that this request wasn't sent says nothing of an earlier request of the same
+            // call.
             if is_first {
                 self.note(failure.sent());
             }
@@ -148,7 +150,8 @@ impl Attempt {
         })
     }
 
-    /// Progress restarts the timeout, and it doesn't run while the client owes an answer.
+    /// A progress notification restarts the timeout. The timeout doesn't run while the client owes
+    /// an answer.
     async fn await_reply(&self, mut ticket: Ticket) -> Result<Frame, Failure> {
         let restart = || {
             Instant::now()
@@ -188,7 +191,7 @@ impl Attempt {
                     Incoming::Notice(notice) => Event::Notice(Untrusted::new(notice)),
                 },
             };
-            // Nor does the time that a slow client takes to read count against the upstream.
+            // The time that a slow client takes to read doesn't count against the upstream.
             let began = Instant::now();
             self.emit(event).await;
             deadline = deadline.checked_add(began.elapsed()).unwrap_or(deadline);
@@ -201,7 +204,8 @@ impl Attempt {
         }
     }
 
-    /// A log message or a question may only have been attributed to the request, so it proves nothing.
+    /// A log message or a question may only have been attributed to the request, so it doesn't
+    /// prove that the request arrived.
     fn note_answer(&self, incoming: &Incoming) {
         let is_progress = matches!(incoming, Incoming::Notice(notice) if notice.method() == "notifications/progress");
         if is_progress || matches!(incoming, Incoming::Reply(_)) {
@@ -211,12 +215,13 @@ impl Attempt {
 
     pub(super) async fn emit(&self, event: Event) {
         if let Some(client) = &self.client {
-            // The receiver owns this attempt, so it can't have gone.
+            // The receiver owns this attempt, so the receiver can't have gone.
             let _gone = client.events.send(event).await;
         }
     }
 
-    /// Only ever lowers the level, since clients may share the connection; each gets its own part.
+    /// Only ever lowers the level, since clients may share the connection; each client gets only
+    /// the messages at its own level.
     async fn set_log_level(&self, live: &Live) {
         let Some(level) = self.client.as_ref().and_then(|client| client.logs.chosen()) else {
             return;
@@ -233,8 +238,9 @@ impl Attempt {
         }
     }
 
-    /// A client's failed call may be the fault of one tool, which mustn't shut everybody out. It
-    /// only has the lists fetched again, and that request's fate is what counts.
+    /// A client's failed call may be the fault of one tool, which mustn't shut everybody out. Such
+    /// a failure only has the lists fetched again, and the outcome of that fetch decides the
+    /// upstream's health.
     fn count_against_health(&self, live: &Arc<Live>, failure: &Failure) {
         let shared = &self.upstream.shared;
         match failure {

@@ -25,11 +25,11 @@ pub(crate) struct CallRequest {
     /// Where the call notes whether it has reached the upstream.
     pub(crate) sent: SentState,
     pub(crate) upstream_client: UpstreamClient,
-    /// What the frames that come back are charged to.
+    /// The memory account that the upstream's frames are charged to.
     pub(crate) account: Account,
     /// The definition of the tool called.
     pub(crate) tool: Option<Arc<str>>,
-    /// In place of the upstream's.
+    /// Overrides the upstream's `timeout`.
     pub(crate) timeout: Option<Duration>,
     pub(crate) logs: Logs,
     pub(crate) task_wish: TaskWish,
@@ -41,7 +41,8 @@ pub(crate) enum Event {
     Notice(Untrusted<Frame>),
     Questions {
         questions: Vec<Untrusted<Question>>,
-        /// If the upstream holds nothing meanwhile: the state to repeat the call with, as JSON text.
+        /// If the upstream keeps no request open meanwhile: the state to repeat the call with, as
+        /// JSON text.
         restart: Option<String>,
     },
     /// The upstream made a task of the call, or has news of it.
@@ -55,16 +56,17 @@ pub(crate) struct TaskNews {
     pub(crate) ttl: Option<Duration>,
 }
 
-/// Dropping it tells the upstream that it can't be answered.
+/// An upstream's request to the client, such as an elicitation. Dropping the question tells the
+/// upstream that it can't be answered.
 pub(crate) struct Question {
     pub(crate) ask: Ask,
     answer: oneshot::Sender<Answer>,
-    /// Shows the call that asked it that it is still open.
+    /// Shows the call that asked the question that the question is still open.
     _open: Option<Arc<()>>,
 }
 
-/// It makes progress only while [`Call::next`] is awaited, which is how a slow reader pushes back.
-/// Dropping it cancels the call.
+/// A running call. It makes progress only while [`Call::next`] is awaited, which is how a slow
+/// reader pushes back. Dropping it cancels the call.
 pub(crate) struct Call {
     work: BoxFuture<'static, Result<Frame, Refusal>>,
     outcome: Option<Result<Frame, Refusal>>,
@@ -167,7 +169,7 @@ impl Call {
         self.max_time = total;
     }
 
-    /// While a call is set aside, its notifications are dropped rather than hold up others.
+    /// While a call is set aside, its notifications are dropped rather than hold up other calls.
     pub(crate) fn set_aside(&self, aside: bool) {
         self.recipient.unread.store(aside, Ordering::Relaxed);
     }
@@ -288,7 +290,7 @@ async fn ask(
     asks: Vec<Ask>,
     restart: Option<String>,
 ) -> Result<Vec<(String, String)>, Refusal> {
-    // They may wait for minutes, long after the reply that brought them has gone.
+    // The questions may wait for minutes, long after the reply that brought them has gone.
     let mut charge = attempt.account().charge();
     let texts = asks.iter().map(|ask| &ask.params).chain(&restart);
     if !charge.try_spare(texts.map(String::len).sum()) {

@@ -36,7 +36,8 @@ pub(super) struct Launcher {
     room: Arc<Semaphore>,
 }
 
-/// A line, and who is told once it has been written.
+/// A child's stdin: a queue of lines, each with a sender that is told once the line has been
+/// written.
 pub(super) struct Stdin(mpsc::Sender<(String, oneshot::Sender<()>)>);
 
 impl Launcher {
@@ -73,7 +74,8 @@ impl Launcher {
             )
             .envs(env.iter().map(|(name, value)| (name, value.expose())))
             .current_dir(cwd)
-            // A group of its own, so that what a wrapper such as `npx` starts can be stopped with it.
+            // The child gets a process group of its own, so that what a wrapper such as `npx`
+            // starts can be stopped with it.
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -146,7 +148,7 @@ impl Stdin {
     }
 }
 
-/// A task of its own, so that a request that is given up never leaves half a line behind.
+/// Runs as a task of its own, so that a request that is given up never leaves half a line behind.
 async fn write_lines(
     mut stdin: ChildStdin,
     mut queued: mpsc::Receiver<(String, oneshot::Sender<()>)>,
@@ -236,7 +238,8 @@ async fn supervise(
     }
     let _gone = child.kill().await;
     reaper::release(group);
-    // Its last frames may still be in the pipe, whose end closes the connection unless a daemon holds it.
+    // The child's last frames may still be in the pipe. The pipe's end closes the connection,
+    // unless a daemon keeps the pipe open.
     let _held = timeout(GRACE, connection.closed.cancelled()).await;
     connection.broke("the child ended");
 }

@@ -35,9 +35,9 @@ pub(super) struct Outgoing {
     pub(super) frame: Frame,
     pub(super) headers: HeaderMap,
     pub(super) principal: Option<Arc<Principal>>,
-    /// The gateway's id for it, if it is a request.
+    /// The gateway's id for the frame, if it is a request.
     pub(super) id: Option<u64>,
-    /// Of the client whose call it is.
+    /// The memory account of the client whose call this frame belongs to.
     pub(super) account: Option<Account>,
 }
 
@@ -131,7 +131,8 @@ impl Connection {
         }
         self.closed.cancel();
         if self.negotiated.get().is_some() {
-            // A client's own child may have died of that client's call, which is no matter for the others.
+            // A client's own child may have died of that client's call, which says nothing of the
+            // upstream's health for other clients.
             match (&self.channel, &self.audience.key) {
                 (
                     Channel::Child(_),
@@ -170,7 +171,7 @@ impl Ticket {
         incoming
     }
 
-    /// For a request that has nothing to say but its reply.
+    /// Waits for the reply, and discards any notification or question before it.
     pub(super) async fn reply(&mut self) -> Result<Frame, Failure> {
         loop {
             if let Incoming::Reply(reply) = self.next().await? {

@@ -23,7 +23,7 @@ pub(super) struct Events {
     pub(super) reader: EventReader,
     unread: Bytes,
     ended: bool,
-    /// For the event under way.
+    /// The memory charge for the event that is being read.
     charge: Charge,
     /// Set on a stream that belongs to no client's call. Nothing else would end such a stream, so an
     /// event that holds a charge has this long to finish.
@@ -31,7 +31,7 @@ pub(super) struct Events {
 }
 
 impl Events {
-    /// `caller` is the account of the client whose call it answers.
+    /// `caller` is the account of the client whose call the stream answers.
     pub(super) fn new(response: Response, shared: &SharedState, caller: Option<Account>) -> Self {
         Self {
             response,
@@ -54,7 +54,7 @@ impl Events {
         while request.is_none_or(|id| connection.router.awaits(id))
             && let Some(event) = self.next().await?
         {
-            // Outside a call, the router finds whom to charge.
+            // Outside a call, the router finds the account to charge.
             let charge = Some(self.charge.take()).filter(|_| self.event_timeout.is_none());
             if event.is_message() {
                 let message = Message::parse(event.data, connection.shared.strictness());
@@ -74,7 +74,7 @@ impl Events {
                 return Ok(event);
             }
             if self.reader.buffered() == 0 {
-                // All that came was comments.
+                // Only SSE comments have arrived.
                 self.charge.take();
                 charged_since = None;
             }
@@ -95,7 +95,7 @@ impl Events {
     }
 
     async fn read(&mut self) -> Result<(), Failure> {
-        // Or an idle stream would keep its last piece.
+        // Otherwise an idle stream would keep its last piece.
         self.unread = Bytes::new();
         let piece = self.response.chunk().await?;
         self.ended = piece.is_none();

@@ -6,23 +6,24 @@ use toolward_protocol::{Fault, Refusal, Sent};
 /// The texts are for the operator.
 #[derive(Debug, Clone, thiserror::Error)]
 pub(super) enum Failure {
-    /// Never sent. Another connection may do better.
+    /// The request was never sent. Another connection may do better.
     #[error("{0}")]
     Unreachable(String),
-    /// Turned away unread, since the upstream no longer knows the session or the protocol version.
+    /// The request was rejected unread, since the upstream no longer knows the session or the
+    /// protocol version.
     #[error("it no longer knows the session")]
     Stale,
     /// An HTTP status other than success, with no reply to the request.
     #[error("it answered HTTP {0}")]
     Status(StatusCode),
-    /// Sent, and perhaps run.
+    /// The request was sent, and may have run.
     #[error("{0}")]
     Lost(String),
     #[error("it did not answer in time")]
     TimedOut,
     #[error("{0}")]
     BadAnswer(String),
-    /// Stopped on the gateway's side, which says nothing of the upstream's health.
+    /// The request was stopped on the gateway's side, which says nothing of the upstream's health.
     #[error("{}", .0.cause().unwrap_or("the request was refused"))]
     Withheld(Refusal),
 }
@@ -73,8 +74,8 @@ impl From<Failure> for Refusal {
     }
 }
 
-/// The statuses whose definitions say that the server did not act on the request (RFC 9110 §15,
-/// RFC 6585, RFC 8470). Any other may come from a tool that has run.
+/// The statuses whose definitions say that the server did not act on the request (RFC 9110 §15, RFC
+/// 6585, RFC 8470). Any other status may come from a tool that has run.
 fn is_unprocessed(status: StatusCode) -> bool {
     matches!(
         status.as_u16(),

@@ -17,7 +17,7 @@ use super::router::Recipient;
 use super::{Transport, Upstream, listen, old_sse};
 
 const HTTP_OPENING: Duration = Duration::from_secs(10);
-/// With other replicas to try, a hung one is given up sooner.
+/// With other replicas to try, a hung replica is given up sooner.
 const REPLICA_OPENING: Duration = Duration::from_secs(2);
 /// A wrapper such as `npx` may download the server first.
 const CHILD_OPENING: Duration = Duration::from_secs(60);
@@ -47,7 +47,7 @@ impl Upstream {
             link,
             profile,
         };
-        // Boxed, so that the requests which find a connection open don't carry room for this.
+        // Boxed, so that the requests which find a connection open don't carry this future's size.
         let mut opening = Box::pin(async {
             match &self.shared.transport {
                 Transport::Child(launcher) => within(CHILD_OPENING, opener.child(launcher)).await,
@@ -109,7 +109,8 @@ impl Opener<'_> {
         };
         let agreed = match timeout(limit, self.offer(&connection, first)).await {
             Ok(Ok(negotiated)) => negotiated,
-            // It may only have been slow to start, so the first opening gets another turn.
+            // The child may only have been slow to start, so if it refuses the second opening, the
+            // first is tried again.
             Err(_silence) => match self.offer(&connection, second).await {
                 Ok(negotiated) => negotiated,
                 Err(_) if !connection.closed.is_cancelled() => {
@@ -186,7 +187,7 @@ impl Opener<'_> {
         };
         let connection = fresh();
         let offered = match refusal {
-            // A passing fault is no proof of what it speaks.
+            // A transient fault doesn't prove which revision the upstream speaks.
             Failure::Lost(_) => self.offer(&connection, second).await,
             _ => self.fall_back(&connection, second).await,
         };

@@ -28,7 +28,8 @@ struct State {
     failures: u32,
     cause: String,
     closed_until: Option<Instant>,
-    /// The name's gauge belongs to the upstream that took this one's place.
+    /// Set when a reload has replaced this upstream. The gauge for its name then belongs to the
+    /// replacement.
     retired: bool,
 }
 
@@ -63,8 +64,8 @@ impl Health {
         Ok(())
     }
 
-    /// A handshake went through. That alone doesn't clear the count, or a child that starts and
-    /// then crashes would be restarted without a pause.
+    /// A handshake went through. That alone doesn't clear the count of failures, or a child that
+    /// starts and then crashes would be restarted without a pause.
     pub(super) fn reached(&self) {
         let mut state = self.state.lock();
         state.closed_until = None;

@@ -26,7 +26,8 @@ const RESUME_AFTER: Duration = Duration::from_millis(100);
 
 pub(super) struct Session {
     replicas: Arc<Replicas>,
-    /// Where the handshake goes. An upstream that gives a session id is kept to there.
+    /// The replica that the handshake goes to. If the upstream gives a session id, every request
+    /// goes to that replica.
     pinned: usize,
     id: OnceLock<HeaderValue>,
 }
@@ -86,7 +87,7 @@ impl Session {
             }
             (self.replicas.gives_sessions).store(self.id.get().is_some(), Ordering::Relaxed);
         }
-        // The SDKs take a 202 to mean that the reply will come on the session's own stream.
+        // The SDKs take a 202 to mean that the reply will come on the session's standalone stream.
         let comes_later = response.status == StatusCode::ACCEPTED && self.id.get().is_some();
         let Some(id) = id.filter(|_| !comes_later) else {
             response.release();
@@ -111,7 +112,8 @@ impl Session {
         Ok(())
     }
 
-    /// Opens the stream for what belongs to no request, or resumes a stream after `last_event`.
+    /// Opens the standalone stream, for messages that belong to no request, or resumes a stream
+    /// after `last_event`.
     pub(super) async fn get(
         &self,
         connection: &Connection,

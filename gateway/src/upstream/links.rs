@@ -1,4 +1,4 @@
-//! One link for each party that an upstream keeps apart, and when links close.
+//! One link for each client that an upstream keeps apart, and when links close.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -15,7 +15,7 @@ use super::router::Audience;
 use super::{ClientKey, Owner, SharedState, Upstream, UpstreamClient};
 use crate::config::Transport;
 
-/// An HTTP session holds a stream open, so an unused one is given up too.
+/// An HTTP session holds a stream open, so an unused session is given up too.
 const HTTP_IDLE: Duration = Duration::from_secs(30 * 60);
 const MAX_LINKS: usize = 10_000;
 /// A client can declare other capabilities with each request, and each set has a link.
@@ -25,10 +25,10 @@ const MAX_PROFILES: usize = 16;
 #[derive(Default)]
 pub(super) struct Links(Mutex<HashMap<Option<ClientKey>, Arc<Link>>>);
 
-/// Whoever holds an `Arc` of it is using it, so it isn't closed.
+/// A link is in use, and isn't closed, while anything but [`Links`] holds an `Arc` of it.
 pub(super) struct Link {
     pub(super) audience: Arc<Audience>,
-    /// Held while a connection opens, so that only one does.
+    /// Locked while a connection opens, so that only one opens at a time.
     pub(super) opening: tokio::sync::Mutex<()>,
     live: Mutex<Option<Arc<Live>>>,
     used: Mutex<Instant>,
@@ -99,8 +99,9 @@ impl Links {
         }
     }
 
-    /// Closes an unused link. The gateway's own go first, since no client has state there. Then it
-    /// is the idlest of the caller who has most, so that nobody can push the others out.
+    /// Closes an unused link. The gateway's own links go first, since no client has state there.
+    /// Next is the idlest link of the caller who has most links, so that no caller can push the
+    /// others out.
     fn close_one(&self, eligible: impl Fn(&Link) -> bool) {
         let mut links = self.0.lock();
         let caller = |link: &Link| {
@@ -145,7 +146,7 @@ impl Link {
         *self.live.lock() = Some(live);
     }
 
-    /// Makes the next request open a new connection. Requests already on this one go on.
+    /// Makes the next request open a new connection. Requests already on this connection go on.
     pub(super) fn give_up(&self, live: &Arc<Live>) {
         self.live
             .lock()

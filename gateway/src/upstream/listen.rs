@@ -1,4 +1,5 @@
-//! Keeping an ear on a connection for what belongs to no request, such as a changed list.
+//! Listening on a connection for messages that belong to no request, such as `list_changed`
+//! notifications.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,8 @@ use super::failure::Failure;
 use super::http::Session;
 use super::router::{Incoming, Recipient};
 
-/// A server drops what it has no stream for, so the first request waits this long for one.
+/// A server drops notifications while it has no stream for them, so the first request waits this
+/// long for the stream to open.
 const HEAD_START: Duration = Duration::from_millis(200);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -95,7 +97,8 @@ async fn keep_request(
             match incoming {
                 Ok(Incoming::Reply(Ok(reply))) if reply.error().is_some() => return,
                 Ok(Incoming::Reply(_)) | Err(_) => break,
-                // The acknowledgement of a later stream: whatever changed in between went unheard.
+                // A reopened stream has been acknowledged. Changes while it was closed were missed,
+                // so every list counts as changed.
                 Ok(_) if !is_first => {
                     for kind in ListKind::ALL {
                         (connection.shared.on_change)(Change::List(

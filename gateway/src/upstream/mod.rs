@@ -1,4 +1,4 @@
-//! The ways out: HTTP servers and child processes.
+//! The transports to upstreams: HTTP servers and child processes.
 //!
 //! An [`Upstream`] has a `Link` for each client that it keeps apart, and a link has at most one live
 //! `Connection`: a child, or a session. A connection opens when first needed and is replaced when
@@ -58,14 +58,15 @@ use crate::telemetry::Metrics;
 pub(crate) struct Services {
     pub(crate) signer: Arc<Signer>,
     pub(crate) metrics: Arc<Metrics>,
-    /// Cancelling it closes every connection.
+    /// Cancelling this token closes every connection.
     pub(crate) stop: CancellationToken,
-    /// The goodbyes that a stopping process waits for: children ending, sessions being deleted.
+    /// The clean-up tasks that a stopping process waits for: children ending, sessions being
+    /// deleted.
     goodbyes: TaskTracker,
 }
 
-/// News that makes cached lists doubtful. The key is the party whose link brought it, and is
-/// absent for a shared child.
+/// An event after which cached lists may be stale. The key names the upstream client whose link
+/// brought the event, and is absent for a shared child.
 pub(crate) enum Change<'a> {
     List(Option<&'a ClientKey>, ListKind),
     /// The connection broke, so the server may have restarted as anything.
@@ -81,12 +82,13 @@ pub(crate) struct Upstream {
     retired: CancellationToken,
 }
 
-/// The part of an upstream that its connections need. They outlive it for as long as goodbyes take.
+/// The part of an upstream that its connections need. Connections outlive the upstream for as long
+/// as their clean-up takes.
 struct SharedState {
     config: config::Upstream,
     name: Arc<str>,
     bounds: Bounds,
-    /// For what it sends outside any client's call.
+    /// The memory account for what the upstream sends outside any client's call.
     account: Account,
     transport: Transport,
     credentials: Credentials,
@@ -168,7 +170,7 @@ impl Upstream {
             && (kept.response, kept.depth) == (bounds.response, bounds.depth)
     }
 
-    /// Whether it can tell callers apart, so that they may share no list.
+    /// Whether the upstream can tell callers apart, so that callers may share no list.
     pub(crate) fn is_personal(&self) -> bool {
         self.shared.credentials.is_personal()
     }
@@ -177,7 +179,7 @@ impl Upstream {
         matches!(self.shared.transport, Transport::Child(_))
     }
 
-    /// Whether each client has a child or a session of its own there.
+    /// Whether each client has a child or a session of its own at this upstream.
     pub(crate) fn keeps_state(&self) -> bool {
         match &self.shared.transport {
             Transport::Child(_) => !self.shared.is_shared_child(),
@@ -185,12 +187,13 @@ impl Upstream {
         }
     }
 
-    /// Why it is thought to be down, for the operator.
+    /// Why the upstream is thought to be down, for the operator.
     pub(crate) fn trouble(&self) -> Option<String> {
         self.shared.health.trouble()
     }
 
-    /// What it agreed to with this party. Opens the connection if there is none.
+    /// What the upstream negotiated with this upstream client. Opens the connection if there is
+    /// none.
     pub(crate) async fn negotiated(
         self: &Arc<Self>,
         upstream_client: &UpstreamClient,

@@ -1,5 +1,5 @@
-//! The 2024-11-05 transport to an upstream: one GET stream for all that it says, and POSTs to the
-//! endpoint that the stream names first.
+//! The 2024-11-05 transport to an upstream: one GET stream for all that the upstream sends, and
+//! POSTs to the endpoint that the stream names first.
 
 use std::sync::Arc;
 

@@ -28,7 +28,7 @@ pub(super) fn release(group: Pid) {
     tell('-', group);
 }
 
-/// The reaper's whole life.
+/// The reaper's main function.
 pub(crate) fn run() -> ExitCode {
     let mut groups = HashSet::new();
     // A line is a group's id with a sign. Ids 0 and 1 would mean far more than one group.

@@ -16,15 +16,15 @@ use super::{Principal, SharedState};
 use crate::net::{Client, Response, SendError, TlsError, Trust};
 use crate::{cohort, config};
 
-/// How long a replica that failed is passed over, if there is another.
+/// How long a replica that failed is skipped, if there is another replica.
 const REST: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 3;
 
 pub(super) struct Replicas {
     client: Client,
     all: Vec<Replica>,
-    turn: AtomicUsize,
-    /// Taken to be so until a handshake shows otherwise.
+    next: AtomicUsize,
+    /// Whether the upstream gives session ids. Assumed until a handshake shows otherwise.
     pub(super) gives_sessions: AtomicBool,
 }
 
@@ -57,7 +57,7 @@ impl Replicas {
                     resting_until: Mutex::default(),
                 })
                 .collect(),
-            turn: AtomicUsize::new(0),
+            next: AtomicUsize::new(0),
         })
     }
 
@@ -65,17 +65,18 @@ impl Replicas {
         self.all.len()
     }
 
-    /// The next in turn that isn't resting, or else the one that has rested longest.
+    /// The next replica in round-robin order that isn't resting after a failure, or else the
+    /// replica that has rested longest.
     pub(super) fn pick(&self) -> usize {
-        let (turn, now) = (self.turn.fetch_add(1, Ordering::Relaxed), Instant::now());
-        let in_turn = self
+        let (next, now) = (self.next.fetch_add(1, Ordering::Relaxed), Instant::now());
+        let round_robin = self
             .all
             .iter()
             .enumerate()
             .cycle()
-            .skip(turn % self.count().max(1))
+            .skip(next % self.count().max(1))
             .take(self.count());
-        let best = in_turn
+        let best = round_robin
             .min_by_key(|(_, replica)| replica.resting_until.lock().filter(|until| *until > now));
         best.map_or(0, |(index, _)| index)
     }
@@ -87,7 +88,7 @@ impl Replicas {
     }
 
     /// Sends with the upstream's credentials. A redirect or a 401 means that the request was not
-    /// run, so following the one or renewing a token for the other doesn't send a call twice.
+    /// run, so following the redirect or renewing the token doesn't send a call twice.
     pub(super) async fn send(
         &self,
         shared: &SharedState,

@@ -1,8 +1,9 @@
 //! Where each frame from an upstream goes.
 //!
 //! Ids and progress tokens on a connection are the gateway's own, so a reply can only reach the
-//! request that it answers. A log message or a question names no request. On stdio it goes to a
-//! call in flight only if all such calls have one owner, so that it never reaches a stranger.
+//! request that it answers. A log message or a question names no request. On stdio, such a frame
+//! goes to an active call only if all active calls have one owner, so that it never reaches another
+//! client.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -23,7 +24,8 @@ use crate::budget::Account;
 
 const INBOX: usize = 16;
 const MAX_OPEN_QUESTIONS: usize = 64;
-/// How long a slow reader may hold up a connection. After that, it loses notifications instead.
+/// How long a slow reader may hold up a connection. After that, the reader loses notifications
+/// instead.
 const SLOW_READER_WAIT: Duration = Duration::from_secs(30);
 const SLOW_READER_WAIT_WHEN_SHARED: Duration = Duration::from_millis(250);
 /// How long a call that was given up is taken to be running, unless its reply comes.
@@ -66,13 +68,15 @@ struct Route {
 pub(super) struct Audience {
     /// `None` for a shared child.
     pub(super) key: Option<ClientKey>,
-    /// The party as it was at its latest request, with its freshest credential.
+    /// The upstream client's principal and mailbox as of its latest request, so the credential is
+    /// the freshest.
     latest: Mutex<(Option<Arc<Principal>>, Option<Mailbox>)>,
     pub(super) subscribers: Subscribers,
 }
 
 impl Recipient {
-    /// `None` if there is no room. A frame from a channel that calls share can't wait for any.
+    /// Charges the frame to the recipient, or gives `None` if there is no room. A frame from a
+    /// channel that calls share can't wait for room.
     fn charged(&self, frame: Frame) -> Option<Frame> {
         let Some(account) = self.account.filter(|_| !frame.is_charged()) else {
             return Some(frame);
@@ -159,7 +163,7 @@ impl Router {
         }
     }
 
-    /// The latest of the clients' calls in flight, if they all have one owner.
+    /// The latest of the clients' active calls, if they all have one owner.
     fn sole_caller(&self) -> Option<u64> {
         let routes = self.routes.lock();
         let mut calls = routes
@@ -245,7 +249,7 @@ impl Connection {
                     None => self.audience.subscribers.tell(&self.shared, &notice),
                 }
             }
-            // Any other notification is one that no policy covers, so it stops here.
+            // Apart from `list_changed`, no policy covers any other notification, so it stops here.
             method => {
                 for kind in ListKind::ALL
                     .into_iter()

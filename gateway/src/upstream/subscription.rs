@@ -15,17 +15,17 @@ use super::router::Incoming;
 use super::{Mailbox, SentState, SharedState, Unsolicited, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Charge;
 
-/// What a subscription takes beside its URI, and how many copies of that are kept.
+/// What a subscription takes beside its URI, and how many copies of the URI are kept.
 const OVERHEAD: usize = 4 << 10;
 const COPIES: usize = 8;
 
-/// Dropping it unsubscribes.
+/// A client's subscription to a resource. Dropping it unsubscribes.
 pub(crate) struct Subscription {
     ended: CancellationToken,
     _end: DropGuard,
 }
 
-/// Those who hear the updates that come on a link untagged.
+/// The subscribers to those resource updates on a link that carry no subscription id.
 #[derive(Default)]
 pub(super) struct Subscribers(Mutex<Vec<Arc<Subscriber>>>);
 
@@ -96,7 +96,7 @@ impl Subscribers {
             .for_each(|subscriber| subscriber.tell(shared, notice));
     }
 
-    /// Says whether it was the resource's last subscriber.
+    /// Says whether `subscriber` was the resource's last subscriber.
     fn remove(&self, subscriber: &Arc<Subscriber>) -> bool {
         let mut all = self.0.lock();
         all.retain(|other| !Arc::ptr_eq(other, subscriber));

@@ -2,7 +2,7 @@
 
 use toolward_protocol::{Frame, TaskEnding};
 
-/// Only `pipeline::deliver` may open one for a client: `clippy.toml` forbids
+/// Only `pipeline::deliver` may unwrap an untrusted value for a client: `clippy.toml` forbids
 /// [`Self::into_inner`], and each exception gives its reason.
 #[derive(Clone)]
 pub(crate) struct Untrusted<T>(T);
@@ -27,7 +27,7 @@ impl Untrusted<Frame> {
         if self.0.is_charged() { 0 } else { self.size() }
     }
 
-    /// For keeping under another charge.
+    /// A copy without the frame's memory charge, for keeping under another charge.
     pub(crate) fn uncharged(&self) -> Self {
         Self(self.0.uncharged())
     }

@@ -1,4 +1,4 @@
-//! On whose behalf an upstream is spoken to.
+//! The client on whose behalf the gateway speaks to an upstream.
 
 use std::sync::Arc;
 
@@ -14,7 +14,8 @@ use crate::auth::SignIn;
 /// A larger notification that belongs to no call is dropped, unless nothing waits before it.
 const WORTH_QUEUEING: usize = 16 << 10;
 
-/// Whose child or session it is. No two owners share one, unless the child is `shared`.
+/// The owner of a child or of an upstream session. No two owners share either, unless the child is
+/// `shared`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Owner {
     /// The gateway, which fetches the lists that are the same for everybody.
@@ -35,7 +36,7 @@ pub(crate) struct UpstreamClient {
     pub(crate) key: ClientKey,
     /// `None` for the gateway itself.
     pub(crate) principal: Option<Arc<Principal>>,
-    /// Where what belongs to no call goes. Only a session has one.
+    /// Where unsolicited messages go. Only a session has a mailbox.
     pub(crate) mailbox: Option<Mailbox>,
 }
 
@@ -65,7 +66,8 @@ impl SharedState {
         let _full = mailbox.try_send((self.name.clone(), unsolicited));
     }
 
-    /// It may wait for as long as a session lasts, so it is dropped if there is no room for it.
+    /// A notification may wait in the mailbox for as long as the session lasts, so it is dropped if
+    /// the memory budget has no room for it.
     pub(super) fn post_notice(
         &self,
         mailbox: &Mailbox,

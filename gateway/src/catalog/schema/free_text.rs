@@ -1,6 +1,6 @@
 //! The arguments of which a schema asks only their type, as of a file's content.
 //!
-//! One string is as good as another there, so the validator is spared reading a long one.
+//! Any string is valid for such an argument, so the validator is spared reading a long one.
 
 use serde_json::Value;
 use toolward_protocol::Json;
@@ -17,7 +17,8 @@ const BLIND: [&str; 6] = [
     "examples",
     "format",
 ];
-/// And those through which the whole schema reaches an argument only by its entry in `properties`.
+/// The further keywords that the root schema may have. With only these, an argument is constrained
+/// by its entry in `properties` alone.
 const OUTERMOST: [&str; 6] = [
     "$schema",
     "$defs",

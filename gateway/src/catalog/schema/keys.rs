@@ -13,9 +13,9 @@ use super::{beside, members};
 const MOST_PATTERNS: usize = 64;
 
 pub(super) struct Declared {
-    /// `None` if it couldn't be read, and then no key is known.
+    /// `None` if the schema couldn't be read, and then no key is known.
     root: Option<Value>,
-    /// Those of `patternProperties`. One that doesn't compile names no key.
+    /// The compiled `patternProperties`. A pattern that doesn't compile names no key.
     patterns: HashMap<String, Regex>,
 }
 
@@ -145,7 +145,7 @@ impl Declared {
             .or_else(as_map)
     }
 
-    /// `schemas` and all that may apply to the same value with them, each once.
+    /// The `open` schemas and all that may apply to the same value with them, each once.
     fn applying<'a>(&'a self, mut open: Vec<&'a Value>) -> Vec<&'a Value> {
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         while let Some(schema) = open.pop() {

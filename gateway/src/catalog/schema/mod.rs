@@ -18,11 +18,11 @@ use self::spellings::Spellings;
 use self::weight::Choices;
 
 const LARGEST_SCHEMA: usize = 1 << 20;
-/// Bytes in an error, which may quote a long list of choices or a stranger's key.
+/// Bytes in an error, which may quote a long list of choices or a key that the client made up.
 const LONGEST_ERROR: usize = 600;
 /// Validating takes up to 64 bytes for each key and value.
 const MOST_PARTS: usize = 1_000_000;
-/// Explaining a fault takes up to ten times that for each error that it may gather.
+/// Explaining a fault takes up to 640 bytes for each error that it may gather.
 const MOST_ERRORS: usize = 100_000;
 
 /// A tool's `inputSchema`, compiled. Compiling is the slow part: do it once, on first use.
@@ -70,7 +70,7 @@ impl InputSchema {
         self.spellings.check(arguments)
     }
 
-    /// `arguments` are those the upstream will get, and `set` names the ones that the policy put
+    /// `arguments` is what the upstream will get, and `set` names the arguments that the policy put
     /// there. The error is a sentence for the model; it quotes no value.
     pub(crate) fn check(
         &self,
@@ -147,7 +147,8 @@ fn explain(fault: &ValidationError<'_>) -> String {
         } => {
             format!("The argument `{within}{name}` is required.")
         }
-        // An optional argument is often written as "this, or null", and the first is the one meant.
+        // An optional argument is often written as "this, or null", and the first branch is the one
+        // to explain.
         Kind::AnyOf { context }
             if let [first, second] = context.as_slice()
                 && let Some(fault) = first.first().filter(|_| second.iter().all(wants_null)) =>

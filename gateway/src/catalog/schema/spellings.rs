@@ -1,8 +1,8 @@
 //! How a schema spells its keys, at each depth.
 //!
 //! A server that ignores case, as Go's do, takes `Path` for `path`, while the schema and the policy
-//! see a key that is none of theirs. Every call is held against this, so it reads the arguments in
-//! place, and goes only where the schema goes.
+//! see a key that they don't name. Every call is checked for such keys, so the check reads the
+//! arguments in place, and goes only where the schema goes.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -16,12 +16,12 @@ pub(super) struct Spellings(Vec<Part>);
 
 #[derive(Default)]
 struct Part {
-    /// Each key that it names, and the part for that key's value if there is one.
+    /// Each key that this part names, and the part for that key's value if there is one.
     keys: HashMap<String, Option<usize>>,
-    /// For the values of the keys that it doesn't name.
+    /// The parts for the values of the keys that this part doesn't name.
     others: Vec<usize>,
     items: Vec<usize>,
-    /// May apply to the same value.
+    /// The parts that may apply to the same value as this part.
     beside: Vec<usize>,
 }
 
@@ -86,8 +86,9 @@ impl Spellings {
         self.check_all(vec![0], &[arguments])
     }
 
-    /// Values that stand in the same place of the schema, as a list's items do, go together, so that
-    /// a long list costs one look at the schema. The frame's depth bounds the recursion.
+    /// Values that stand in the same place of the schema, as a list's items do, are checked
+    /// together, so that a long list costs one look at the schema. The frame's depth bounds the
+    /// recursion.
     fn check_all(&self, parts: Vec<usize>, values: &[Json<'_>]) -> Result<(), Flaw> {
         if parts.is_empty() || values.is_empty() {
             return Ok(());
@@ -95,7 +96,7 @@ impl Spellings {
         let parts = self.applying(parts);
         let keys = parts.iter().flat_map(|part| part.keys.keys());
         let keys = Vec::from_iter(keys.map(String::as_str));
-        // Under the key that the schema names, or under `None`.
+        // Nested values, under the key that the schema names, or else under `None`.
         let mut inner: HashMap<_, Vec<_>> = HashMap::new();
         let mut items = Vec::new();
         for value in values {

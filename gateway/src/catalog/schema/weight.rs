@@ -11,7 +11,7 @@ const DEEPEST: usize = 200;
 const MOST_UNFOLLOWED: usize = 12;
 
 /// To explain a fault, the validator gathers the errors of every branch of every choice. Where a
-/// schema refers to itself, those multiply at each level of the arguments.
+/// schema refers to itself, the errors multiply at each level of the arguments.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Choices {
     branches: usize,
@@ -26,29 +26,29 @@ impl Choices {
 }
 
 pub(super) fn check(root: &Value) -> Result<Choices, String> {
-    let mut scales = Scales {
+    let mut weigher = Weigher {
         root,
         within: vec![root],
         values: 0,
         unfollowed: 0,
         choices: Choices::default(),
     };
-    scales
+    weigher
         .add(root, 0)
-        .map(|()| scales.choices)
+        .map(|()| weigher.choices)
         .ok_or_else(|| "its references expand too far".to_owned())
 }
 
-struct Scales<'a> {
+struct Weigher<'a> {
     root: &'a Value,
-    /// The references being followed, so that a recursive one counts once.
+    /// The references being followed, so that a recursive reference counts once.
     within: Vec<&'a Value>,
     values: usize,
     unfollowed: usize,
     choices: Choices,
 }
 
-impl<'a> Scales<'a> {
+impl<'a> Weigher<'a> {
     fn add(&mut self, value: &'a Value, depth: usize) -> Option<()> {
         self.values += 1;
         let choices = ["anyOf", "oneOf"].map(|key| value[key].as_array().map_or(0, Vec::len));

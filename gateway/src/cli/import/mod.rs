@@ -21,7 +21,7 @@ pub(super) struct Import {
     pub names: Vec<String>,
     /// The entries of `upstreams`.
     pub yaml: String,
-    /// Files that the entries refer to: each one's name and text.
+    /// Files that the entries refer to: each file's name and text.
     pub secrets: Vec<(String, String)>,
     /// What was changed, and what could not be carried over.
     pub notes: Vec<String>,
@@ -113,7 +113,7 @@ impl Import {
             ),
             _ => (remote(server, &mut values), ["url", "headers"].as_slice()),
         };
-        // The transport is detected, and the other two were dealt with already.
+        // The transport is detected, and `obstacle` has dealt with `disabled` and `enabled`.
         let needless = ["type", "transport", "disabled", "enabled"];
         for (key, value) in server.members() {
             let is_empty = matches!(value.text(), "null" | "[]" | "{}" | "\"\"");
@@ -201,7 +201,7 @@ fn mapping(
 ) -> Vec<String> {
     let mut lines = Vec::new();
     let is_header = key == "headers";
-    // Of a name that is given twice, clients take the last.
+    // If a name is given twice, clients take the last value.
     let mut seen = HashSet::new();
     let mut members = Vec::from_iter(server.object(key).members());
     members.reverse();

@@ -72,7 +72,8 @@ impl<'a> Values<'a> {
         )
     }
 
-    /// The same, but what is or looks like a secret is read from a file named after `label`.
+    /// Like [`Self::plain`], but a value that is or looks like a secret is read from a file named
+    /// after `label`.
     pub(super) fn guarded(&mut self, label: &str, value: &str, is_secret: bool) -> String {
         let pieces = self.pieces(value);
         // In `Bearer ${TOKEN}`, the variable is the secret.
@@ -135,7 +136,8 @@ impl<'a> Values<'a> {
             }
             ("", "pathSeparator" | "/") => return Piece::Text("/".to_owned()),
             ("", "userHome") => "HOME".to_owned(),
-            // A wrapper such as mcp-remote fills these in itself, from its own environment.
+            // A wrapper such as mcp-remote fills in these variables itself, from its own
+            // environment.
             ("", name)
                 if self
                     .server
@@ -150,7 +152,7 @@ impl<'a> Values<'a> {
                 .to_ascii_uppercase()
                 .replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
             (kind, name) => {
-                // What follows a colon may be a default, and that a secret.
+                // What follows a colon may be a default, and the default may be a secret.
                 let shown = if kind.is_empty() {
                     name.to_owned()
                 } else {
@@ -180,7 +182,7 @@ impl Piece {
     }
 }
 
-/// Eager, since a harmless value works from a file just as well.
+/// Errs towards yes, since a harmless value works from a file just as well.
 pub(super) fn names_a_secret(name: &str) -> bool {
     const PARTS: [&str; 14] = [
         "key", "token", "secret", "pass", "pwd", "auth", "cred", "private", "session", "cookie",

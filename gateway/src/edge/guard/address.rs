@@ -5,8 +5,9 @@ use std::net::{IpAddr, SocketAddr};
 use http::HeaderMap;
 use ipnet::IpNet;
 
-/// Each proxy appends whom it heard from, so `X-Forwarded-For` is read from the right, and only
-/// while the speaker is trusted. Whatever lies further left, the client could have written.
+/// Each proxy appends its peer's address, so `X-Forwarded-For` is read from the right, and only
+/// while the hop that wrote the entry is trusted. The client could have written whatever lies
+/// further left.
 pub(super) fn of_client(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
     let lines = headers.get_all("x-forwarded-for").into_iter().rev();
     let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));

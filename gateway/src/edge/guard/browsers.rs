@@ -1,5 +1,5 @@
 //! Keeps other sites' pages out, whether they call across origins or rebind a name, and lets the
-//! allowed ones in.
+//! allowed origins in.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -45,7 +45,8 @@ impl Browsers {
         let public = self.public_host.as_deref();
         let allowed = is_loopback(host)
             || public.is_some_and(|public| public.eq_ignore_ascii_case(host))
-            // Open to a network, it can't know its names unless told. Nobody is anonymous there.
+            // On a network address, the gateway knows its host name only from `public_url`. No
+            // caller is anonymous there.
             || !self.on_loopback && (public.is_none() || address(host).is_some());
         if allowed {
             Ok(())
@@ -93,7 +94,8 @@ pub(super) fn preflight(request: &HeaderMap) -> HeaderMap {
         ),
         (ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("7200")),
     ]);
-    // No list could hold them: each tool names its own `Mcp-Param-*`, and `*` leaves out `Authorization`.
+    // The requested headers are echoed, since no fixed list could cover them: each tool names its
+    // own `Mcp-Param-*`, and `*` leaves out `Authorization`.
     for asked in request.get_all(ACCESS_CONTROL_REQUEST_HEADERS) {
         reply.append(ACCESS_CONTROL_ALLOW_HEADERS, asked.clone());
     }

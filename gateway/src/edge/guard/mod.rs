@@ -1,5 +1,5 @@
-//! What a request meets before it signs in: the Host and Origin checks, CORS, and the documents
-//! that tell a client how to sign in.
+//! What comes before a request's sign-in: the Host and Origin checks, CORS, and the documents that
+//! tell a client how to sign in.
 
 mod address;
 mod browsers;
@@ -92,7 +92,8 @@ impl Guard {
 
     /// Puts the challenge that asks for the `needed` scopes on the reply.
     pub(crate) fn step_up(&self, exchange: &mut Exchange, held: &[String], needed: &[String]) {
-        // Clients from before 2026-07-28 ask for exactly what is named, and would lose what they hold.
+        // Clients from before 2026-07-28 ask for exactly the scopes named, and would lose the
+        // scopes that they already have.
         let scopes: Vec<_> = held
             .iter()
             .filter(|scope| !needed.contains(scope))

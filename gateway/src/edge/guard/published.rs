@@ -13,7 +13,7 @@ pub(super) struct Published {
     /// The path of `public_url`, which a proxy in front takes off.
     prefix: String,
     issuers: Vec<String>,
-    /// What a client should ask for at first.
+    /// The scopes that a client should ask for at first.
     scopes: Vec<String>,
     jwks: String,
 }
@@ -29,7 +29,8 @@ impl Published {
             public_url: config.public_url(bound),
             prefix: prefix.to_owned(),
             issuers: issuers.iter().map(|issuer| issuer.issuer.clone()).collect(),
-            // Clients go to the first issuer listed, and another's scopes would be refused there.
+            // Clients go to the first issuer listed, and another issuer's scopes would be refused
+            // there.
             scopes: issuers
                 .first()
                 .map(|issuer| issuer.scopes.clone())
@@ -43,7 +44,8 @@ impl Published {
         if name == "jwks.json" {
             return Some(self.jwks.clone());
         }
-        // Any well-formed upstream name is described, so that a stranger can't learn which exist.
+        // Any well-formed upstream name is described, so that a client with no credential can't
+        // learn which upstreams exist.
         let path = match name
             .strip_prefix(METADATA)
             .filter(|_| !self.issuers.is_empty())?
@@ -65,7 +67,7 @@ impl Published {
         Some(metadata.to_string())
     }
 
-    /// A `WWW-Authenticate` value. With no `scopes`, it names those to ask for at first.
+    /// A `WWW-Authenticate` value. With no `scopes`, it names the scopes to ask for at first.
     pub(super) fn challenge(&self, path: &str, error: Option<&str>, scopes: &[String]) -> String {
         let mut parameters = Vec::from_iter(error.map(|error| format!("error=\"{error}\"")));
         if self.issuers.is_empty() {
@@ -90,7 +92,7 @@ impl Published {
     }
 }
 
-/// RFC 6749, 3.3. Nothing else could be asked for, and a quote would break out of the challenge.
+/// RFC 6749, 3.3. No other text could be asked for, and a quote would break out of the challenge.
 fn is_scope(text: &&str) -> bool {
     text.bytes()
         .all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'))

@@ -107,7 +107,8 @@ function operations.commit()
     if lasts > 0 then call('HSET', name, 'owner', owner, 'value', value, 'expires', expires) end
     if former then call('ZREM', index_key(space, former), key) end
     if lasts > 0 then
-      -- Redis keeps a key through its last millisecond, so it goes no sooner than from the index.
+      -- Redis keeps a key through its last millisecond, so the entry expires no sooner than its
+      -- place in the index.
       call('PEXPIREAT', name, whole(millis + lasts))
       enlist(index_key(space), key, lasts)
       enlist(index_key(space, owner), key, lasts)
@@ -119,8 +120,8 @@ function operations.commit()
   return 1
 end
 
--- Takes a token from every bucket and a seat in every set, or nothing. A refusal is the place of
--- what refused, buckets first, and the wait in microseconds.
+-- Takes a token from every bucket and a seat in every set, or nothing. A refusal is the index of
+-- the bucket or set that refused, buckets first, and the wait in microseconds.
 function operations.admit()
   local buckets, seats, refusal = {}, {}, false
   for place = 1, number() do
@@ -170,7 +171,8 @@ function operations.beat() call('SET', ROOT .. 'replica:' .. text(), '', 'PX', t
 
 function operations.broadcast() call('PUBLISH', text(), text()) end
 
--- A replica that was killed has no subscription. One whose machine vanished has no sign of life.
+-- A replica that was killed has no subscription. A replica whose machine vanished has no sign of
+-- life.
 function operations.send()
   if call('EXISTS', ROOT .. 'replica:' .. text()) == 0 then return 0 end
   return math.min(call('PUBLISH', text(), text()), 1)

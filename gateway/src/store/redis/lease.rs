@@ -1,4 +1,5 @@
-//! A running request's seats under the limits on concurrency. They lapse if its replica dies.
+//! A running request's seats under the limits on concurrency. The seats lapse if the request's
+//! replica dies.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ pub(crate) struct Seat {
     pub(crate) most: u32,
 }
 
-/// Renewed until it is released or dropped.
+/// A lease on seats, renewed until it is released or dropped.
 pub(crate) struct Lease(Option<(Arc<Seats>, AbortOnDropHandle<()>)>);
 
 struct Seats {
@@ -44,7 +45,8 @@ impl Lease {
         })
     }
 
-    /// When this returns, every replica finds the seats free. A drop only sets that in motion.
+    /// When this returns, every replica finds the seats free. Dropping the lease only starts the
+    /// release.
     pub(crate) async fn release(mut self) {
         if let Some(seats) = self.0.take().map(|(seats, _renewing)| seats) {
             seats.release().await;
@@ -61,7 +63,8 @@ impl Drop for Lease {
 }
 
 impl Seats {
-    /// A renewal also seats a request that Redis has lost, or was down for.
+    /// A renewal also takes the seats anew, if Redis has lost them or was down when the request
+    /// began.
     async fn renew(self: Arc<Self>) {
         loop {
             tokio::time::sleep(RENEW_EVERY).await;

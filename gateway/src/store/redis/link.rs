@@ -1,4 +1,5 @@
-//! The one connection to Redis. A task keeps it up, and while it is down operations fail at once.
+//! The one connection to Redis. A task keeps reconnecting, and while the connection is down,
+//! operations fail at once.
 //!
 //! The crate's `ConnectionManager` would make each operation wait for an attempt to connect, and
 //! can't tell a hung server from a slow one.
@@ -20,11 +21,11 @@ use super::Peers;
 use crate::config;
 use crate::store::StoreError;
 
-/// For a connection, and for an answer.
+/// The timeout for connecting, and for each response.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Between signs of life, and between attempts to connect.
+/// The pause between heartbeats, and between attempts to connect.
 const BEAT: Duration = Duration::from_millis(250);
-/// How long a replica, and each lease that it holds, outlasts its last sign of life.
+/// How long a replica, and each lease that it holds, outlasts the replica's last heartbeat.
 pub(super) const LAPSE_MILLIS: u64 = 6000;
 
 static LAYOUT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("layout.lua")));
@@ -62,7 +63,7 @@ impl Link {
         self.client.get_connection_info().redis_settings().db()
     }
 
-    /// Runs one of the operations in `layout.lua`. It is never sent twice.
+    /// Runs one of the operations in `layout.lua`. An operation is never sent twice.
     pub(super) async fn run<T: FromRedisValue>(
         &self,
         operation: &str,
@@ -125,7 +126,7 @@ impl Link {
             connection.subscribe(channel).await?;
         }
 
-        // It writes, so it also finds a primary that a failover has made read-only.
+        // The heartbeat writes, so it also finds a primary that a failover has made read-only.
         let beat = LAYOUT.arg(("beat", &peers.id, LAPSE_MILLIS));
         beat.invoke_async::<()>(&mut connection).await?;
         self.state.send_replace(State::Up(connection.clone()));

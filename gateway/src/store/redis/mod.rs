@@ -1,4 +1,5 @@
-//! The shared store. `layout.lua` has the keys and the operations; this file puts [`Backend`] on them.
+//! The shared store. `layout.lua` has the keys and the operations; this file implements [`Backend`]
+//! with them.
 
 mod lease;
 mod link;
@@ -23,7 +24,7 @@ use super::{
 };
 use crate::config;
 
-/// Lua counts in doubles, so "never" has to be a time that they hold exactly.
+/// Lua counts in doubles, so "never" has to be a time that a double holds exactly.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 pub(crate) struct Redis {
@@ -35,7 +36,7 @@ pub(crate) struct Redis {
 type Fields = (String, String, i64);
 
 impl Redis {
-    /// It connects in the background, so the gateway starts while Redis is down.
+    /// Connects in the background, so the gateway starts while Redis is down.
     pub(super) fn open(
         settings: &config::Redis,
         keyring: &Keyring,
@@ -53,8 +54,8 @@ impl Redis {
     }
 
     /// Takes a token from every bucket and a place in every seat, or nothing. In an [`Empty`], the
-    /// seats are counted after the buckets. The lease is made first, since this may be dropped
-    /// when Redis has already acted.
+    /// seats are counted after the buckets. The lease is made first, since this future may be
+    /// dropped when Redis has already acted.
     pub(crate) async fn admit(
         &self,
         buckets: &[Bucket],

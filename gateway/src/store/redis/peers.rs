@@ -1,5 +1,5 @@
 //! Messages between replicas, over Redis's channels, so that no replica needs another's address.
-//! They are sealed: Redis can neither read one nor make one.
+//! Messages are sealed: Redis can neither read nor forge them.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,7 @@ use super::pipe::PeerRequest;
 use crate::store::{Keyring, Millis, StoreError};
 
 const SEALED_AS: &str = "message between replicas";
-/// Generous, since it is judged on another machine's clock.
+/// How long a message is valid. Generous, since expiry is judged on another machine's clock.
 const GOOD_FOR: Duration = Duration::from_secs(600);
 const EVERYONE: &str = "all";
 
@@ -25,14 +25,14 @@ pub(crate) struct Peers {
     pub(crate) id: String,
     link: Arc<Link>,
     keyring: Keyring,
-    /// By the name of this end.
+    /// The open pipes, by the name of this replica's end.
     pub(super) pipes: Mutex<HashMap<String, mpsc::Sender<Packet>>>,
     on_news: Hearer<String>,
     on_peer_request: Hearer<PeerRequest>,
     warned_of_secret: AtomicBool,
 }
 
-/// It travels as this header in JSON, a line feed, and the body.
+/// A packet travels as this header in JSON, a line feed, and the body.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Packet {
     pub(super) kind: Kind,
@@ -75,12 +75,13 @@ impl Peers {
         }
     }
 
-    /// Says who gets the other replicas' news. It must not block.
+    /// Sets the handler for the other replicas' news. The handler must not block.
     pub(crate) fn on_news(&self, hear: impl Fn(String) + Send + Sync + 'static) {
         self.on_news.get_or_init(|| Box::new(hear));
     }
 
-    /// Says who takes pipes. It must not block. Until there is one, they are declined.
+    /// Sets the handler for peer requests. The handler must not block. Until it is set, peer
+    /// requests are declined.
     pub(crate) fn on_peer_request(&self, answer: impl Fn(PeerRequest) + Send + Sync + 'static) {
         self.on_peer_request.get_or_init(|| Box::new(answer));
     }
@@ -99,7 +100,7 @@ impl Peers {
         [self.channel(&self.id), self.channel(EVERYONE)]
     }
 
-    /// Says whether the replica is there to get it.
+    /// Says whether the replica is there to get the packet.
     pub(super) async fn send(
         &self,
         kind: Kind,
@@ -111,7 +112,7 @@ impl Peers {
         self.link.run("send", (&to.replica, sealed)).await
     }
 
-    /// Packets may have been lost with the connection, and a pipe can't do without one.
+    /// Packets may have been lost with the connection, and a pipe can't survive a lost packet.
     pub(super) fn cut_pipes(&self) {
         self.pipes.lock().clear();
     }

@@ -1,7 +1,7 @@
 //! A stream of bytes between two replicas, made of their messages.
 //!
-//! Nothing is sent until the other side has said that it is ready, so a pipe that fails to open
-//! has had no effect. Redis doesn't hold a sender back, so each side counts acknowledgements.
+//! Nothing is sent until the other side has said that it is ready, so a pipe that fails to open has
+//! had no effect. Redis has no backpressure, so each side counts acknowledgements.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,11 +19,11 @@ const PIECE: usize = 32 * 1024;
 const WINDOW: usize = 4;
 const PER_ACK: usize = 2;
 const TO_OPEN: Duration = Duration::from_secs(3);
-/// A quiet pipe looks whether the other side is still there: often at first, and then less so.
+/// A quiet pipe checks whether the other side is still there: often at first, and then less so.
 const FIRST_PING: Duration = Duration::from_millis(200);
 const SLOWEST_PING: Duration = Duration::from_secs(3);
 
-/// Dropping it tells the other side.
+/// One end of a pipe. Dropping it tells the other replica.
 pub(crate) struct Pipe {
     peers: Arc<Peers>,
     name: String,
@@ -32,7 +32,7 @@ pub(crate) struct Pipe {
     other_is_open: bool,
 }
 
-/// Another replica's wish for a pipe. Dropping it declines.
+/// Another replica's request to open a pipe. Dropping the request declines it.
 pub(crate) struct PeerRequest {
     pub(crate) note: String,
     pipe: Pipe,
@@ -76,7 +76,7 @@ impl PeerRequest {
         }
     }
 
-    /// `None` if whoever knocked has gone.
+    /// `None` if the requesting replica has gone.
     pub(crate) async fn accept(self) -> Option<Pipe> {
         let heard = self.pipe.send(Kind::Ready, &[]).await.ok()?;
         heard.then_some(self.pipe)
@@ -96,8 +96,8 @@ impl Pipe {
         }
     }
 
-    /// The stream, and the work that carries it. That ends when either side's stream is dropped or
-    /// the other replica is lost, and the stream then ends too.
+    /// The stream, and the future that carries its bytes. The future ends when either side's stream
+    /// is dropped or the other replica is lost, and the stream then ends too.
     pub(crate) fn stream(self) -> (DuplexStream, impl Future<Output = ()>) {
         let (near, far) = tokio::io::duplex(PIECE);
         (near, self.carry(far))
@@ -112,7 +112,8 @@ impl Pipe {
                 biased;
                 packet = self.inbox.recv() => match packet {
                     Some(Packet { kind: Kind::Data, body, .. }) => {
-                        // What it wrote before it stopped reading is still to be sent.
+                        // A failed write is ignored: what the local side wrote before it stopped
+                        // reading is still to be sent.
                         let _not_read = local.write_all(&body).await;
                         received += 1;
                         if received % PER_ACK != 0 {
@@ -141,7 +142,7 @@ impl Pipe {
                 }
             };
             if !matches!(sent, Ok(true)) {
-                // What has arrived is still passed on.
+                // Packets that have already arrived are still delivered.
                 self.inbox.close();
             }
         }

@@ -16,17 +16,19 @@ use crate::net::TlsError;
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 
-/// For a token whose reply doesn't say.
+/// The lifetime of a token whose reply has no `expires_in`.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
 const LONGEST_USE: Duration = Duration::from_secs(24 * 3600);
-/// Requests that queued behind a failure share it, and a failing server is spared.
+/// How long a failed fetch is remembered, so that queued requests share the failure and a failing
+/// server is spared.
 const FAILURE_STANDS: Duration = Duration::from_secs(1);
 
 pub(super) struct Grants {
     settings: UpstreamOauth,
     provider: Provider,
     own: Slot,
-    /// By the caller's token, not by its name: after a step-up, the same caller may get more.
+    /// Keyed by the caller's token, not by the caller's name: after a step-up, the same caller may
+    /// get more scopes.
     exchanged: Cache<Slot>,
 }
 
@@ -86,7 +88,7 @@ impl Grants {
         }
     }
 
-    /// Where the token is kept, and what it is got in exchange for.
+    /// The slot that keeps the upstream's token, and the caller's token to exchange for it.
     fn slot<'a>(
         &self,
         sign_in: Option<&'a SignIn>,
@@ -114,7 +116,7 @@ impl Grants {
     async fn fetch(&self, subject_token: Option<&Secret>) -> Outcome {
         let asked = Instant::now();
         match self.request(subject_token).await {
-            // Renewed early, so that it doesn't expire on the way.
+            // The token is renewed early, so that it doesn't expire on the way.
             Ok((bearer, lifetime)) => Outcome {
                 bearer: Ok(bearer),
                 until: asked + lifetime.min(LONGEST_USE) / 10 * 9,

@@ -33,7 +33,7 @@ pub(crate) struct Credentials {
 pub(crate) struct Behalf<'a> {
     pub(crate) sign_in: &'a SignIn,
     pub(crate) request_id: &'a str,
-    /// The client's own. Only those in `forward_headers` are read.
+    /// The client's own headers. Only those in `forward_headers` are read.
     pub(crate) headers: &'a HeaderMap,
 }
 
@@ -72,7 +72,8 @@ impl Credentials {
         })
     }
 
-    /// Whether the upstream can tell callers apart. If so, they may share no session and no list.
+    /// Whether the upstream can tell callers apart. If so, callers may share no session and no
+    /// list.
     pub(crate) fn is_personal(&self) -> bool {
         self.identity.is_some()
             || !self.forwarded.is_empty()

@@ -12,7 +12,7 @@ use crate::store::Keyring;
 const LIFETIME_SECONDS: u64 = 60;
 
 /// Ed25519, because a token is signed for every request, and because the key can be derived: every
-/// process that has the gateway's secret signs with the same one.
+/// process that has the gateway's secret signs with the same key.
 pub(crate) struct Signer {
     key: Ed25519KeyPair,
     issuer: String,
