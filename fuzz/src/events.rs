@@ -25,7 +25,7 @@ pub fn check(input: &[u8]) {
     }
 }
 
-/// The events up to one that is too large, and the id to resume from.
+/// The events before the first oversized event, and the id to resume from.
 fn read(stream: &[u8], size: usize, limit: usize) -> (Vec<Event>, Option<String>) {
     let (mut reader, mut events) = (EventReader::new(limit), Vec::new());
     let chunks = stream.chunks(size).map(Bytes::copy_from_slice);

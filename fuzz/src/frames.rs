@@ -75,7 +75,7 @@ fn splice(frame: &Frame) {
     assert_eq!(tree(body), expected[field]);
 }
 
-/// It also holds `get` against `members`, and finds any key that came through twice.
+/// Builds a serde_json value. Also checks `get` against `members`, and that no key comes twice.
 fn tree(json: Json<'_>) -> Value {
     if json.is_object() {
         let members = serde_json::Map::from_iter(json.members().map(|(key, value)| {

@@ -1,5 +1,5 @@
-//! What must hold of the parsers and splicers for any input. `scripts/fuzz` searches for an input
-//! that breaks it, and the tests replay those in `seeds/`.
+//! Properties of the parsers and splicers that must hold for any input. `scripts/fuzz` searches for
+//! an input that breaks one, and the tests replay the inputs in `seeds/`.
 //!
 //! The gateway's keyring is compiled in from its own files, so that the gateway needn't publish it.
 

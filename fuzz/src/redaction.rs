@@ -1,4 +1,4 @@
-//! Redaction: what comes out is JSON still, and the quick first look hides nothing from the search.
+//! Redaction: the output is still JSON, and the prefilter hides nothing from the full search.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use toolward_policy::{Direction, Policy, Target, scrub_json, scrub_text};
 use toolward_protocol::{Message, Strictness};
 
-/// Only the first is sifted. The second differs by a pattern that matches nothing.
+/// Only the first entry uses the prefilter. The second turns it off with a pattern that
+/// matches nothing.
 const ENTRIES: [&str; 3] = [
     "detect: [secrets, cards]",
     r"detect: [secrets, cards], patterns: { nothing: 'a\bb' }",
@@ -33,13 +34,13 @@ fn redact(result: &str) {
     if !is_frame(result) || serde_json::from_str::<Value>(result).is_err() {
         return;
     }
-    let [sifted, unsifted, everything] = (POLICIES.each_ref()).map(|policy| {
+    let [prefiltered, unfiltered, everything] = (POLICIES.each_ref()).map(|policy| {
         policy
             .redact(Direction::Results, Target::tool("up", "t"), result)
             .text
     });
-    assert_eq!(sifted, unsifted);
-    for masked in [sifted, everything, scrub_json(result)] {
+    assert_eq!(prefiltered, unfiltered);
+    for masked in [prefiltered, everything, scrub_json(result)] {
         serde_json::from_str::<Value>(&masked).unwrap();
     }
 }

@@ -1,4 +1,4 @@
-//! Sealed state: it opens as it was sealed, for its owner, and no other text opens at all.
+//! Sealed state: it opens unchanged for its owner, and no other text opens at all.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Replays the inputs that fuzzing starts from, which include all that it has found.
+//! Replays the fuzzing seeds, which include every failing input that fuzzing has found.
 #![cfg(test)]
 
 use std::fs;

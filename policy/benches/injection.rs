@@ -1,6 +1,7 @@
 //! `cargo bench -p toolward-policy --bench injection -- FILE...`: what the `injection` detector finds.
 //!
-//! Each line of a `.jsonl` file is one sample: a JSON string, or a tool's definition. Any other file is one sample.
+//! Each line of a `.jsonl` file is one sample: a JSON string, or a tool's definition. Any other
+//! file is one sample.
 
 use std::error::Error;
 

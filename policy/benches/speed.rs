@@ -11,14 +11,14 @@ use toolward_policy::{Caller, Direction, Policy, Request, Target, Verdict, scrub
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
-/// The gateway's.
+/// The allocator that the gateway uses.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const RULES: usize = 10_000;
 const UPSTREAMS: usize = 50;
 const ROUNDS: usize = 25;
-/// Decisions are timed this many at once.
+/// Decisions are timed in batches of this size.
 const BATCH: usize = 100;
 const RESULT: usize = 256 * 1024;
 
@@ -76,7 +76,8 @@ fn decisions(shape: &str, rule: fn(usize) -> Value) -> Outcome {
     )?;
     let load = started.elapsed();
 
-    // Each rule is asked once a round, in a scattered order, so the caches get no favours.
+    // Each rule is used once a round, in a scattered order, so that CPU caches don't
+    // flatter the time.
     let caller = |n| Caller {
         subject: format!("user{n}"),
         groups: vec!["staff".into(), group(n)],

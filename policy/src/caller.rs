@@ -44,7 +44,8 @@ impl Caller {
         self.issuer != Self::KEY_ISSUER && self.issuer != Self::ANONYMOUS_ISSUER
     }
 
-    /// A number below 100 that is the same in every process, so a growing share keeps its members.
+    /// The caller's percentile, 0 to 99. Every process computes the same number, so raising a
+    /// `percent` keeps the callers that it already had.
     fn percentile(&self) -> u8 {
         let digest = ring::digest::digest(&ring::digest::SHA256, self.id().as_bytes());
         digest.as_ref().iter().fold(0, |rest, &byte| {

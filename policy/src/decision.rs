@@ -65,7 +65,7 @@ pub struct Permit<R = ()> {
     request: R,
 }
 
-/// A permit that owns the very frame that was judged. An upstream is sent nothing else.
+/// A permit that owns the very frame that was judged. An upstream is sent no other frame.
 pub type Authorized = Permit<Frame>;
 
 impl Authorized {
@@ -118,17 +118,17 @@ impl<R> Pending<R> {
         self.permit.target()
     }
 
-    /// One set for each entry that asks for approval. An approver has to be in all of them.
+    /// One set of callers for each entry that asks for approval. An approver has to be in every set.
     pub fn approvers(&self) -> &[Who] {
         &self.approvers
     }
 
-    /// The shortest that any entry gives.
+    /// The shortest `ttl` of the entries that ask for approval.
     pub fn ttl(&self) -> Duration {
         self.ttl
     }
 
-    /// The longest that any entry gives.
+    /// The longest `wait` of the entries that ask for approval.
     pub fn wait(&self) -> Duration {
         self.wait
     }
@@ -188,7 +188,8 @@ impl Verdict {
     }
 }
 
-/// How to take a condition that needs something unknown. One that fails is always taken strictly.
+/// How to treat a condition that needs an unknown value. A condition that fails in any other way
+/// always fails closed.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum UnknownMode {
     /// In the caller's favour: could some call be allowed?

@@ -154,7 +154,7 @@ fn target<'a>(
     context: &Context,
 ) -> Result<Target<'a>, Mistake> {
     let (upstream, name) = context.split(text, text.place)?;
-    // Or a misspelt upstream would pass any test that expects a refusal.
+    // Without this check, a misspelt upstream would pass any test that expects a refusal.
     if !context.upstreams.contains(&upstream) {
         return Err(context.unknown_upstream(upstream, text.place));
     }

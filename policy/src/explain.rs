@@ -15,7 +15,7 @@ use crate::yaml::Place;
 #[derive(Debug, Serialize)]
 pub struct Note {
     pub line: u64,
-    /// What it is, as in `deny nobody-deletes`.
+    /// The entry's kind and name, as in `deny nobody-deletes`.
     pub entry: String,
     pub finding: String,
 }

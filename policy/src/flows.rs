@@ -88,7 +88,7 @@ impl Flow {
     }
 }
 
-/// Strangers' text comes in a resource or a prompt as well as from a tool.
+/// Untrusted text can come from a resource or a prompt as well as from a tool.
 fn of_every_kind(
     written: &[Located<String>],
     context: &Context,

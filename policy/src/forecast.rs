@@ -1,4 +1,4 @@
-//! What the gateway would do with a request. `explain`, `replay` and a policy's own tests ask here.
+//! What the gateway would do with a request. `explain`, `replay` and a policy's own tests use this.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -34,7 +34,7 @@ pub enum Outcome {
     StepUp,
     Deny,
     Hidden,
-    /// It depends on something that the case leaves out.
+    /// The outcome depends on something that the case leaves out.
     Unknown,
 }
 
@@ -49,13 +49,13 @@ pub struct Forecast {
 }
 
 impl Policy {
-    /// Runs the gateway's own stages: masking, `set`, rules, approvals, flows. It doesn't count
-    /// limits, or check arguments against a schema.
+    /// Runs the gateway's own stages: masking, `set`, rules, approvals, flows. A forecast doesn't
+    /// count limits, or check arguments against a schema.
     pub fn forecast(&self, case: &Case) -> Forecast {
         if self.knows_all_of(case) {
             return self.foresee(case, UnknownMode::Strict);
         }
-        // Each step only gets stricter in strict mode, so the two ends bound every possibility.
+        // No step allows more in strict mode, so the lenient and strict results bound every outcome.
         let (best, worst) = (
             self.foresee(case, UnknownMode::Lenient),
             self.foresee(case, UnknownMode::Strict),
@@ -90,7 +90,7 @@ impl Policy {
         self.with_prepared(case, tool.as_ref(), mode, |facts, obstacle| {
             let (decision, key) =
                 self.rule_on_call(case.target, tool.as_ref(), facts, case.marks, mode);
-            // A key that redaction hid was there all the same.
+            // An idempotency key that redaction hid was still in the call, so it causes no refusal.
             let keyless = || refusal(&key.err()?, UnknownMode::Lenient);
             let stop = match decision.verdict {
                 Verdict::Hidden => None,
@@ -106,7 +106,7 @@ impl Policy {
         })
     }
 
-    /// Passes on the facts as they are after masking and `set`, and the refusal if either refuses.
+    /// Calls `then` with the facts after masking and `set`, and with the refusal if either refuses.
     pub(crate) fn with_prepared<T>(
         &self,
         case: &Case,
@@ -147,9 +147,9 @@ impl Policy {
     }
 }
 
-fn refusal(error: &Unevaluable, mode: UnknownMode) -> Option<Forecast> {
-    let certain = !matches!(error.error, EvaluationError::Unknown(_));
-    (certain || mode == UnknownMode::Strict).then(|| denied(None, &error.to_string()))
+fn refusal(unevaluable: &Unevaluable, mode: UnknownMode) -> Option<Forecast> {
+    let certain = !matches!(unevaluable.error, EvaluationError::Unknown(_));
+    (certain || mode == UnknownMode::Strict).then(|| denied(None, &unevaluable.to_string()))
 }
 
 fn blocked(entry: Arc<str>) -> Forecast {
@@ -196,7 +196,7 @@ impl From<Decision> for Forecast {
 }
 
 impl Outcome {
-    /// What the audit log calls it, where every refusal is `deny`.
+    /// The audit log's name for this outcome. There, every refusal is `deny`.
     pub fn decision(self) -> &'static str {
         match self {
             Self::StepUp | Self::Hidden => Self::Deny.as_str(),

@@ -1,4 +1,4 @@
-//! The `limits` section. The buckets themselves are the gateway's.
+//! The `limits` section. The gateway keeps the buckets themselves.
 
 use std::borrow::Cow;
 use std::net::{IpAddr, Ipv6Addr};
@@ -19,7 +19,7 @@ use crate::yaml::{Located, Mistake};
 /// A longer key is replaced by its digest, so that a caller can't choose a bucket's size.
 const MAX_KEY: usize = 160;
 
-/// Equal across a reload if it means the same, so its buckets can be kept.
+/// A limit that a reload leaves unchanged compares equal, so the gateway can keep its buckets.
 #[derive(Debug, PartialEq)]
 pub struct Limit {
     pub name: Arc<str>,
@@ -92,7 +92,8 @@ impl Limit {
         })
     }
 
-    /// Whether it counts a request. One that names nothing, such as a list, has no target.
+    /// Whether the limit counts a request. A request that names nothing, such as a list,
+    /// has no target.
     pub fn applies(&self, target: Option<Target>) -> bool {
         let tool = target.filter(|target| target.kind == Kind::Tool);
         self.tools.is_empty() && (tool.is_some() || !self.needs_call())
@@ -101,7 +102,8 @@ impl Limit {
                 .is_some_and(|name| self.tools.iter().any(|pattern| pattern.matches(&name)))
     }
 
-    /// Whether its key depends on the arguments, which should then be the ones the upstream gets.
+    /// Whether the bucket key depends on the arguments. If so, `key` needs the arguments as the
+    /// upstream gets them.
     pub fn reads_arguments(&self) -> bool {
         self.per
             .iter()
@@ -115,8 +117,8 @@ impl Limit {
             .any(|per| matches!(per, Per::Tool | Per::Value(_)))
     }
 
-    /// Which bucket a request draws on. Requests that lack a part share a bucket, so leaving out
-    /// an argument is no way round.
+    /// Which bucket a request draws on. Requests that lack a part of the key share a bucket, so
+    /// leaving out an argument doesn't avoid the limit.
     pub fn key(&self, caller: &Caller, call: Option<&Request>, ip: Option<IpAddr>) -> String {
         let mut key = String::with_capacity(64);
         for per in &self.per {

@@ -12,7 +12,7 @@ impl Policy {
     /// Patterns that match nothing, and rules that can never matter.
     ///
     /// `offers` is all that the upstreams in `answered` list, with resource templates as resources.
-    /// A pattern for any other upstream is given the benefit of the doubt.
+    /// A pattern for any other upstream is assumed to match something.
     pub fn warnings(&self, offers: &[Target], answered: &[&str]) -> Vec<Mistake> {
         let catalog = Catalog::new(offers, answered);
         let mut warnings = self.unmatched_patterns(&catalog);
@@ -108,7 +108,7 @@ impl Policy {
             .all
             .iter()
             .filter(|other| other.effect == effect && !std::ptr::eq(*other, rule));
-        // Of two that are the same, only the later is reported.
+        // Of two equivalent rules, only the later is reported.
         others.into_iter().find(|other| {
             outdoes(other, rule)
                 && !(effect == rule.effect && other.place > rule.place && outdoes(rule, other))
@@ -151,7 +151,7 @@ impl<'a> Catalog<'a> {
             || self.templates.iter().any(expands)
     }
 
-    /// Whether a tool or prompt pattern matches something on offer, and `others` match all of that.
+    /// Whether a tool or prompt pattern matches a listed name, and `others` match every such name.
     fn all_taken(&self, pattern: &Pattern, others: &[Located<Pattern>]) -> bool {
         let mut matched = self
             .names

@@ -1,4 +1,4 @@
-//! What a caller is shown: all that some request of its could be allowed to use.
+//! What a caller sees in lists: everything that some request by that caller could be allowed to use.
 
 use std::time::SystemTime;
 
@@ -10,8 +10,8 @@ use crate::policy::Policy;
 use crate::rules::{Effect, Rule, Ruling, rule_on};
 
 impl Policy {
-    /// Conditions on the arguments or the time are left for the call. `definition` is the tool's,
-    /// for conditions on its annotations.
+    /// Whether the caller sees `target` in a list. Conditions on the arguments or the time are left
+    /// for the call. `definition` is the tool's definition, for conditions on its annotations.
     pub fn lists(&self, caller: &Caller, target: Target, definition: Option<&str>) -> bool {
         self.standing(caller, target, definition).is_open()
     }
@@ -66,8 +66,8 @@ impl Policy {
     }
 
     /// Permits completing the arguments of a prompt, or of a resource template given as the
-    /// target's name. Completions spell out what exists, so the caller has to be allowed all of it.
-    /// The arguments aren't known yet, so a condition on them fails closed.
+    /// target's name. Completions reveal what exists, so the caller has to be allowed every URI of
+    /// a template. The arguments aren't known yet, so a condition on them fails closed.
     pub fn permit_completion(
         &self,
         caller: &Caller,

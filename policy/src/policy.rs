@@ -14,7 +14,7 @@ use crate::rules::{Rules, Ruling, rule_on};
 use crate::tools::{ToolRules, Tools};
 use crate::yaml::{Mistake, Place, Source};
 
-/// Immutable once compiled. A reload makes a new one.
+/// Immutable once compiled. A reload makes a new `Policy`.
 pub struct Policy {
     pub(crate) rules: Rules,
     pub(crate) tools: Tools,
@@ -78,7 +78,8 @@ impl Policy {
         schemars::schema_for!(Document)
     }
 
-    /// Judges a request by the rules and by the tool entries' approvals. [`Flow::restrict`] comes after.
+    /// Judges a request by the rules and by the tool entries' approvals. [`Flow::restrict`]
+    /// comes after.
     pub fn decide(&self, request: &Request) -> Decision {
         self.judge(request.target, &request.facts(), UnknownMode::Strict)
     }
@@ -97,7 +98,7 @@ impl Policy {
         let is_shared = conditions.filter(|when| when.reads_arguments).count() > 1;
         let parsed = is_shared.then(|| call.parse_arguments());
         let call = &call.reusing(parsed.as_ref());
-        // The same question that `lists` asks, so whatever can be called is listed.
+        // `lists` makes this same check, so whatever can be called is listed.
         let listed = rule_on(&rules, &call.before_the_call(), UnknownMode::Lenient);
         let conditional = listed.is_open() && rules.iter().any(|rule| rule.when.is_some());
         let ruling = if conditional {
@@ -150,7 +151,7 @@ impl Policy {
             })
     }
 
-    /// What holds for a tool whoever calls it.
+    /// The settings that apply to a tool whoever calls it.
     pub fn tool(&self, upstream: &str, name: &str) -> ToolRules<'_> {
         let name = Name::new(Target::tool(upstream, name));
         ToolRules::merge(

@@ -1,7 +1,7 @@
 //! The policy's two stages of a call: preparing its arguments, and deciding on them.
 //!
-//! The gateway runs them on real requests. `explain`, `replay` and a policy's own tests run the same
-//! functions on a case, so the two can't disagree on the order of the steps.
+//! The gateway runs both stages on real requests. `explain`, `replay` and a policy's own tests run
+//! the same functions on a case, so they can't disagree with the gateway on the order of the steps.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -21,7 +21,7 @@ use crate::tools::{Idempotency, ToolRules, Unevaluable};
 
 /// A call's arguments after `redact` and then `set`.
 pub struct Preparation<'a> {
-    /// Borrowed if neither changed them.
+    /// Borrowed if neither `redact` nor `set` changed the arguments.
     pub arguments: Result<Cow<'a, str>, Unevaluable>,
     /// How much `redact` found of each kind.
     pub counts: BTreeMap<Arc<str>, u64>,
@@ -43,7 +43,7 @@ pub struct Outgoing<'a> {
 /// What the policy says to an [`Outgoing`] request. A permit in it owns the request's frame.
 pub struct Authorization {
     pub decision: Decision<Frame>,
-    /// The key of a call that the decision lets through, if its tool has one.
+    /// The idempotency key of a call that the decision lets through, if the tool has such a key.
     pub idempotency: IdempotencyKey,
 }
 
@@ -80,7 +80,7 @@ impl Policy {
         }
     }
 
-    /// The same for completing the arguments of a prompt or a resource template.
+    /// Like [`Self::authorize`], for completing the arguments of a prompt or a resource template.
     pub fn authorize_completion(&self, call: &Outgoing, marks: &[&Flow]) -> Authorization {
         let permit = self.permit_completion(call.caller, call.target, call.now);
         let decision = Decision {

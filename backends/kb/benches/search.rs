@@ -1,7 +1,7 @@
 //! Search at 100,000 chunks, apart from the model's time: `cargo bench -p toolward-kb`.
 //!
 //! The text and the vectors are synthetic. Words and characters are drawn by Zipf's law, for the
-//! questions too, so a question has very common terms as a real one does. Half is Chinese.
+//! questions too, so a question has very common terms as a real one does. Half the text is Chinese.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Instant;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// Of every JSON file in the state folder.
+/// The format version of every JSON file in the state folder.
 const VERSION: u32 = 1;
 
 #[derive(Deserialize, Serialize)]

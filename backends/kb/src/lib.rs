@@ -2,7 +2,7 @@
 //!
 //! A [`Library`] keeps an index in step with the folder. Callers never search it directly: they
 //! take a [`View`], which holds only the knowledge bases that they may see, so no search, list,
-//! read or count can touch another.
+//! read or count can touch any other knowledge base.
 
 mod disk;
 mod document;
@@ -23,13 +23,13 @@ pub use memory::Note;
 pub use search::{Filters, Found, Hit, Method, Search};
 pub use view::{BaseSummary, Content, DocumentSummary, Stats, View};
 
-/// Sorted by who can mend it.
+/// Errors, sorted by who can fix them.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The caller can, and may read this.
+    /// The caller can fix this error, and may read the message.
     #[error("{0}")]
     Refused(String),
-    /// The operator can. This may name paths, so it is for the log.
+    /// The operator can fix this error. The message may name paths, so it is for the log.
     #[error(transparent)]
     Failed(#[from] anyhow::Error),
 }

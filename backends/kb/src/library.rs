@@ -1,7 +1,7 @@
 //! Keeps the index in step with the folder.
 //!
-//! Any number of processes may share one state folder. They take turns under a lock, and whoever
-//! comes second finds the work done.
+//! Any number of processes may share one state folder. They index under a lock, and the process
+//! that gets the lock second finds the work done.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
@@ -25,7 +25,7 @@ pub struct Library {
     pub(crate) state: PathBuf,
     extractor: Extractor,
     bases: watch::Sender<Vec<Arc<Base>>>,
-    /// Held from reading the access files until `bases` is replaced, so an old reading never wins.
+    /// Locked from reading the access files until `bases` is replaced, so stale access never wins.
     publishing: Mutex<()>,
     pub(crate) semantic: OnceLock<Arc<Semantic>>,
 }
@@ -48,7 +48,7 @@ pub(crate) struct Semantic {
     vectors: RwLock<HashMap<String, Vectors>>,
 }
 
-/// Hears how long work is coming along.
+/// Receives progress reports from long-running work.
 pub trait Progress {
     fn begin(&self, _steps: usize) {}
     fn step(&self) {}
@@ -79,7 +79,7 @@ impl Library {
             "the state folder {} is among the documents: pass --state with another",
             state.display()
         );
-        // It holds every tenant's text, so it is for this user alone.
+        // The state folder holds every tenant's text, so only this user may read it.
         let created = std::fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -135,7 +135,7 @@ impl Library {
     /// Indexes the keywords of what changed.
     pub fn refresh(&self, progress: &dyn Progress) -> Result<()> {
         let _lock = disk::lock(&self.state.join("index/keywords.lock"))?;
-        // Under the lock, or a listing that waited for it would undo another process's newer one.
+        // Scan under the lock: a listing made before the wait could undo another process's newer one.
         let listings = folder::scan(&self.root)?;
         let before = self.operator_view().bases;
         let folder = self.state.join("index/keywords");
@@ -177,7 +177,7 @@ impl Library {
     }
 
     fn publish(&self, bases: impl FnOnce() -> Vec<Arc<Base>>) {
-        let _turn = self.publishing.lock();
+        let _guard = self.publishing.lock();
         let mut bases = bases();
         for base in bases.iter_mut().filter(|base| !base.has_current_access()) {
             Arc::make_mut(base).access = Access::nobody();
@@ -185,7 +185,7 @@ impl Library {
         self.bases.send_replace(bases);
     }
 
-    /// Turns on search by meaning, with the vectors that are on disk. It can be done once.
+    /// Turns on search by meaning, with the vectors that are on disk. A second call fails.
     pub fn attach(&self, models: Models) -> Result<()> {
         let folder = self.state.join("index/vectors").join(&models.fingerprint);
         let semantic = Semantic {
@@ -223,7 +223,7 @@ impl Library {
                     .map(move |file| (base, file))
             })
             .collect();
-        // A book takes many minutes, and the pages saved with it should not wait for that.
+        // Smallest first: a book takes many minutes, and short files should not wait for it.
         waiting.sort_by_key(|(_, file)| file.chunks);
         progress.begin(waiting.iter().map(|(_, file)| file.chunks).sum());
         let mut embedded = 0;
@@ -320,7 +320,7 @@ impl Semantic {
         cosines
     }
 
-    /// Whether they were on disk.
+    /// Loads the file's vectors, and returns whether they were on disk.
     fn load(&self, file: &Indexed) -> Result<bool> {
         let dimension = self.models.embedder.dimension();
         let Some(vectors) = Vectors::load(&self.folder.join(&file.digest), dimension, file.chunks)?

@@ -1,4 +1,4 @@
-//! Durable notes, private to a user: a file for each, in a folder for each caller.
+//! Durable notes, private to a user: a file for each note, in a folder for each caller.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -35,15 +35,15 @@ struct Stored {
     stored_at: jiff::Timestamp,
 }
 
-/// Where one user's notes are. The folder comes from the caller alone. `user` only divides it, for
-/// a caller that acts for many people, so no argument leads to another caller's notes.
+/// Where one user's notes are. The folder depends on the caller alone. `user` only subdivides it,
+/// for a caller that acts for many people, so no argument leads to another caller's notes.
 struct Notebook {
     folder: PathBuf,
     prefix: String,
 }
 
 impl Library {
-    /// Returns the note's id once it is on disk. The same content is the same note.
+    /// Returns the note's id once the note is on disk. Storing equal content again adds no note.
     pub fn remember(
         &self,
         caller: Option<&Caller>,
@@ -75,7 +75,7 @@ impl Library {
         Ok(id)
     }
 
-    /// The notes that fit the question best; of equals, the newest first.
+    /// The notes that fit the question best; among equal scores, the newest first.
     pub fn recall(
         &self,
         caller: Option<&Caller>,
@@ -140,7 +140,7 @@ impl Notebook {
     }
 }
 
-/// A note's vectors from beside it, or made now if the allowance isn't spent.
+/// Loads a note's vectors from the file beside it, or makes them now if `allowance` isn't spent.
 fn vectors(
     models: &Models,
     note: &Path,

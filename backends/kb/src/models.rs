@@ -11,7 +11,7 @@ use toolward_encoder::{Embedder, Reranker};
 use crate::{Library, disk, web};
 
 const CHOICE_FILE: &str = "models.json";
-/// How much of the end of the weights goes into a fingerprint. Any training changes all of them.
+/// How much of the end of the weights goes into a fingerprint. Any training changes every weight.
 const SAMPLED_BYTES: u64 = 1 << 20;
 
 pub struct Models {
@@ -46,7 +46,7 @@ pub struct Choice {
 pub struct Source {
     /// What callers are told: the hub's name, or the folder's last part.
     name: String,
-    /// What to fetch it by again: the hub's name, or the folder's whole path.
+    /// Where to fetch the model again: the hub's name, or the folder's whole path.
     pub origin: String,
     folder: PathBuf,
 }
@@ -102,7 +102,7 @@ pub struct Hub<'a> {
     pub url: &'a str,
     pub token: Option<&'a str>,
     pub cache: &'a Path,
-    /// Is given each download with its name and size, to show its progress.
+    /// Wraps each download, given its name and size, to show its progress.
     pub observe: fn(String, Option<u64>, Download) -> Download,
 }
 
@@ -144,7 +144,7 @@ impl Hub<'_> {
         );
         let folder = std::path::absolute(self.cache.join(model))?;
         for file in files.iter().filter(|file| !folder.join(file).exists()) {
-            // Another process may be fetching the same.
+            // Another process may be fetching the same file.
             let _lock = disk::lock(&self.cache.join(".lock"))?;
             if folder.join(file).exists() {
                 continue;

@@ -13,16 +13,16 @@ use crate::library::{Base, Semantic};
 use crate::models::Rerank;
 use crate::{Error, View};
 
-/// How many passages each kind of search puts forward to be scored by both.
+/// How many candidates keyword search and vector search each put forward, to be scored by both.
 const CANDIDATES: usize = 50;
-/// Meaning's share of a blended score. Scores are blended, not ranks: keywords rank something
-/// first even when the answer is in another language, but they score it low.
+/// The vector score's share of a blended score. Scores are blended, not ranks: keyword search ranks
+/// some passage first even when the answer is in another language, but scores it low.
 const MEANING_SHARE: f32 = 0.7;
 /// The reranker costs a hundred times the rest, so it is asked only about close calls: the
 /// passages within this much of the best score, and at most [`MAX_RERANKED`] of them.
 const CLOSE_CALL: f32 = 0.15;
 const MAX_RERANKED: usize = 10;
-/// It is asked no further once it gives a passage odds of nine to one: this is their log.
+/// Reranking stops once the reranker gives a passage odds of nine to one. This is their log.
 const CONVINCED: f32 = 2.2;
 
 /// Front matter fields, each with the value, or any of the list of values, that it must have.
@@ -35,7 +35,7 @@ pub struct Search<'a> {
     pub min_score: f32,
 }
 
-/// Those that need a model fall back to keywords without one.
+/// A method that needs a model falls back to keywords if there is no model.
 #[derive(Clone, Copy)]
 pub enum Method<'a> {
     Keywords(&'a Filters),
@@ -157,8 +157,8 @@ impl View {
         Ok(found)
     }
 
-    /// The best by keyword and the best by meaning, each scored by both.
-    /// A passage that has no vectors yet keeps its keyword score.
+    /// The best passages by keyword and the best by meaning, each scored by both. A passage that
+    /// has no vectors yet keeps its keyword score.
     fn by_both(&self, question: &str, semantic: &Semantic) -> Result<Vec<Candidate<'_>>> {
         let probe = Probe::new(&*semantic.models.embedder, question)?;
         let ranking = self.ranking(question)?;
@@ -214,7 +214,7 @@ fn highest(mut scored: Vec<(Key, f32)>) -> Vec<(Key, f32)> {
 }
 
 /// Reorders the close calls at the head of `found`. The scores stay in their places, so that they
-/// still fall, and mean the same whether or not the reranker ran.
+/// still descend, and mean the same whether or not the reranker ran.
 fn rerank(reranker: &dyn Rerank, question: &str, found: &mut [Candidate]) -> Result<()> {
     let floor = found.first().map_or(0.0, |best| best.score - CLOSE_CALL);
     let close: Vec<Candidate> = found

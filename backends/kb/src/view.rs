@@ -22,7 +22,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 /// How many files, and how many problems, a summary names.
 const NAMED: usize = 20;
 
-/// Some knowledge bases at one moment. To a view, those it lacks don't exist.
+/// A snapshot of some knowledge bases. A view treats every other knowledge base as nonexistent.
 pub struct View {
     /// In the order of their ids.
     pub(crate) bases: Vec<Arc<Base>>,
@@ -31,7 +31,7 @@ pub struct View {
 
 pub struct DocumentSummary {
     pub uri: String,
-    /// Its path within its knowledge base.
+    /// The document's path within its knowledge base.
     pub name: String,
     pub media_type: &'static str,
     pub bytes: u64,
@@ -76,7 +76,7 @@ pub struct BaseSummary {
 }
 
 impl View {
-    /// Only these knowledge bases.
+    /// Narrows the view to these knowledge bases.
     pub fn narrow(mut self, ids: &[String]) -> Result<Self, Error> {
         if let Some(unknown) = ids
             .iter()
@@ -90,7 +90,8 @@ impl View {
         Ok(self)
     }
 
-    /// In a stable order, from the one that follows the URI `after`, whether or not that still exists.
+    /// The documents in a stable order, starting after the URI `after`, even if that
+    /// document is gone.
     pub fn documents(
         &self,
         after: Option<&str>,

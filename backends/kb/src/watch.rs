@@ -13,7 +13,7 @@ use crate::models::Choice;
 
 /// Lets a save finish: editors write in several steps.
 const SETTLE: Duration = Duration::from_millis(150);
-/// For what sends no events, such as a network share.
+/// For file systems that send no events, such as a network share.
 const RESCAN: Duration = Duration::from_secs(30);
 
 impl Library {
@@ -21,7 +21,7 @@ impl Library {
     /// Uses the models that [`Choice::save`] recorded, and downloads nothing.
     pub fn follow(self: &Arc<Self>) -> Result<()> {
         let (announce, changes) = sync_channel(1);
-        // Before the first scan, so that no change falls between the two.
+        // Start watching before the first scan, so that no change falls between the two.
         let watcher = self.watcher(announce.clone()).inspect_err(|error| {
             tracing::warn!("can't watch the folder, so changes take up to {RESCAN:?}: {error}");
         });
@@ -66,7 +66,7 @@ impl Library {
             notify::Config::default().with_follow_symlinks(false),
         )?;
         watcher.watch(&self.root, RecursiveMode::Recursive)?;
-        // To hear when `index` records its models.
+        // Watch the state folder too, to notice when `index` records its models.
         watcher.watch(&self.state, RecursiveMode::NonRecursive)?;
         Ok(watcher)
     }
@@ -92,7 +92,7 @@ impl Library {
         }
     }
 
-    /// False if no models are recorded yet. Those that fail to load are not tried again.
+    /// False if no models are recorded yet. Models that fail to load are not tried again.
     fn try_models(&self) -> bool {
         self.attach_chosen().unwrap_or_else(|error| {
             tracing::error!("searching by keyword only: {error:#}");

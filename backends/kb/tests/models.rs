@@ -1,4 +1,4 @@
-//! Real models against the figures that their makers publish, and the search around scripted ones.
+//! Real models against the figures that their makers publish, and search with scripted models.
 
 #![cfg(test)]
 
@@ -69,7 +69,7 @@ fn the_reranker_is_asked_no_further_once_it_is_convinced() {
     );
 }
 
-/// Each passage is its cosine with the question, then what the reranker makes of it.
+/// Each passage's text is its cosine with the question, then its score from the reranker.
 fn ranked(passages: &[&str]) -> Vec<String> {
     let (documents, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     for (n, passage) in passages.iter().enumerate() {

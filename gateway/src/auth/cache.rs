@@ -1,4 +1,4 @@
-//! What has been learnt about credentials, for a while and up to a count.
+//! A cache of what is known about credentials, bounded in time and in number of entries.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
@@ -24,7 +24,7 @@ impl<V: Clone> Cache<V> {
         (SystemTime::now() < *until).then(|| value.clone())
     }
 
-    /// Keeps `value` until `until`, unless a live one is there already. Returns the one kept.
+    /// Keeps `value` until `until`, unless `key` has an unexpired value. Returns the value kept.
     pub(crate) fn keep(&self, key: Digest, value: V, until: SystemTime) -> V {
         let now = SystemTime::now();
         let mut entries = self.0.write();

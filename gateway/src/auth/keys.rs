@@ -1,4 +1,4 @@
-//! API keys, held as digests and found in one step however many there are.
+//! API keys, stored as digests and found in one lookup however many there are.
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
@@ -7,7 +7,7 @@ use subtle::ConstantTimeEq;
 
 use crate::config::{Key, key_digest};
 
-/// Names a credential without holding it. Compared in constant time.
+/// Identifies a credential without containing it. Compared in constant time.
 #[derive(Clone, Copy, Eq)]
 pub(crate) struct Digest([u8; 32]);
 

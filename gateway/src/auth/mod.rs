@@ -22,7 +22,7 @@ pub(crate) use self::provider::{Provider, ProviderError};
 use crate::config::{Config, Key, Secret};
 use crate::net::TlsError;
 
-/// How generated keys begin. A revoked one must not be shown to an issuer as if it were a token.
+/// How generated API keys begin. A revoked key must not be sent to an issuer as if it were a token.
 const KEY_PREFIX: &str = "tw_";
 
 pub(crate) struct Authenticator {
@@ -49,7 +49,8 @@ enum Proof {
         resource: Arc<str>,
     },
     Anonymous,
-    /// Whoever can run the binary with the config can read its secrets too.
+    /// Named on the command line. No proof is needed: whoever can run the binary with the config
+    /// can read the config's secrets too.
     Local,
 }
 
@@ -66,7 +67,7 @@ pub(crate) enum Failure {
 }
 
 impl Authenticator {
-    /// `bound` is the MCP listener's address. What `previous` learnt from issuers is kept.
+    /// `bound` is the MCP listener's address. What `previous` cached from issuers is kept.
     pub(crate) fn new(
         config: &Config,
         bound: SocketAddr,
@@ -172,7 +173,7 @@ impl Authenticator {
     }
 }
 
-/// The protected resource that a request's path belongs to. It is safe to put in a header.
+/// The protected resource that a request's path belongs to. The result is safe to put in a header.
 pub(crate) fn resource_path(path: &str) -> Option<&str> {
     match path.strip_suffix('/').unwrap_or(path) {
         "/mcp" => Some("/mcp"),
@@ -195,7 +196,7 @@ impl SignIn {
         }
     }
 
-    /// The caller's OAuth token and its digest, to be exchanged for an upstream's.
+    /// The caller's OAuth token and its digest, to be exchanged for a token that an upstream accepts.
     pub(crate) fn token(&self) -> Option<(&Secret, Digest)> {
         match &self.proof {
             Proof::Token { token, digest, .. } => Some((&token.text, *digest)),
@@ -209,7 +210,7 @@ impl Failure {
         Self::Invalid(reason.into())
     }
 
-    /// What the client is told, which is never why.
+    /// The refusal that the client gets. It never says why the credential failed.
     pub(crate) fn refusal(&self) -> Refusal {
         match self {
             Self::Missing | Self::Invalid(_) => Refusal::Unauthenticated,

@@ -1,4 +1,4 @@
-//! Finds the credential in a request's headers. A URL is never searched for one.
+//! Finds the credential in a request's headers. A credential in the URL is never read.
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -15,13 +15,13 @@ const MAX_LENGTH: usize = 32 * 1024;
 
 pub(super) struct Presented<'a> {
     pub(super) text: &'a str,
-    /// Only what came as a bearer can be an OAuth token.
+    /// Only a credential sent as `Authorization: Bearer` can be an OAuth token.
     pub(super) as_bearer: bool,
 }
 
 /// `None` only when the request makes no attempt to sign in.
 pub(super) fn find(headers: &HeaderMap) -> Result<Option<Presented<'_>>, Failure> {
-    // Another scheme beside a key is meant for a proxy in front.
+    // An `Authorization` header of another scheme, beside an API key, is meant for a proxy in front.
     let mut bearers = headers
         .get_all(AUTHORIZATION)
         .iter()

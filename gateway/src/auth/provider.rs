@@ -18,13 +18,13 @@ const MAX_REPLY: usize = 1024 * 1024;
 
 pub(crate) struct Provider(Client);
 
-/// For the operator. It never quotes a reply, which might echo a token.
+/// An error for the operator. It never quotes the server's reply, which might echo a token.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{url}: {reason}")]
 pub(crate) struct ProviderError {
     url: String,
     reason: String,
-    /// Set when the server answered, and said no.
+    /// Set when the server answered with an error status.
     pub(crate) status: Option<StatusCode>,
 }
 
@@ -107,7 +107,7 @@ impl ProviderError {
     }
 }
 
-/// OAuth's word for what went wrong, such as `invalid_client`.
+/// The OAuth error code in a reply, such as `invalid_client`.
 fn error_code(body: &[u8]) -> Option<String> {
     let reply: serde_json::Value = serde_json::from_slice(body).ok()?;
     let code = reply.get("error")?.as_str()?;

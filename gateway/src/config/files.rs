@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 
 const LARGEST: u64 = 64 << 20;
 
-/// Every file that a load read or looked for, and how it stood at the time.
+/// Every file that a load read or looked for, and the file's state at the time.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Files(BTreeMap<PathBuf, Seen>);
 
 #[derive(Debug, Clone, PartialEq)]
 struct Seen {
     stamp: Option<Stamp>,
-    /// Two writes within one tick of the clock leave the same stamp.
+    /// Needed because two writes within one tick of the clock leave the same stamp.
     text_hash: u64,
 }
 
@@ -49,7 +49,7 @@ fn stamp(path: &Path) -> Option<Stamp> {
     Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
-/// A file that a person saved, without its byte-order mark.
+/// Reads a file that a person saved, and drops its byte-order mark.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?
@@ -64,22 +64,22 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
-/// A running gateway sees the old file or the new one, never part of either.
+/// Replaces a file atomically: a running gateway sees the old file or the new, never part of either.
 pub(crate) fn replace(path: &Path, text: &str) -> io::Result<()> {
-    // Through a link, so that the link stays one.
+    // Write to a symbolic link's target, so that the link stays a link.
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let draft = path.with_added_extension(format!("{}.new", std::process::id()));
     fs::write(&draft, text)?;
     if let Ok(old) = fs::metadata(&path) {
         fs::set_permissions(&draft, old.permissions())?;
-        // Run by root, this must leave a file that the gateway's own user can still read.
+        // When root runs this, the gateway's own user must still be able to read the new file.
         std::os::unix::fs::chown(&draft, Some(old.uid()), Some(old.gid())).ok();
     }
     File::open(&draft)?.sync_all()?;
     fs::rename(&draft, &path)
 }
 
-/// How messages name a file: from the working folder, if it lies there.
+/// A path as messages show it: relative to the working folder, if the file lies there.
 pub(crate) fn shown(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     path.strip_prefix(here)

@@ -52,18 +52,18 @@ fn unplaced(entries: &[Located<file::Key>]) -> Vec<file::Key> {
     entries.iter().map(|entry| entry.value.clone()).collect()
 }
 
-/// The keys file, open for editing. It needs none of the config's secrets and no working policy,
-/// so a key can be revoked from any shell.
+/// The keys file, open for editing. Opening it needs none of the config's secrets and no working
+/// policy, so a key can be revoked from any shell.
 pub(crate) struct KeysFile {
     pub path: PathBuf,
     /// In the file's order.
     pub keys: Vec<Key>,
-    /// Holders of the keys under `auth.keys`, which only their author can remove.
+    /// Holders of the keys under `auth.keys`, which can be removed only by editing the config.
     pub subjects_in_config: Vec<String>,
     text: String,
     entries: Vec<Located<file::Key>>,
-    /// Keeps another command from saving over this one's edit.
-    _turn: File,
+    /// A lock on the file's folder, which keeps another command from saving over this edit.
+    _lock: File,
 }
 
 impl KeysFile {
@@ -75,8 +75,8 @@ impl KeysFile {
             Ok((path, read.folder.to_owned(), subjects.collect()))
         })?;
         let name = shown(&path);
-        let turn = File::open(path.parent().unwrap_or(&folder))
-            .and_then(|turn| turn.lock().map(|()| turn))
+        let lock = File::open(path.parent().unwrap_or(&folder))
+            .and_then(|handle| handle.lock().map(|()| handle))
             .into_diagnostic()
             .wrap_err_with(|| format!("can't open the folder of {name}"))?;
 
@@ -97,7 +97,7 @@ impl KeysFile {
             subjects_in_config,
             text,
             entries,
-            _turn: turn,
+            _lock: lock,
         })
     }
 
@@ -105,7 +105,7 @@ impl KeysFile {
     pub(crate) fn issue(self, holder: &Caller, expires: Option<&str>) -> Result<String, Report> {
         let random = ring::rand::generate::<[u8; 32]>(&ring::rand::SystemRandom::new());
         let random = random.map_err(|_| miette!("the system gives no random numbers"))?;
-        // The prefix lets secret scanners, and the gateway's own redaction, recognise it.
+        // The prefix lets secret scanners, and the gateway's own redaction, recognise the key.
         let key = format!("tw_{}", hex::encode(&random.expose()[..24]));
         let text = |value: &str| Text::new(value.replace("${", "$${"), Place::NOWHERE);
         let entry = file::Key {
@@ -154,7 +154,8 @@ impl KeysFile {
         self.save(lines.concat(), &wanted)
     }
 
-    /// An edit by lines keeps comments. Where the layout defeats it, the file is written afresh.
+    /// Saves `edited`, a line-by-line edit that keeps comments. If the file's layout made that edit
+    /// go wrong, the file is written afresh from `wanted`.
     fn save(&self, edited: String, wanted: &[file::Key]) -> Result<(), Report> {
         let same =
             |found: Vec<Located<file::Key>>| yaml(&unplaced(&found)).ok() == yaml(&wanted).ok();
@@ -172,7 +173,7 @@ fn yaml(value: &impl Serialize) -> Result<String, Report> {
     serde_saphyr::to_string(value).into_diagnostic()
 }
 
-/// Counted from 0.
+/// The entry's line, counted from 0.
 fn line_of(entry: &Located<file::Key>) -> usize {
     entry.place.line().saturating_sub(1) as usize
 }

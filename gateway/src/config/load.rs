@@ -14,11 +14,11 @@ use super::files::{Files, shown};
 use super::reader::{Checked, Reader};
 use super::{Config, Lock, keys, mask, server};
 
-/// Everything that a gateway runs on. It is taken up whole or not at all.
+/// Everything that a gateway runs on. A gateway applies all of it or none of it.
 pub(crate) struct Loaded {
     pub config: Config,
     pub policy: Policy,
-    /// `None` until `toolward pin --accept` has written it.
+    /// `None` until `toolward pin --accept` has written the lock file.
     pub lock: Option<Lock>,
     /// For the [`Watcher`](super::Watcher).
     pub files: Files,
@@ -42,7 +42,7 @@ pub(crate) fn describe(error: &Report) -> String {
     }
 }
 
-/// A load that fails has still noted the files whose repair would put it right.
+/// Even a failed load notes in `files` what it read, so that fixing a file can trigger a reload.
 pub(super) fn load_noting(path: &Path, files: &RefCell<Files>) -> Result<Loaded, Report> {
     let config = read_config(path, files)?;
 
@@ -105,7 +105,7 @@ pub(super) fn with_file<T>(
         let help = "name the config with `-c FILE`, or write one with `toolward init`";
         miette!(help = help, "can't read the config {name}: {error}")
     };
-    // Not canonical: in a Kubernetes ConfigMap, the files beside the link are the current ones.
+    // The path isn't canonicalized: in a Kubernetes ConfigMap, the current files are beside the link.
     let path = std::path::absolute(path).map_err(unreadable)?;
     let text = files.borrow_mut().read(&path).map_err(unreadable)?;
     let folder = path.parent().map(PathBuf::from).unwrap_or_default();
@@ -138,7 +138,7 @@ pub(super) fn read_version_1<T: DeserializeOwned>(source: Source<'_>) -> Checked
 pub(super) fn read_if_there(path: &Path, files: &RefCell<Files>) -> Result<Option<String>, Report> {
     match files.borrow_mut().read(path) {
         Ok(text) => Ok(Some(text)),
-        // A link that leads nowhere is a file gone missing, not one that was never written.
+        // A dangling link means that the file has gone missing, not that it was never written.
         Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => Ok(None),
         Err(error) => Err(miette!("can't read {}: {error}", shown(path))),
     }

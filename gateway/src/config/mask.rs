@@ -26,7 +26,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 
-/// The same mistake, with secrets hidden in the lines that it quotes and in its message.
+/// Reports `mistake`, with secrets hidden in the lines that it quotes and in its message.
 pub(super) fn report(mistake: &Mistake, name: &str, text: &str) -> Report {
     let (masked, hidden) = mask(text);
     let labels: Vec<_> = mistake.labels().into_iter().flatten().collect();
@@ -64,7 +64,7 @@ pub(super) fn report(mistake: &Mistake, name: &str, text: &str) -> Report {
     Report::new(diagnostic).with_source_code(NamedSource::new(name, masked))
 }
 
-/// The text at the same length, so that places still hold, and the values that were hidden.
+/// The masked text, of unchanged length so that offsets stay valid, and the hidden values' ranges.
 fn mask(text: &str) -> (String, Vec<Range<usize>>) {
     let mut masked = text.as_bytes().to_vec();
     let mut cover = |range: Range<usize>, with: u8| {
@@ -99,14 +99,14 @@ fn mask(text: &str) -> (String, Vec<Range<usize>>) {
     (String::from_utf8_lossy(&masked).into_owned(), hidden)
 }
 
-/// From a key's end to the end of its one value, or of its list in brackets.
+/// The length from a key's end to the end of its one value, or of its list in brackets.
 fn value_length(rest: &str) -> usize {
     let is_list = rest.trim_start_matches([':', ' ']).starts_with('[');
     rest.find([if is_list { ']' } else { ',' }, '\n'])
         .unwrap_or(rest.len())
 }
 
-/// A list's dash, an empty string, or one reference and nothing else.
+/// Whether `value` is safe to show: a list's dash, an empty string, or a lone `${…}` reference.
 fn is_plain(value: &str) -> bool {
     let value = value.trim_matches(['"', '\'']);
     let reference = value

@@ -1,7 +1,7 @@
 //! The config file and the files that it names, read into types that can't be wrong.
 //!
 //! `file` is what people write and `settings` is what the gateway uses. `server`, `sign_in` and
-//! `upstreams` check the one into the other.
+//! `upstreams` check the `file` types and turn them into `settings` types.
 
 mod file;
 mod files;

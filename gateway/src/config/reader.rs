@@ -89,7 +89,7 @@ impl Reader<'_> {
         self.source.mistake(place, wrong).help(fix)
     }
 
-    /// What was filled in is not looked at again. `$${` stands for a plain `${`.
+    /// Expands each `${…}`. The expanded text is not expanded again. `$${` stands for a plain `${`.
     pub(super) fn fill(&self, written: &str, place: Place) -> Checked<String> {
         let mut filled = String::new();
         let mut rest = written;

@@ -11,7 +11,7 @@ impl<T> Secret<T> {
         Self(value)
     }
 
-    /// For sending the value to the party that it is meant for.
+    /// For sending the value to its intended recipient.
     pub(crate) fn expose(&self) -> &T {
         &self.0
     }

@@ -31,27 +31,28 @@ pub(crate) struct Config {
     pub state_dir: PathBuf,
     /// For both listeners.
     pub tls: Option<Tls>,
-    /// Each as a browser sends it: `scheme://host[:port]` in lower case, with no default port.
+    /// Each origin as a browser sends it: `scheme://host[:port]` in lower case, with no default port.
     pub allowed_origins: Vec<String>,
     pub trusted_proxies: Vec<IpNet>,
     pub refusals: Refusals,
     pub shutdown_grace: Duration,
     pub bounds: Bounds,
-    /// Without it there is no admin listener.
+    /// `None`: there is no admin listener.
     pub admin: Option<Admin>,
     pub auth: Auth,
-    /// Without it the embedded store is used.
+    /// `None`: the embedded store is used.
     pub store: Option<Redis>,
     pub audit: Audit,
     pub approvals: Approvals,
-    /// Without it no spans are made.
+    /// `None`: no spans are made.
     pub telemetry: Option<Telemetry>,
     /// In the file's order. No two have the same prefix.
     pub upstreams: Vec<Upstream>,
 }
 
 impl Config {
-    /// What clients type, with no trailing slash, given the address that `listen` was bound to.
+    /// The URL that clients type, with no trailing slash, given the address that `listen`
+    /// is bound to.
     pub(crate) fn public_url(&self, bound: SocketAddr) -> String {
         match (&self.public_url, &self.tls) {
             (Some(url), _) => url.as_str().trim_end_matches('/').to_owned(),
@@ -68,7 +69,7 @@ impl Config {
         callers.find(|caller| caller.subject == subject).cloned()
     }
 
-    /// The settings that differ from `old` and that a running gateway can't take up.
+    /// The settings that differ from `old` and that a running gateway can't apply.
     pub(crate) fn needs_restart(&self, old: &Self) -> Vec<&'static str> {
         let admin_listen = |config: &Self| config.admin.as_ref().map(|admin| admin.listen);
         let changes = [
@@ -99,7 +100,7 @@ pub(crate) struct Tls {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Redis {
-    /// It may hold a password.
+    /// Secret, because the URL may hold a password.
     pub url: Secret<Url>,
     pub secret: Secret,
     pub password: Option<Secret>,
@@ -118,14 +119,14 @@ pub(crate) enum Refusals {
     Http,
 }
 
-/// None of these is zero.
+/// No bound is zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Bounds {
     /// Bytes.
     pub request: usize,
     /// Bytes in one JSON reply or one event.
     pub response: usize,
-    /// Bytes. There is room in it for the largest request.
+    /// Bytes. Always enough for the largest request.
     pub in_flight: usize,
     pub depth: usize,
     /// Characters in a name that a client sees: 16 or more.
@@ -198,7 +199,7 @@ pub(crate) struct Issuer {
     pub issuer: String,
     /// A token must name one of these. Empty: the URL of the endpoint called.
     pub audience: Vec<String>,
-    /// What clients are told to ask for first. Each is a scope token of RFC 6749.
+    /// The scopes that clients are told to ask for first. Each is a scope token of RFC 6749.
     pub scopes: Vec<String>,
     /// `None`: discovered.
     pub jwks_url: Option<Url>,

@@ -99,7 +99,7 @@ pub(super) fn key(file: &file::Key, read: Reader<'_>) -> Checked<Key> {
 
 fn key_or_digest(key: &str) -> Parsed<[u8; 32]> {
     let fix = "`toolward key new SUBJECT` makes a good one";
-    // In any case, or `SHA256:…` would make the digest itself the key.
+    // The prefix matches in any letter case, or `SHA256:…` would make the digest itself the key.
     let parts = key.split_once(':');
     match parts.filter(|(kind, _)| kind.eq_ignore_ascii_case("sha256")) {
         Some((_, digest)) => hex_digest(digest),

@@ -6,7 +6,7 @@ use super::reader::{Checked, Reader};
 use super::values::{self, Parsed};
 use super::{Redis, Secret, file};
 
-/// As for an API key.
+/// The same minimum length as for an API key.
 const SHORTEST_SECRET: usize = 16;
 
 pub(super) fn redis(file: &file::Store, read: Reader<'_>) -> Checked<Redis> {
@@ -26,7 +26,7 @@ pub(super) fn redis(file: &file::Store, read: Reader<'_>) -> Checked<Redis> {
 }
 
 fn url(text: &str) -> Parsed<Url> {
-    // The crate reads `#insecure` as leave to skip the check of the certificate.
+    // The `redis` crate reads `#insecure` as permission to skip the certificate check.
     let url = redis::parse_redis_url(text).filter(|url| url.fragment().is_none());
     url.filter(|url| redis::Client::open(url.as_str()).is_ok())
         .ok_or((
@@ -36,7 +36,7 @@ fn url(text: &str) -> Parsed<Url> {
 }
 
 fn secret(text: &str) -> Parsed<Secret> {
-    // A stray line end on one replica would make it a stranger to the others.
+    // A stray line end would give one replica a different secret from the other replicas.
     let text = text.trim();
     if text.len() < SHORTEST_SECRET {
         return Err((

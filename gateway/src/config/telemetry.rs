@@ -18,7 +18,7 @@ pub(super) fn telemetry(file: &file::Telemetry, read: Reader<'_>) -> Checked<Tel
     })
 }
 
-/// Vendors give either the collector's base URL or the whole of it.
+/// Vendors give either the collector's base URL or the full URL for traces.
 fn traces_url(text: &str) -> Parsed<Url> {
     let mut url = values::url(text)?;
     let base = url.path().trim_end_matches('/');

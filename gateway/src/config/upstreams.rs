@@ -13,7 +13,7 @@ use super::{
     Command, Http, Identity, Secret, Transport, Upstream, UpstreamOauth, file, server, values,
 };
 
-/// Where an optional setting stands, with its name.
+/// Pairs each optional setting's name with its place in the file, if it is set.
 macro_rules! places {
     ($file:ident: $($setting:ident),*) => {
         [$((stringify!($setting), $file.$setting.as_ref().map(|value| value.place))),*]

@@ -157,7 +157,7 @@ pub(super) fn public_url(text: &str) -> Parsed<Url> {
     Ok(url)
 }
 
-/// Any scheme, since browser extensions and desktop shells have their own.
+/// An origin may have any scheme, since browser extensions and desktop shells have their own.
 pub(super) fn origin(text: &str) -> Parsed<String> {
     let bare =
         |url: &Url| url.has_host() && matches!(url.path(), "" | "/") && url.query().is_none();

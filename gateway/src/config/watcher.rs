@@ -1,7 +1,7 @@
-//! Notices that a load is out of date.
+//! Notices when the config, or a file that it names, has changed since the last load.
 //!
-//! Editors save by renaming, and Kubernetes by swapping a link, so watching a file itself would
-//! work once. This watches folders, for the names that each file's path passes through.
+//! Editors save by renaming, and Kubernetes by swapping a link, so a watch on a file itself would
+//! work only once. The watcher watches folders, for the names that each file's path passes through.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -23,16 +23,16 @@ use super::{Files, Loaded};
 const QUIET: Duration = Duration::from_millis(50);
 /// Files that are written without pause are still read this often.
 const LONGEST_DEBOUNCE: Duration = Duration::from_millis(400);
-/// Linux gives up on a path after as many.
+/// Linux gives up on a path after this many symbolic links.
 const MOST_LINKS: usize = 40;
 
 pub(crate) struct Watcher {
     config: PathBuf,
-    /// As the last load found them, whether or not it succeeded.
+    /// The files as the last load found them, whether or not that load succeeded.
     files: Files,
     inner: RecommendedWatcher,
     folders: HashSet<PathBuf>,
-    /// An event about any other path, such as a log beside the config, is dropped at once.
+    /// The paths that matter. An event about another, such as a log beside the config, is dropped.
     names: Arc<Mutex<HashSet<PathBuf>>>,
     touched: Arc<Notify>,
     hangup: Signal,
@@ -52,7 +52,7 @@ impl Watcher {
                 }
             }
         };
-        // Without the mask, each load's own reads would set off the next.
+        // Without the event mask, each load's own reads would trigger another load.
         let options = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         let inner = RecommendedWatcher::new(on_event, options).into_diagnostic();
         let mut watcher = Self {
@@ -76,7 +76,7 @@ impl Watcher {
                 _ = self.hangup.recv() => true,
             };
             let (loaded, files) = self.load_when_quiet().await?;
-            // One save is several events, and the last may come after its load.
+            // One save makes several events, and the last may come after the save has been loaded.
             let is_news = files != self.files;
             self.watch(files);
             if is_asked_for || is_news {
@@ -104,7 +104,7 @@ impl Watcher {
             .iter()
             .filter_map(|n| n.parent().map(PathBuf::from))
             .collect();
-        // A folder that is moved or deleted reports that under its own name.
+        // A folder that is moved or deleted reports the event under its own name.
         names.extend(folders.iter().cloned());
         *self.names.lock() = names;
 
@@ -144,7 +144,7 @@ fn trace(path: &Path, names: &mut HashSet<PathBuf>) {
                     .collect();
                 continue 'links;
             }
-            // No link is left in it, so this only resolves `..`.
+            // No link is left in `next`, so this only resolves `..`.
             match next.canonicalize() {
                 Ok(real) => reached = real,
                 Err(_) => {

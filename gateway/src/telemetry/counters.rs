@@ -1,6 +1,6 @@
 //! How much each tool is used, over all replicas and restarts, and this process's last hour.
 //!
-//! A request adds to its own thread's counts. A background task moves those to the store.
+//! A request adds to its own thread's counts. A background task moves the counts to the store.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,7 +18,7 @@ const SHARDS: usize = 64;
 /// An upstream may offer ever new names. Past these bounds, calls count in the totals only.
 const MOST_TOOLS: usize = 10_000;
 const LONGEST_ID: usize = 512;
-/// Begins each name in the store, and changes with their format.
+/// The prefix of each counter's name in the store. It changes when the format of the names does.
 const VERSION: &str = "v1";
 
 pub(crate) struct Counters {
@@ -45,10 +45,10 @@ struct Unsaved {
     tools: HashSet<String>,
 }
 
-/// By the minute since 1970.
+/// Request counts, keyed by minutes since 1970.
 pub(crate) type Minutes = BTreeMap<i64, Requests>;
 
-/// Each request counts in one of these.
+/// Each request counts in exactly one field.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Requests {
     pub(crate) served: u64,
@@ -56,7 +56,7 @@ pub(crate) struct Requests {
     pub(crate) refused: u64,
 }
 
-/// A tool's calls. Only those that were allowed take time or fail.
+/// A tool's calls. Only allowed calls add to the time and the errors.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
     pub(crate) calls: u64,
@@ -70,7 +70,7 @@ pub(crate) struct Totals {
     pub(crate) requests: Requests,
     /// By `upstream/name`.
     pub(crate) tools: BTreeMap<String, Usage>,
-    /// The store can't be read, so these are only what this process has yet to save.
+    /// The store can't be read, so the totals are only what this process has yet to save.
     pub(crate) partial: bool,
 }
 
@@ -120,13 +120,13 @@ impl Counters {
         }
     }
 
-    /// What the store doesn't take is kept for the next time.
+    /// Counts that the store doesn't accept are kept for the next save.
     pub(crate) async fn save(&self, store: &Store) -> Result<(), StoreError> {
         self.save_locked(&mut *self.unsaved.lock().await, store)
             .await
     }
 
-    /// They include every request that this process has answered.
+    /// The totals include every request that this process has answered.
     pub(crate) async fn totals(&self, store: &Store) -> Totals {
         let mut unsaved = self.unsaved.lock().await;
         let stored = match self.save_locked(&mut unsaved, store).await {

@@ -14,10 +14,10 @@ use tracing_subscriber::registry::LookupSpan;
 
 use super::{printable, scrub_within};
 
-/// pingora logs each dropped connection as an error; what matters of that is logged by the gateway.
+/// pingora logs each dropped connection as an error; the gateway itself logs the ones that matter.
 const DEFAULT_FILTER: &str = "warn,toolward=info,pingora=off";
 const FIELD_BYTES: usize = 8 * 1024;
-/// The one field whose lines a person sees as lines, each behind a margin.
+/// The only field whose line breaks are shown as line breaks, with a margin before each line.
 const REPORT: &str = "report";
 
 /// Starts logging. `TOOLWARD_LOG` changes what is shown, such as `debug` or `toolward::auth=debug`.
@@ -28,7 +28,8 @@ pub(crate) fn init_logs(json: bool) {
     } else {
         &asked
     });
-    // Whatever the filter says: at `debug` the HTTP and TLS libraries print headers as they came.
+    // Whatever the filter says, libraries log only warnings and errors: at `debug` the HTTP and TLS
+    // libraries print headers unredacted.
     let discreet =
         filter_fn(|event| event.target().starts_with("toolward") || *event.level() <= Level::WARN);
     // A failure to write stderr must not be reported on stderr, which would panic.
@@ -103,11 +104,11 @@ impl Fields {
 
     fn push(&mut self, field: &Field, value: Value) {
         let name = field.name();
-        // These say where in a library a line came from.
+        // The `log.*` fields only say where in a library a line came from.
         if name.starts_with("log.") {
             return;
         }
-        // As a member of an object, a value is also masked for its name, such as `token`.
+        // Scrub the value as an object's member, so that a name such as `token` masks it too.
         let member = json!({ name: value }).to_string();
         let scrubbed = serde_json::from_str::<Value>(&scrub_json(&member));
         self.0.push((

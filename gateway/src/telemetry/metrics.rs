@@ -26,7 +26,7 @@ const BYTES: &[f64] = &[
     256.0, 1024.0, 4096.0, 16384.0, 65536.0, 262144.0, 1048576.0, 4194304.0, 16777216.0,
 ];
 
-/// What an upstream may ask of a client, which is recorded as a request too.
+/// The requests that an upstream may send to a client. They are recorded as requests too.
 const QUESTIONS: [&str; 3] = ["elicitation/create", "sampling/createMessage", "roots/list"];
 
 pub(crate) struct Metrics {
@@ -55,7 +55,7 @@ pub(crate) struct Metrics {
     trace_failures: IntCounter,
 }
 
-/// Counts as one in a gauge until it is dropped.
+/// Adds one to a gauge until this guard is dropped.
 pub(crate) struct Open(IntGauge);
 
 impl Open {
@@ -184,7 +184,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// Counts all that a finished request's record tells.
+    /// Updates the metrics from a finished request's audit record.
     pub(crate) fn request(&self, record: &Record) {
         let labels @ [upstream, method, tool] = self.labels(record);
         self.requests
@@ -255,7 +255,7 @@ impl Metrics {
     /// Drops the gauges of an upstream that has left the config, so that it doesn't look down.
     pub(crate) fn forget_upstream(&self, upstream: &str) {
         for gauges in [&self.upstream_up, &self.drifted_tools] {
-            // It may never have been set.
+            // The gauge may never have been set for this upstream.
             let _ = gauges.remove_label_values(&[upstream]);
         }
     }
@@ -268,7 +268,7 @@ impl Metrics {
         Open::new(self.streams.clone())
     }
 
-    /// Sets what is counted in the store rather than here.
+    /// Sets the gauges whose values are counted in the store, not in this process.
     pub(crate) fn stored(&self, sessions: usize, approvals_waiting: usize) {
         self.sessions.set(sessions as i64);
         self.approvals_waiting.set(approvals_waiting as i64);
@@ -286,7 +286,7 @@ impl Metrics {
         self.trace_failures.clone()
     }
 
-    /// Everything, in Prometheus's text format.
+    /// All metrics, in Prometheus's text format.
     pub(crate) fn render(&self) -> String {
         TextEncoder::new()
             .encode_to_string(&self.registry.gather())

@@ -1,10 +1,10 @@
-//! Strangers' text, made fit for a log or a terminal.
+//! Untrusted text, made safe for a log or a terminal.
 
 use std::borrow::Cow;
 
 use toolward_policy::scrub_text;
 
-/// Scrubs `text` and keeps about `most` bytes of it, without reading all of a huge one.
+/// Scrubs `text` and keeps about `most` bytes of it, without reading all of a huge text.
 pub(crate) fn scrub_within(text: &str, most: usize) -> Cow<'_, str> {
     // Scrubbing reads past the cut, so that a secret lying across it is still seen whole.
     let read = &text[..text.floor_char_boundary(most + 4096)];
@@ -19,8 +19,8 @@ pub(crate) fn scrub_within(text: &str, most: usize) -> Cow<'_, str> {
     .into()
 }
 
-/// Spells out whatever could end a line, drive a terminal, or hide or reorder text. The escapes
-/// are JSON's, so JSON on one line stays JSON with the same meaning.
+/// Escapes whatever could end a line, drive a terminal, or hide or reorder text. The escapes are
+/// JSON's, so JSON on one line stays JSON with the same meaning.
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {

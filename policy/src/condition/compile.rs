@@ -140,7 +140,8 @@ struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    /// Tries each part on a sample caller, so that an error that no call could avoid is found now.
+    /// Tries each subexpression on a sample caller, so that an error that every call would hit is
+    /// found at load.
     fn node(&mut self, tree: &'a IdedExpr) -> Result<Node, Mistake> {
         let node = self.translate(&tree.expr)?;
         let constant =

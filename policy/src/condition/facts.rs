@@ -67,7 +67,7 @@ pub(super) enum Fact {
 }
 
 impl<'a> Facts<'a> {
-    /// What is known when a list is made: who asks about what, but no call.
+    /// The facts known when a list is made: the caller and the target, but no call.
     pub(crate) fn new(
         caller: &'a Caller,
         upstream: &'a str,
@@ -106,8 +106,8 @@ impl<'a> Facts<'a> {
         Self { caller, ..*self }
     }
 
-    /// A resource takes no arguments. Any that come with a read mean nothing to its upstream, so
-    /// they must not satisfy a condition.
+    /// A resource takes no arguments. Arguments sent with `resources/read` mean nothing to the
+    /// upstream, so they must not satisfy a condition.
     pub(crate) fn named(&self, name: &'a Name) -> Self {
         let call = match name.kind {
             Kind::Resource => self.of_call(Evidence::Exact("{}"), self.now),
@@ -181,7 +181,7 @@ impl<'a> Facts<'a> {
     }
 }
 
-/// Reads an object. None at all is an empty one.
+/// Parses the arguments object. Absent arguments are an empty object.
 fn parse(text: &str, redacted: bool) -> Result<Value<'_>, EvaluationError> {
     let mut reader = Reader {
         tokens: Tokens::new(text),

@@ -12,7 +12,7 @@ use super::{Budget, EvaluationError};
 
 const CONVERSIONS: [&str; 5] = ["double", "duration", "int", "string", "timestamp"];
 const ON_STRINGS: [&str; 3] = ["lowerAscii", "trim", "upperAscii"];
-/// Each takes a time zone too.
+/// Methods on timestamps. Each also accepts a time zone.
 const ON_TIMES: [&str; 9] = [
     "getDate",
     "getDayOfMonth",
@@ -52,7 +52,7 @@ pub(super) fn has(name: &str, method: bool, operands: usize) -> bool {
     }
 }
 
-/// A call whose operands are variables, filled in each time.
+/// A call of a library function, whose operands are variables that each evaluation fills in.
 pub(super) struct Call(Box<IdedExpr>);
 
 impl Call {

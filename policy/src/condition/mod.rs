@@ -1,8 +1,9 @@
 //! CEL expressions over `caller`, `args`, `tool` and `now`.
 //!
-//! The `cel` crate parses them and supplies times and conversions. They are evaluated here, because
-//! a policy needs three things that its interpreter lacks: a bound on cost, an answer of "unknown"
-//! for a call that hasn't been made yet, and doubt wherever an upstream could read a value otherwise.
+//! The `cel` crate parses the expressions and supplies times and conversions. This module evaluates
+//! them, because a policy needs three things that the crate's interpreter lacks: a bound on cost,
+//! an answer of "unknown" for a call that hasn't been made yet, and an evaluation error wherever an
+//! upstream could read a value differently.
 
 mod compile;
 mod evaluate;
@@ -32,7 +33,7 @@ pub(crate) enum EvaluationError {
     Mistyped(String),
     #[error("{0}")]
     Failed(String),
-    /// Ends the evaluation, so that no loop can do the costly thing again.
+    /// The budget is spent. This ends the evaluation, so that no loop can repeat the costly step.
     #[error("it takes too many steps, or the arguments have too many values")]
     Exhausted,
 }
@@ -41,7 +42,8 @@ pub(crate) struct Expression {
     pub(crate) text: String,
     root: Node,
     pub(crate) reads_arguments: bool,
-    /// If it reads no `caller`, `tool` or `now`: what it comes to while the arguments are unknown.
+    /// If the expression reads no `caller`, `tool` or `now`: its result while the arguments
+    /// are unknown.
     without_arguments: Option<Result<bool, EvaluationError>>,
 }
 
@@ -68,7 +70,7 @@ impl Expression {
         }
     }
 
-    /// Whether it is false for every caller, as `false && …` is.
+    /// Whether the expression is false for every caller, as `false && …` is.
     pub(crate) fn is_never_true(&self) -> bool {
         self.without_arguments == Some(Ok(false))
     }
@@ -83,7 +85,7 @@ impl Expression {
         Ok(json)
     }
 
-    /// The value as a key. `7`, `7.0` and `"7"` are one key, as they are one order to most servers.
+    /// The value as a key. `7`, `7.0` and `"7"` are one key, since most servers read them as one id.
     pub(crate) fn key(&self, facts: &Facts) -> Result<String, EvaluationError> {
         let mut evaluator = Evaluator::new(facts);
         let mut key = String::new();

@@ -8,7 +8,7 @@ use super::EvaluationError;
 pub(super) enum Number {
     Whole(i128),
     Real(f64),
-    /// Written with more digits than a double keeps, so servers differ on what it equals.
+    /// A number written with more digits than a double keeps, so servers differ on what it equals.
     Rounded(f64),
 }
 

@@ -1,7 +1,7 @@
 //! `path.under(folder)` and `url.hostIn(hosts)`.
 //!
-//! Where the answer depends on who resolves the path or parses the URL, they give neither true nor
-//! false. So they fail closed in an allow and in a deny, negated or not.
+//! Where the answer depends on who resolves the path or parses the URL, both functions give an
+//! evaluation error. So they fail closed in an allow and in a deny, negated or not.
 
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
@@ -10,9 +10,9 @@ use super::EvaluationError;
 
 #[derive(Clone, Copy)]
 pub(super) struct Test {
-    /// Whether the text lies in the place.
+    /// Whether the path lies under the folder, or the URL has the host.
     pub(super) apply: fn(&str, &str) -> Result<bool, EvaluationError>,
-    /// Whether a place that the author wrote is well formed.
+    /// Checks that a folder or host that the policy's author wrote is well formed.
     pub(super) check: fn(&str) -> Result<(), EvaluationError>,
 }
 
@@ -115,7 +115,7 @@ fn has_host(url: &str, listed: &str) -> Result<bool, EvaluationError> {
     })
 }
 
-/// Whether it stands for the subdomains of a host, and that host.
+/// Whether `listed` stands for the subdomains of a host, and that host.
 fn listed_host(listed: &str) -> Result<(bool, String), EvaluationError> {
     let parent = listed.strip_prefix("*.");
     match Host::parse(parent.unwrap_or(listed)) {

@@ -23,7 +23,7 @@ pub(super) enum Value<'a> {
     Map(Rc<[(Text<'a>, Value<'a>)]>),
     /// A timestamp or a duration.
     Time(Rc<cel::Value>),
-    /// The tenant or client of a caller who has none. No argument can equal it, not even `null`.
+    /// The tenant or client of a caller who has none. No argument equals `Absent`, not even `null`.
     Absent,
     /// What redaction took out of an audit record.
     Masked,
@@ -33,7 +33,8 @@ pub(super) enum Value<'a> {
 pub(super) enum Text<'a> {
     Borrowed(&'a str),
     Shared(Rc<str>),
-    /// As JSON has it. It is decoded when it is first read, which most long arguments never are.
+    /// A string with its JSON escapes. It is decoded on first read, and most long arguments are
+    /// never read.
     Escaped(Rc<(&'a str, OnceCell<String>)>),
 }
 
@@ -117,7 +118,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Values of different types are in doubt, not unequal: many servers read `"true"` as `true`.
+    /// Comparing different types is an error, not `false`: many servers read `"true"` as `true`.
     pub(super) fn equals(
         &self,
         other: &Self,
@@ -240,14 +241,15 @@ impl<'a> Value<'a> {
     }
 }
 
-/// CEL's `&&`: one false settles it, whatever doubts the others have.
+/// CEL's `&&`: one false operand makes the result false, even if other operands are errors.
 pub(super) fn every(
     truths: impl Iterator<Item = Result<bool, EvaluationError>>,
 ) -> Result<bool, EvaluationError> {
     any(truths.map(|truth| truth.map(|truth| !truth))).map(|truth| !truth)
 }
 
-/// CEL's `||`: one true settles it. Unknown outranks failure, since it may yet turn out true.
+/// CEL's `||`: one true operand makes the result true. An unknown operand outranks a failed one,
+/// since it may yet turn out true.
 pub(super) fn any(
     truths: impl Iterator<Item = Result<bool, EvaluationError>>,
 ) -> Result<bool, EvaluationError> {

@@ -20,7 +20,7 @@ impl Glob {
         &self.text
     }
 
-    /// The one text it matches, if it has no `*`.
+    /// The only text that the glob matches, if the glob has no `*`.
     pub(crate) fn literal(&self) -> Option<&str> {
         self.stars.is_none().then_some(&self.text)
     }
@@ -50,12 +50,12 @@ impl Glob {
         inner.is_some_and(|inner| first == last || has_pieces(inner))
     }
 
-    /// Whether it matches all that `other` does. Only a `*` can match the other's `*`.
+    /// Whether this glob matches all that `other` does. Only a `*` can match a `*` in `other`.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         self.matches(&other.text)
     }
 
-    /// Whether some text matches both.
+    /// Whether some text matches both globs.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         match (self.literal(), other.literal()) {
             (Some(text), _) => other.matches(text),

@@ -12,18 +12,18 @@ pub(crate) type Lookup<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
 pub(crate) struct PatternIndex<T> {
     entries: Vec<(Pattern, T)>,
     positions: HashMap<Pattern, usize>,
-    shelves: Vec<Shelf>,
+    groups: Vec<PatternGroup>,
 }
 
-/// The patterns of one kind and reach.
-struct Shelf {
+/// The patterns of one kind and breadth.
+struct PatternGroup {
     kind: Kind,
     breadth: Breadth,
     by_upstream: Lookup<String, Table>,
     any_upstream: Table,
 }
 
-/// Patterns filed under their longer fixed end.
+/// Patterns indexed by their fixed prefix or fixed suffix, whichever is longer.
 #[derive(Default)]
 struct Table {
     whole: Lookup<Vec<u8>, Vec<usize>>,
@@ -33,7 +33,7 @@ struct Table {
 
 #[derive(Default)]
 struct Ends {
-    /// Each once, the shortest first.
+    /// The distinct lengths of the keys in `filed`, shortest first.
     lengths: Vec<usize>,
     filed: Lookup<Vec<u8>, Vec<usize>>,
 }
@@ -51,14 +51,14 @@ impl<T: Default> PatternIndex<T> {
 
     /// Visits the value of each matching pattern, some perhaps more than once.
     pub(crate) fn find<'a>(&'a self, name: &Name, mut visit: impl FnMut(&'a T)) {
-        for shelf in self.shelves.iter().filter(|shelf| shelf.kind == name.kind) {
-            for table in shelf
+        for group in self.groups.iter().filter(|group| group.kind == name.kind) {
+            for table in group
                 .by_upstream
                 .get(name.upstream)
                 .into_iter()
-                .chain([&shelf.any_upstream])
+                .chain([&group.any_upstream])
             {
-                for spelling in name.spellings(shelf.breadth) {
+                for spelling in name.spellings(group.breadth) {
                     table.candidates(spelling.as_bytes(), |position| {
                         let (pattern, value) = &self.entries[position];
                         if pattern.matches(name) {
@@ -73,23 +73,23 @@ impl<T: Default> PatternIndex<T> {
     fn table(&mut self, pattern: &Pattern) -> &mut Table {
         let Pattern { kind, breadth, .. } = *pattern;
         let found = self
-            .shelves
+            .groups
             .iter()
-            .position(|shelf| (shelf.kind, shelf.breadth) == (kind, breadth));
+            .position(|group| (group.kind, group.breadth) == (kind, breadth));
         let position = found.unwrap_or_else(|| {
             let (by_upstream, any_upstream) = Default::default();
-            self.shelves.push(Shelf {
+            self.groups.push(PatternGroup {
                 kind,
                 breadth,
                 by_upstream,
                 any_upstream,
             });
-            self.shelves.len() - 1
+            self.groups.len() - 1
         });
-        let shelf = &mut self.shelves[position];
+        let group = &mut self.groups[position];
         match pattern.upstream.literal() {
-            Some(upstream) => shelf.by_upstream.entry(upstream.to_owned()).or_default(),
-            None => &mut shelf.any_upstream,
+            Some(upstream) => group.by_upstream.entry(upstream.to_owned()).or_default(),
+            None => &mut group.any_upstream,
         }
     }
 }

@@ -24,8 +24,8 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    /// Stands for what an upstream says outside any call. Only the patterns that cover all of the
-    /// upstream's tools match it.
+    /// The target for messages that an upstream sends outside any call. Only the patterns that
+    /// cover all of the upstream's tools match this target.
     pub fn any_tool(upstream: &'a str) -> Self {
         Self::tool(upstream, "")
     }
@@ -75,7 +75,7 @@ impl<'a> Name<'a> {
         })
     }
 
-    /// The texts of which a pattern of this reach has to match one.
+    /// The spellings of this name. A pattern of this breadth has to match one of them.
     fn spellings(&self, breadth: Breadth) -> impl Iterator<Item = &str> {
         let (exact, loose) = match (&self.uri, breadth) {
             (Some(uri), Breadth::Broad) => (None, uri.loose.as_slice()),

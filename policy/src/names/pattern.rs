@@ -9,9 +9,9 @@ const ASKS: [&str; 3] = ["elicitation", "roots", "sampling"];
 /// Which way a pattern errs where two spellings of a URI may or may not be one resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Breadth {
-    /// For what grants: only the spelling that is surely meant.
+    /// For patterns that grant access: only the spelling that is surely meant.
     Narrow,
-    /// For what restricts: every spelling that might be.
+    /// For patterns that restrict: every spelling that might be meant.
     Broad,
 }
 
@@ -93,7 +93,7 @@ impl Pattern {
         })
     }
 
-    /// The pattern of all that a URI template (RFC 6570) can expand to.
+    /// The pattern that matches every URI that a URI template (RFC 6570) can expand to.
     pub(crate) fn of_template(upstream: &str, template: &str, breadth: Breadth) -> Option<Self> {
         let mut pieces = template.split('{');
         let mut glob = pieces.next()?.to_owned();
@@ -117,7 +117,8 @@ impl Pattern {
                     .is_none_or(|uri| self.is_not_fooled_by(uri)))
     }
 
-    /// `*.md` is not met by `key.pem?.md`, nor `https://*.example.com/*` by `https://evil.test/.example.com/`.
+    /// `*.md` must not match `key.pem?.md`, and `https://*.example.com/*` must not match
+    /// `https://evil.test/.example.com/`.
     fn is_not_fooled_by(&self, uri: &uri::Readings) -> bool {
         let text = self.name.as_str();
         let path = Glob::new(text.split(['?', '#']).next().unwrap_or(text));
@@ -130,7 +131,7 @@ impl Pattern {
             })
     }
 
-    /// The upstream and the name, if it has no `*`.
+    /// The upstream and the name, if the pattern has no `*`.
     pub(crate) fn literal(&self) -> Option<(&str, &str)> {
         self.upstream.literal().zip(self.name.literal())
     }

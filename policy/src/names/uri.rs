@@ -1,6 +1,6 @@
 //! Resource URIs. One resource has many spellings, and servers disagree on which are the same.
 //!
-//! So a URI gets one exact form, which an allow has to match, and some loose ones, any of which is
+//! So a URI gets one exact form, which an allow has to match, and some loose forms, any of which is
 //! enough for a deny. A URI whose meaning depends on who resolves it is refused.
 
 use std::borrow::Cow;
@@ -26,7 +26,7 @@ pub enum BadUri {
 const MAX_LEN: usize = 16 * 1024;
 
 /// The form in which a URI is matched: scheme and web host in lower case, no default port,
-/// percent-encoding decoded. It is for comparing, not for sending.
+/// percent-encoding decoded. This form is for comparing, not for sending.
 pub fn normalize_uri(uri: &str) -> Result<Cow<'_, str>, BadUri> {
     let (exact, _) = read(uri)?;
     Ok(if exact == uri {
@@ -48,7 +48,7 @@ pub(super) fn read(uri: &str) -> Result<(String, Readings), BadUri> {
     if uri.len() > MAX_LEN {
         return Err(BadUri::TooLong);
     }
-    // Before parsing, which would resolve dot segments and drop tabs.
+    // Check before parsing, which would resolve dot segments and drop tabs.
     refuse_ambiguous(&decode_fully(uri)?)?;
     let uri = canonical(uri)?;
     let path = without_query(&uri);
@@ -63,7 +63,7 @@ pub(super) fn read(uri: &str) -> Result<(String, Readings), BadUri> {
         let local = loosen(&format!("file:///{path}"))?;
         loose.extend([without_query(&local).to_owned(), local]);
     }
-    // `dir` and `dir/` are one folder, and `file/` is `file` to some.
+    // `dir` and `dir/` are one folder, and some servers read `file/` as `file`.
     for form in loose.clone() {
         loose.push(
             form.strip_suffix('/')
@@ -158,7 +158,8 @@ fn refuse_ambiguous(decoded: &str) -> Result<(), BadUri> {
     Ok(())
 }
 
-/// Folds what some server or file system takes for the same: case, encoding, kinds and runs of slashes.
+/// Folds the differences that some server or file system ignores: case, encoding, and kinds and
+/// runs of slashes.
 fn loosen(uri: &str) -> Result<String, BadUri> {
     let mut loose = String::with_capacity(uri.len());
     for character in decode_fully(uri)?.chars().flat_map(char::to_lowercase) {

@@ -1,4 +1,4 @@
-//! One entry of the `redact` section. It is precise: what isn't surely sensitive passes.
+//! One entry of the `redact` section. An entry is precise: only what is surely sensitive matches.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -27,13 +27,14 @@ pub(crate) struct RedactRule {
 struct Key {
     written: String,
     plain: String,
-    /// These two find `key: value` in text that isn't JSON as a whole.
+    /// `label` and `in_text` find `key: value` in text that isn't JSON as a whole.
     label: Regex,
     in_text: Regex,
 }
 
 impl RedactRule {
-    /// Gives a second entry if results are searched for injection: a description is read by the model too.
+    /// If the entry searches results for injection, this adds a second rule for descriptions, which
+    /// the model reads too.
     pub(super) fn compile(
         written: &document::Redact,
         context: &Context,
@@ -80,7 +81,7 @@ impl RedactRule {
     }
 
     pub(super) fn covers(&self, direction: Direction, target: Target) -> bool {
-        // A URI that can't be read might be any.
+        // A URI that can't be parsed might name any resource, so the entry covers it.
         let named = || {
             Name::new(target).map_or(true, |name| {
                 self.targets.iter().any(|pattern| pattern.matches(&name))
@@ -228,7 +229,7 @@ fn compile_pattern(
     }
 }
 
-/// A kind is written into JSON strings as it is.
+/// A kind is written into JSON strings unescaped.
 fn check_kind(kind: &str, written: &Located<String>, context: &Context) -> Result<(), Mistake> {
     if kind.is_empty() || kind.contains(|c: char| c.is_control() || matches!(c, '"' | '\\' | ']')) {
         let message =

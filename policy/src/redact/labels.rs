@@ -11,7 +11,7 @@ pub(super) const SAYS: &str = r"[ \t]+(?:is|was)[ \t:]+|[ \t]*[是为][ \t:：]*
 /// A value without quotes ends where a URL's parameter or a sentence in Chinese would.
 pub(super) const VALUE: &str = r#"[!-~&&[^"'`&<>]]+|[^\s!-~，。；、]+"#;
 
-/// Text that starts with a label, what joins it to its value, and the value in quotes or bare.
+/// A regex for a label, what joins the label to its value, and the value in quotes or bare.
 pub(super) fn pattern(label: &str, joint: &str, bare: &str) -> String {
     format!(
         r#"^((?i:{label}))\\?["']?((?i:{joint}))(?:\\?"((?:[^"\\\n]|\\[^"\n])+)\\?"|'([^'\n]+)'|["'`]?({bare}))"#

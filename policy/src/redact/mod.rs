@@ -1,4 +1,4 @@
-//! Keeping secrets, personal data and planted orders out of traffic, audit records and logs.
+//! Keeping secrets, personal data and prompt injection out of traffic, audit records and logs.
 //!
 //! Finders report spans, and a mask is a splice: all other bytes stay as they were.
 
@@ -73,7 +73,7 @@ pub(crate) enum Action {
 pub struct Redacted<'a> {
     /// Borrowed if nothing was masked.
     pub text: Cow<'a, str>,
-    /// How much was found of each kind, whatever was done about it.
+    /// How many matches of each kind were found, whatever the action.
     pub counts: BTreeMap<Arc<str>, u64>,
     /// An entry that forbids passing the message on.
     pub blocked_by: Option<Arc<str>>,
@@ -128,7 +128,7 @@ impl Redactions {
         let mut counted: BTreeMap<&str, (usize, u64)> = BTreeMap::new();
         for hit in hits {
             let (entry, kind) = hit.label;
-            // What two finders both report counts once.
+            // A span that two finders both report counts once.
             let (end, count) = counted.entry(kind).or_default();
             *count += u64::from(hit.span.start >= *end);
             *end = hit.span.end.max(*end);
@@ -155,7 +155,7 @@ impl Redactions {
         redacted
     }
 
-    /// An entry that could block such a message.
+    /// The name of an entry that could block a message of this direction and target.
     pub(crate) fn blocker(&self, direction: Direction, target: Target) -> Option<Arc<str>> {
         let entry = self
             .covering(direction, target)
@@ -177,10 +177,10 @@ impl<'p> Finder for [&'p RedactRule] {
     type Label = (&'p RedactRule, &'p str);
 
     fn clues(&self) -> Option<&'static Clues> {
-        let sifted = self
+        let can_prefilter = self
             .iter()
             .all(|entry| entry.finds_only_secrets_and_cards());
-        sifted.then(|| &*secrets::CLUES)
+        can_prefilter.then(|| &*secrets::CLUES)
     }
 
     fn in_text(&self, text: &str, found: &mut dyn FnMut(Range<usize>, Self::Label)) {

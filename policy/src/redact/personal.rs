@@ -39,7 +39,7 @@ pub(super) fn cards(text: &str, accept: fn(&str) -> bool, found: &mut dyn FnMut(
     }
 }
 
-/// The next run of digits, spaces and dashes that could hold a card's number, in text or in JSON.
+/// The next run of digits, spaces and dashes that could hold a card number, in text or in JSON.
 pub(super) fn card_sized(text: &[u8], from: usize) -> Option<Range<usize>> {
     let inside = |byte: &u8| matches!(byte, b'0'..=b'9' | b' ' | b'-');
     let mut at = from;
@@ -53,7 +53,8 @@ pub(super) fn card_sized(text: &[u8], from: usize) -> Option<Range<usize>> {
                 .count();
         let end = at + text[at..].iter().take_while(|byte| inside(byte)).count();
         let digits = text[start..end].iter().filter(|byte| byte.is_ascii_digit());
-        // A time in milliseconds starts with 1, as no card does. After `\u`, digits may be an escape's.
+        // A time in milliseconds starts with 1, and no card number does. After `\u`, the digits may
+        // belong to an escape.
         let is_time = || {
             text[start] == b'1'
                 && text[start..end]
@@ -69,7 +70,7 @@ pub(super) fn card_sized(text: &[u8], from: usize) -> Option<Range<usize>> {
     }
 }
 
-/// The first place with digits where a card's number has them, however it is grouped.
+/// The first offset that has digits where a card number has them, however the number is grouped.
 fn card_start(text: &[u8]) -> Option<usize> {
     const DIGITS_AT: [usize; 4] = [0, 5, 10, 12];
     // If the compiler sees that the lanes overlap, it shuffles bytes where it could load them.
@@ -97,14 +98,14 @@ fn plain_blocks([a, b, c, d]: [&[[u8; BLOCK]]; 4]) -> usize {
     d.len()
 }
 
-/// Has the start and length of a card network's numbers, and passes the Luhn check.
+/// Whether `number` has a card network's prefix and length, and passes the Luhn check.
 pub(super) fn is_card(number: &str) -> bool {
     let digits = digits(number);
     let is_measure = number.contains(['.', 'e', 'E']);
     !is_measure && has_network(&digits) && passes_luhn(&digits)
 }
 
-/// A mistyped card number still gives most of one away.
+/// A mistyped card number still reveals most of the real number.
 pub(super) fn looks_like_card(number: &str) -> bool {
     let digits = digits(number);
     has_network(&digits) || passes_luhn(&digits)
@@ -192,7 +193,7 @@ fn numbers(
             found(hit.range());
             from = hit.end();
         } else {
-            // The real number may start inside this one. Matches are short, so this stays linear.
+            // The real number may start inside this match. Matches are short, so this stays linear.
             from = hit.start() + 1;
         }
     }

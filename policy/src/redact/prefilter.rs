@@ -1,7 +1,7 @@
-//! A quick look that says where a search is worth making. Nearly all text has no such place.
+//! A quick scan for the places where a full search could find something. Nearly all text has none.
 //!
-//! A sieve reads text or JSON, even JSON inside JSON, without decoding it. It may point at places
-//! that hold nothing, but it never passes over one that holds something.
+//! The prefilter reads text or JSON, even JSON inside JSON, without decoding it. It may report a
+//! place that holds nothing, but it never misses a place that holds something.
 
 use std::ops::Range;
 
@@ -9,17 +9,19 @@ use regex::bytes::Regex;
 
 use super::personal;
 
-/// An escaped ASCII character could be part of anything. Those that encoders escape for HTML's
-/// sake, `"&'<>`, are part of no clue.
+/// An escaped ASCII character could be part of any clue. The exceptions are `"&'<>`, which encoders
+/// escape for HTML's sake and which are part of no clue.
 const ESCAPED_ASCII: &str = r"\\u00(?:2[^267]|3[^ce]|[4-7])";
 
-/// A long text is sifted about this much at a time, so that its lower-case copy stays in the cache.
+/// A long text is scanned about this much at a time, so that its lower-case copy stays in the cache.
 const PIECE: usize = 32 << 10;
 
-/// How secrets start, in lower case: with one spelling of each, `regex` finds them all with SIMD.
+/// A clue is how a secret starts. Clues are in lower case: with one spelling of each, `regex` finds
+/// them all with SIMD.
 ///
-/// It looks for as many bytes as all of a pattern's clues have fixed, and three bytes of each of
-/// sixty raise a false alarm every few words. So those with only three are a pattern apart.
+/// `regex` looks for only as many bytes as are fixed in all of a pattern's clues, and three bytes
+/// of each of sixty clues raise a false alarm every few words. So the clues with only three fixed
+/// bytes have a pattern of their own.
 ///
 /// No clue may hold a comma, since that is where a long text is cut into [`Piece`]s.
 pub(super) struct Clues([Regex; 2]);
@@ -37,7 +39,7 @@ impl Clues {
         Self(patterns.map(|pattern| Regex::new(&pattern).expect("a built-in pattern is valid")))
     }
 
-    /// Where each clue starts, even one inside another.
+    /// Where each clue starts, even a clue inside another.
     pub(super) fn starts(&self, text: &str) -> Vec<usize> {
         let lower = lower_case(text.as_bytes());
         let mut starts = Vec::new();
@@ -51,7 +53,7 @@ impl Clues {
     }
 }
 
-/// In one pass, where `to_ascii_lowercase` copies first.
+/// Takes one pass, whereas `to_ascii_lowercase` copies first.
 fn lower_case(text: &[u8]) -> Vec<u8> {
     text.iter().map(u8::to_ascii_lowercase).collect()
 }
@@ -60,7 +62,8 @@ fn find(pattern: &Regex, lower: &[u8], from: usize) -> Option<usize> {
     Some(pattern.find_at(lower, from)?.start())
 }
 
-/// Tells which parts of one text have a clue, or digits enough for a card. Ask from left to right.
+/// Tells which spans of one text have a clue, or enough digits for a card number. Spans must be
+/// checked from left to right.
 pub(super) struct Prefilter<'a> {
     clues: &'a Clues,
     text: &'a [u8],
@@ -92,7 +95,7 @@ impl<'a> Prefilter<'a> {
     }
 }
 
-/// A part of a text, up to its end or to a comma, which neither a clue nor a card can hold.
+/// A part of a text. It ends with the text or at a comma, which no clue or card number can hold.
 struct Piece {
     start: usize,
     lower: Vec<u8>,

@@ -1,4 +1,4 @@
-//! Redaction for audit records and logs. It is eager: in doubt, a value goes.
+//! Redaction for audit records and logs. It is eager: a value that might be a secret is masked.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use super::walk::{self, Finder};
 use super::zone::Zone;
 use super::{built_in, mask, personal, secrets};
 
-/// A key that holds one of these anywhere, in any case, names a secret.
+/// A key that contains one of these words, in any letter case, names a secret.
 static SENSITIVE: LazyLock<Regex> = LazyLock::new(|| built_in(&format!("{PASSWORDS}|{OTHERS}")));
 static PASSWORD: LazyLock<Regex> = LazyLock::new(|| built_in(&format!("^(?:{PASSWORDS})")));
 const PASSWORDS: &str = "pass[_ -]?(?:word|wd|phrase|code)|pwd|密码|密碼|口令";

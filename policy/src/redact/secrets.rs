@@ -1,6 +1,6 @@
 //! Credentials, known by their shape or by the label before them.
 //!
-//! Each pattern is tried only where a clue starts, so a new one needs a clue as well.
+//! Each pattern is tried only where a prefilter clue starts, so a new pattern needs a clue as well.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -37,7 +37,7 @@ const TOKENS: [(&str, &str); 17] = [
 
 /// A secret that is known by its look alone.
 struct Shape {
-    /// It matches at the start of a text. Its last group that matches is the secret.
+    /// Matches at the start of a text. The last group that matches is the secret.
     pattern: Regex,
     starts_a_word: bool,
     accept: fn(before: &str, secret: &str) -> bool,
@@ -60,7 +60,7 @@ static SHAPES: LazyLock<[Shape; 6]> = LazyLock::new(|| {
             // `sk-` also starts hyphenated names.
             |_, token| !token.starts_with("sk-") || token.split('-').any(|word| word.len() >= 14),
         ),
-        // A JWT. A first part alone matches too, or it would be read again from each `eyJ` in it.
+        // A JWT. The first part alone matches too, or it would be rescanned from each `eyJ` in it.
         shape(
             r"(?-u) eyJ[\w-]{8,} (?:\.eyJ[\w-]{2,}\.[\w-]*)?",
             true,
@@ -93,8 +93,8 @@ static SHAPES: LazyLock<[Shape; 6]> = LazyLock::new(|| {
     ]
 });
 
-/// How each of [`SHAPES`] starts, in text and in JSON, where `/` and `"` may be escaped: those with
-/// three fixed bytes, and the others.
+/// How each of [`SHAPES`] starts, in text and in JSON, where `/` and `"` may be escaped. Returns
+/// two patterns: the clues with three fixed bytes, and the longer clues.
 pub(super) fn shape_clues() -> [String; 2] {
     let prefixes = TOKENS.map(|(prefix, _)| prefix.to_ascii_lowercase());
     let (short, long): (Vec<_>, Vec<_>) = (prefixes.into_iter())
@@ -106,7 +106,7 @@ pub(super) fn shape_clues() -> [String; 2] {
     ]
 }
 
-/// What names a secret wherever it stands. `token` alone is often a cursor.
+/// Labels that name a secret wherever they appear. `token` alone is often a cursor.
 const LABELS: &str = "pass[_ -]?(?:word|wd|phrase)|secret(?:[_ -]?(?:access[_ -]?)?key)?\
     |(?:api|private)[_ -]?key|(?:access|refresh|auth|api|session|bearer)[_ -]?token|密码|密钥";
 

@@ -9,18 +9,20 @@ use toolward_protocol::tokens::{self, RawOffsets, Token, Tokens};
 use super::prefilter::{Clues, Prefilter};
 use super::zone::Zone;
 
-/// JSON inside a string inside JSON, and so on. Any deeper is searched as plain text.
+/// How deep JSON may be nested in strings inside JSON. Deeper JSON is searched as plain text.
 const MAX_NESTING: u32 = 4;
 
 pub(super) trait Finder {
     type Label;
 
-    /// Given these, it is shown only what a [`Prefilter`] catches, and the rest is not even decoded.
+    /// A finder that has clues is shown only what a [`Prefilter`] catches; the rest is not
+    /// even decoded.
     fn clues(&self) -> Option<&'static Clues>;
 
     fn in_text(&self, text: &str, found: &mut dyn FnMut(Range<usize>, Self::Label));
 
-    /// Reports a value that has to go whole. `value` is its first token; in a list, `key` is empty.
+    /// Reports a value that has to be masked whole. `value` is its first token; in a list,
+    /// `key` is empty.
     fn whole_value(&self, key: &str, value: Token, found: &mut dyn FnMut(Self::Label));
 }
 
@@ -53,7 +55,7 @@ pub(super) fn json<F: Finder + ?Sized>(text: &str, zone: Zone, finder: &F) -> Ve
     walk.finish()
 }
 
-/// The same for any text, which may happen to be JSON.
+/// Like [`json`], for any text, which may happen to be JSON.
 pub(super) fn text<F: Finder + ?Sized>(text: &str, finder: &F) -> Vec<Hit<F::Label>> {
     let mut walk = Walk {
         finder,
@@ -74,7 +76,8 @@ impl<F: Finder + ?Sized> Walk<'_, F> {
         if prefilter.as_ref().is_some_and(Prefilter::is_spent) {
             return;
         }
-        // For each open object or list: its zone, and the hits that end where it does.
+        // For each open object or list: its zone, and the hits that end where the object or
+        // list ends.
         let mut open: Vec<(Zone, Range<usize>)> = Vec::new();
         let mut key: Option<Cow<str>> = None;
         let mut key_is_caught = false;

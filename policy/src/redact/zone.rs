@@ -15,9 +15,9 @@ pub(super) enum Zone {
     Meta,
     /// Text in which spans can be masked, under a key that isn't the tool's.
     Prose,
-    /// A tool's or a prompt's definition, or a schema. A mask in it would change its meaning.
+    /// A tool's or a prompt's definition, or a schema. A mask would change the definition's meaning.
     Definition,
-    /// A tag, an id or base64, which is passed over.
+    /// A tag, an id or base64, which is not searched.
     Opaque,
 }
 
@@ -30,7 +30,7 @@ impl Zone {
         }
     }
 
-    /// The zone of a member's value, and whether its key is the tool's word, not the protocol's.
+    /// The zone of a member's value, and whether the tool chose the key rather than the protocol.
     pub(super) fn member(self, key: &str, is_container: bool) -> (Self, bool) {
         let zone = match (self, key) {
             (Self::Prose | Self::Opaque, _) => self,

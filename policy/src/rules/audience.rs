@@ -3,8 +3,8 @@
 use crate::caller::{Caller, Who};
 use crate::names::Lookup;
 
-/// Each rule is filed under the most selective field of its `who`. Never under scopes: a rule
-/// matters to a caller who lacks them too.
+/// Each rule is indexed by the most selective field of its `who`, but never by scopes: a rule also
+/// matters to a caller who lacks its scopes.
 #[derive(Default)]
 pub(super) struct Audience {
     /// By subject, client, tenant and group.

@@ -20,7 +20,7 @@ pub(crate) enum Effect {
     Deny,
 }
 
-/// A rule's `allow` or its `deny`. A rule that has both becomes two.
+/// A rule's `allow` or its `deny`. A written rule that has both becomes two `Rule`s.
 pub(crate) struct Rule {
     pub(crate) name: Arc<str>,
     pub(crate) place: Place,
@@ -75,7 +75,7 @@ impl Rules {
         })
     }
 
-    /// The rules that name this thing and this caller, or would if it had more scopes.
+    /// The rules that match `name` and the caller, or would if the caller had more scopes.
     pub(crate) fn bearing_on(&self, caller: &Caller, name: &Name) -> Vec<&Rule> {
         let mut positions = Vec::new();
         self.index
@@ -83,7 +83,7 @@ impl Rules {
         self.naming(caller, positions)
     }
 
-    /// The same, whatever they name.
+    /// Like [`Self::bearing_on`], but for every target.
     pub(crate) fn about(&self, caller: &Caller) -> Vec<&Rule> {
         let mut positions = Vec::new();
         self.audience.find(caller, &mut positions);

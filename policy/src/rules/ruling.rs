@@ -10,7 +10,7 @@ pub(crate) enum Ruling<'r> {
     /// Allowed if the caller had this scope too.
     StepUp(&'r Rule, &'r str),
     Denied(&'r Rule),
-    /// No allow applies. Names one whose condition stood in the way, if there is any.
+    /// No allow applies. Holds an allow rule whose condition was not met, if there is one.
     Unmet(Option<&'r Rule>),
 }
 

@@ -69,7 +69,7 @@ impl<'p> ToolRules<'p> {
         }
     }
 
-    /// The arguments that the policy fills in, which leave the listed schema.
+    /// The arguments that the policy fills in. They are removed from the schema that clients see.
     pub fn set_names(&self) -> impl Iterator<Item = &'p str> {
         self.set.iter().map(|(name, _)| name.as_str())
     }
@@ -83,7 +83,7 @@ impl<'p> ToolRules<'p> {
         if self.set.is_empty() {
             return Ok(Cow::Borrowed(arguments));
         }
-        // `USERID` goes too, or a server that ignores case could prefer it to `userId`.
+        // `USERID` is removed too, or a server that ignores case could prefer it to `userId`.
         let is_set = |key: &str| {
             self.set_names()
                 .any(|name| toolward_protocol::same_but_for_case(name, &tokens::unescape(key)))
@@ -112,7 +112,7 @@ impl<'p> ToolRules<'p> {
         self.set.iter().copied().map(value).collect()
     }
 
-    /// The key under which this call's result is kept, if the tool has one.
+    /// The key under which this call's result is kept, if the tool has an idempotency key.
     pub(crate) fn idempotency_of(&self, facts: &Facts) -> Result<Option<Idempotency>, Unevaluable> {
         let keyed = |(expression, ttl): &(Expression, Duration)| match expression.key(facts) {
             Ok(key) => Ok(Idempotency { key, ttl: *ttl }),

@@ -1,4 +1,4 @@
-//! The `tools` section: what holds for a tool whoever calls it.
+//! The `tools` section: settings that apply to a tool whoever calls it.
 
 mod merged;
 
@@ -103,7 +103,7 @@ impl ToolEntry {
         })
     }
 
-    /// A setting that both give differently, of those that have no strictest value.
+    /// A setting on which two entries disagree, among the settings that have no strictest value.
     fn disagreement(&self, other: &Self) -> Option<&'static str> {
         fn differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
             a.is_some() && b.is_some() && a != b
@@ -125,7 +125,7 @@ impl ToolEntry {
     }
 }
 
-/// Order has no meaning, so it can't settle which of two values a tool gets.
+/// The order of entries has no meaning, so it can't settle which of two values a tool gets.
 fn refuse_disagreements(entries: &[ToolEntry], context: &Context) -> Result<(), Mistake> {
     let mut exact: HashMap<&Pattern, Vec<&ToolEntry>> = HashMap::new();
     let mut pairs = Vec::new();

@@ -6,7 +6,7 @@ use miette::{Diagnostic, LabeledSpan, NamedSource, Severity, SourceCode};
 
 use super::Place;
 
-/// As a diagnostic it underlines the place. As text it is `file:line: message`.
+/// As a diagnostic, a mistake underlines its place. As text, it is `file:line: message`.
 #[derive(Debug)]
 pub struct Mistake(Box<Parts>);
 
@@ -36,14 +36,14 @@ impl Mistake {
         self
     }
 
-    /// Says how to put it right.
+    /// Adds a hint on how to fix the mistake.
     #[must_use]
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self
     }
 
-    /// Names the choice that `written` is a likely slip for, or else all of them.
+    /// Suggests the choice that `written` is likely a misspelling of, or else lists all the choices.
     #[must_use]
     pub fn suggest<'a>(self, written: &str, choices: impl IntoIterator<Item = &'a str>) -> Self {
         let choices: Vec<&str> = choices.into_iter().collect();
@@ -61,7 +61,7 @@ pub fn closest<'a>(written: &str, choices: impl IntoIterator<Item = &'a str>) ->
     let slips = (written.chars().count() / 3).max(1);
     choices
         .into_iter()
-        // Comparing is quadratic, and `written` may be a stranger's.
+        // Comparing is quadratic, and `written` may be untrusted input.
         .filter(|choice| written.len() <= choice.len() * 2 + 4)
         .map(|choice| {
             (

@@ -27,8 +27,8 @@ impl<'a> Source<'a> {
         Self { name, text }
     }
 
-    /// Reads a file whose `version` must be `version`. That is checked first, because a newer
-    /// file's other keys would be reported as misspellings.
+    /// Reads a file whose `version` must be `version`. The version is checked first, because a
+    /// newer file's other keys would be reported as misspellings.
     pub fn read_versioned<T: DeserializeOwned>(&self, version: u32) -> Result<T, Mistake> {
         #[derive(Deserialize)]
         struct Header {
@@ -97,7 +97,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// A syntax error's location counts characters only.
+    /// A syntax error's location counts characters, not bytes, so it is converted here.
     fn place(&self, location: Location) -> Place {
         if location.span().byte_offset().is_some() {
             return location.into();
@@ -205,7 +205,7 @@ impl<T> Deref for Located<T> {
     }
 }
 
-/// Two values are the same wherever they stand.
+/// Equality compares the values and ignores their places.
 impl<T: PartialEq> PartialEq for Located<T> {
     fn eq(&self, other: &Self) -> bool {
         self.value == other.value

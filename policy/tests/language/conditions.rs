@@ -2,7 +2,8 @@ use toolward_policy::{Caller, Case, Evidence, Outcome, Policy};
 
 use crate::{compile, outcome, sam, tool};
 
-/// What a condition comes to, read off an allow and a deny. `None`: it fails, and both refuse.
+/// A condition's value, inferred from an allow and a deny that use it. `None`: evaluation fails,
+/// and both rules refuse.
 fn truth_for(caller: &Caller, when: &str, arguments: &str) -> Option<bool> {
     let when = serde_json::json!(when);
     let policy = compile(&format!(

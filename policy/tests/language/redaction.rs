@@ -18,15 +18,15 @@ static POLICY: LazyLock<Policy> = LazyLock::new(|| {
     )
 });
 
-/// It looks only where the sieve points.
-static SIFTED: LazyLock<Policy> =
+/// This policy searches only where the prefilter points.
+static PREFILTERED: LazyLock<Policy> =
     LazyLock::new(|| compile("redact: [{name: r, in: [results], detect: [secrets, cards]}]"));
-/// The same, but a pattern makes it decode everything.
-static UNSIFTED: LazyLock<Policy> = LazyLock::new(|| {
+/// Like `PREFILTERED`, but a pattern turns the prefilter off, so everything is decoded.
+static UNFILTERED: LazyLock<Policy> = LazyLock::new(|| {
     compile("redact: [{name: r, in: [results], detect: [secrets, cards], patterns: {none: '☃'}}]")
 });
 
-/// Built here so that no scanner takes this file for a leak.
+/// Built at run time, so that no secret scanner takes this file for a leak.
 fn token() -> String {
     format!("ghp_{}", "aB3".repeat(12))
 }
@@ -56,14 +56,14 @@ fn a_card_is_found_wherever_it_falls_in_a_long_text() {
                 )
             };
             let result = around(card);
-            let redacted = SIFTED.redact(Direction::Results, tool("kb/a"), &result);
+            let redacted = PREFILTERED.redact(Direction::Results, tool("kb/a"), &result);
             assert_eq!(redacted.text, around("[REDACTED:card]"));
         }
     }
 }
 
 #[test]
-fn a_secret_is_found_wherever_the_sieve_cuts_a_long_text() {
+fn a_secret_is_found_wherever_the_prefilter_cuts_a_long_text() {
     let token = token();
     let clean = "and so on, ".repeat(3100);
     for (label, secret, kind) in [
@@ -82,7 +82,7 @@ fn a_secret_is_found_wherever_the_sieve_cuts_a_long_text() {
                 )
             };
             let result = around(secret);
-            let redacted = SIFTED.redact(Direction::Results, tool("kb/a"), &result);
+            let redacted = PREFILTERED.redact(Direction::Results, tool("kb/a"), &result);
             let expected = around(&format!("[REDACTED:{kind}]"));
             assert!(redacted.text == expected, "{label}{secret} at {before}");
         }
@@ -197,7 +197,7 @@ fn every_shape_is_found_however_an_encoder_escapes_it() {
             let once = escaping(&format!("a\n{before}{secret}{after}"), chosen);
             for sent in [escaping(&format!("[{once}]"), chosen), once] {
                 let sent = format!(r#"{{"structuredContent":[{sent}]}}"#);
-                let precise = SIFTED.redact(Direction::Results, tool("kb/a"), &sent);
+                let precise = PREFILTERED.redact(Direction::Results, tool("kb/a"), &sent);
                 assert_eq!(json!(precise.counts), json!({ "secret": 1 }), "{sent}");
                 assert!(scrub_json(&sent).contains("[REDACTED:secret]"), "{sent}");
             }
@@ -213,7 +213,9 @@ fn a_card_is_found_at_every_offset_and_after_an_escape() {
             .chain([r"\u00a1".into(), "1 ".into()])
         {
             let sent = format!(r#"{{"message":"{before}{card}"}}"#);
-            let masked = SIFTED.redact(Direction::Results, tool("kb/a"), &sent).text;
+            let masked = PREFILTERED
+                .redact(Direction::Results, tool("kb/a"), &sent)
+                .text;
             assert_eq!(masked, sent.replace(card, "[REDACTED:card]"));
         }
     }
@@ -222,7 +224,7 @@ fn a_card_is_found_at_every_offset_and_after_an_escape() {
 #[test]
 fn tokens_inside_an_endless_jwt_are_found_without_reading_it_again_for_each() {
     let sent = block(&format!("eyJaaaaaaaa-AKIA{}-", "AB12".repeat(4)).repeat(10_000));
-    let redacted = SIFTED.redact(Direction::Results, tool("kb/a"), &sent);
+    let redacted = PREFILTERED.redact(Direction::Results, tool("kb/a"), &sent);
     assert_eq!(json!(redacted.counts), json!({ "secret": 10_000 }));
 }
 
@@ -419,22 +421,22 @@ proptest! {
     }
 
     #[test]
-    fn the_sieve_changes_no_answer(data in document(), mut picks: u64) {
+    fn the_prefilter_changes_no_answer(data in document(), mut picks: u64) {
         let text = escaping(&data.to_string().replace('😀', ""), |_| {
             picks = picks.rotate_left(3);
             picks % 16 == 0
         });
         let sent = format!(r#"{{"content":[{{"text":{text}}}],"structuredContent":{data}}}"#);
-        let [sifted, unsifted] = [&SIFTED, &UNSIFTED].map(|policy| policy.redact(Direction::Results, tool("kb/a"), &sent).text);
-        prop_assert_eq!(sifted, unsifted);
+        let [prefiltered, unfiltered] = [&PREFILTERED, &UNFILTERED].map(|policy| policy.redact(Direction::Results, tool("kb/a"), &sent).text);
+        prop_assert_eq!(prefiltered, unfiltered);
     }
 
     #[test]
-    fn the_sieve_changes_no_answer_where_it_cuts(data in document(), back in 0..200_usize) {
+    fn the_prefilter_changes_no_answer_where_it_cuts(data in document(), back in 0..200_usize) {
         let lead = " ".repeat((32 << 10) - back);
         let sent = format!(r#"{{"structuredContent":{lead}[{data},{data}]}}"#);
-        let [sifted, unsifted] = [&SIFTED, &UNSIFTED].map(|policy| policy.redact(Direction::Results, tool("kb/a"), &sent).text);
-        prop_assert_eq!(sifted.replace(&lead, ""), unsifted.replace(&lead, ""));
+        let [prefiltered, unfiltered] = [&PREFILTERED, &UNFILTERED].map(|policy| policy.redact(Direction::Results, tool("kb/a"), &sent).text);
+        prop_assert_eq!(prefiltered.replace(&lead, ""), unfiltered.replace(&lead, ""));
     }
 
     #[test]

@@ -1,21 +1,22 @@
-//! What each side says it can do.
+//! The capabilities that clients and servers declare.
 
 use std::sync::Arc;
 
 use super::{ListKind, Revision, TASKS_EXTENSION};
 use crate::wire::{Json, object};
 
-/// What an upstream may ask of a client, by the capability's name, which is the policy's too.
+/// The capabilities that let an upstream send requests to a client. The policy uses these names too.
 pub(super) const ASKS: [&str; 3] = ["elicitation", "roots", "sampling"];
-/// MCP Apps: it needs only `_meta` and resources, so it works through the gateway as it is.
+/// MCP Apps needs only `_meta` and resources, so it works through the gateway unchanged.
 const UI_EXTENSION: &str = "io.modelcontextprotocol/ui";
-/// Capabilities are kept with every session and cached list, so a larger one is left out.
+/// Capabilities are kept with every session and cached list, so a larger capability is left out.
 const MAX_CAPABILITY: usize = 1024;
 
-/// A client as an upstream is told of it. An upstream may list other things for another profile.
+/// How the gateway describes a client to an upstream. An upstream's lists may differ by profile.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Profile {
-    /// A server that has both eras may offer different things in each, so it is met in the client's.
+    /// A server that supports both 2026-07-28 and an older revision may offer different things in
+    /// each, so the gateway first tries the one that the client uses.
     pub(super) preferred: Revision,
     capabilities: Arc<str>,
 }
@@ -50,8 +51,8 @@ impl Profile {
         }
     }
 
-    /// For a child that serves every client. Roots are left out, since a server keeps them and
-    /// would apply one caller's to another.
+    /// The profile for a child process that serves every client. Roots are left out, since a server
+    /// keeps them and would apply one caller's roots to another caller.
     pub fn shared() -> Self {
         let capabilities = r#"{"elicitation":{"form":{},"url":{}},"sampling":{}}"#;
         Self {
@@ -60,7 +61,7 @@ impl Profile {
         }
     }
 
-    /// Clients that between them are offered all that an upstream has.
+    /// Profiles that between them are offered everything that an upstream has.
     pub fn survey() -> [Self; 3] {
         let capabilities = r#"{"elicitation":{"form":{},"url":{}},"roots":{},"sampling":{}}"#;
         let able = |preferred| Self {
@@ -80,7 +81,7 @@ impl Profile {
         if !revision.is_modern() || self.preferred.is_modern() {
             return declared.text().to_owned();
         }
-        // The gateway follows a task to its end for a client that can't.
+        // The gateway polls a task to its end on behalf of a client that doesn't support tasks.
         let extensions = declared
             .object("extensions")
             .edit()
@@ -106,7 +107,7 @@ pub(super) fn passable(declared: Json<'_>) -> Arc<str> {
     kept.finish().into()
 }
 
-/// What a server offers, whichever way its revision says so.
+/// A server's capabilities, in one form for every revision.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Features {
     tools: bool,
@@ -121,7 +122,7 @@ pub struct Features {
 }
 
 impl Features {
-    /// For an upstream that hasn't answered: its lists may appear at any time.
+    /// The features assumed for an upstream that hasn't answered: its lists may appear at any time.
     pub fn lists_only() -> Self {
         Self {
             tools: true,
@@ -158,7 +159,7 @@ impl Features {
 
     pub fn lists(self, kind: ListKind) -> bool {
         match kind {
-            // Hand-written servers often declare nothing and have tools all the same.
+            // Hand-written servers often declare no capabilities and still have tools.
             ListKind::Tools => self.tools || !(self.prompts || self.resources),
             ListKind::Prompts => self.prompts,
             ListKind::Resources | ListKind::Templates => self.resources,
@@ -179,7 +180,7 @@ impl Features {
         }
     }
 
-    /// The gateway's own capabilities. Any list may change, since the policy may.
+    /// The gateway's own capabilities. Any list may change, since the policy may change.
     pub(super) fn declare(self, revision: Revision) -> String {
         const CHANGING: &str = r#"{"listChanged":true}"#;
         const LEGACY_TASKS: &str = r#"{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}"#;

@@ -1,4 +1,4 @@
-//! How one client speaks, and how the gateway introduces itself to it.
+//! One client's revision and capabilities, and how the gateway introduces itself to that client.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::wire::{Flaw, Frame, Json, Refusal, array, object, quote};
 
-/// Stored with a session, so its fields are part of the state's format.
+/// A dialect is stored with its session, so these fields are part of the stored format.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Dialect {
     pub(super) revision: Revision,
@@ -20,7 +20,8 @@ pub struct Dialect {
     pub logs: Logs,
 }
 
-/// For a request with no session and no version, as people type it: nothing is held back from it.
+/// The dialect of a hand-typed request with no session and no version: the newest revision that has
+/// a handshake, so that no content or log message is withheld.
 impl Default for Dialect {
     fn default() -> Self {
         Self {
@@ -32,7 +33,8 @@ impl Default for Dialect {
 }
 
 impl Dialect {
-    /// The dialect of one request. `agreed` is its session's; `headers` are there on Streamable HTTP.
+    /// The dialect of one request. `agreed` is the session's dialect, if there is a session;
+    /// `headers` are given on Streamable HTTP.
     pub fn of(
         frame: &Frame,
         headers: Option<&HeaderMap>,
@@ -85,7 +87,8 @@ impl Dialect {
         })
     }
 
-    /// A client that asks for a version the gateway lacks is offered the newest with a handshake.
+    /// A client that asks for a version the gateway lacks is offered the newest that has
+    /// `initialize`.
     fn negotiate(params: Json<'_>) -> Self {
         let asked = params
             .string("protocolVersion")
@@ -106,7 +109,7 @@ impl Dialect {
         frame.method() == "initialize"
     }
 
-    /// What `open_handshake` lets through without a credential.
+    /// Whether `open_handshake` lets this message through without a credential.
     pub fn is_handshake(frame: &Frame) -> bool {
         matches!(
             frame.method(),
@@ -188,7 +191,8 @@ impl Dialect {
             .finish()
     }
 
-    /// This client as an upstream is told of it, given what the policy lets that upstream ask.
+    /// The profile that an upstream sees for this client, given what the policy lets the
+    /// upstream ask.
     pub fn profile(&self, may_ask: impl Fn(&str) -> bool) -> Profile {
         Profile::new(self.revision, &self.capabilities, may_ask)
     }
@@ -198,7 +202,8 @@ impl Dialect {
         self.revision.is_modern()
     }
 
-    /// Whether a stream may begin with an event that has an id and no data. Older clients choke on it.
+    /// Whether a stream may begin with an event that has an id and no data. Older clients fail on
+    /// such an event.
     pub fn reads_empty_events(&self) -> bool {
         self.revision >= Revision::Nov2025
     }

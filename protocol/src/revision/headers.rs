@@ -1,7 +1,7 @@
 //! The HTTP headers that mirror a request's body (2026-07-28, Streamable HTTP, "Request Metadata").
 //!
-//! The gateway decides on the body. It checks a client's headers against it, and writes an
-//! upstream's anew from what is finally sent.
+//! The gateway decides on the body. It checks a client's headers against the body, and writes the
+//! headers for an upstream afresh from the body that is finally sent.
 
 use std::borrow::Cow;
 
@@ -15,7 +15,7 @@ pub(super) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-ver
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
-/// A header, and what the body says that it should hold.
+/// A header's name, and the value that the header should have according to the body.
 type Mirror<'a> = (HeaderName, Option<Cow<'a, str>>);
 
 pub(super) fn version(headers: &HeaderMap) -> Option<Cow<'_, str>> {

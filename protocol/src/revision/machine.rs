@@ -42,7 +42,7 @@ pub struct CallStateMachine {
 struct Task {
     /// As JSON text.
     id: String,
-    /// The method of the last request about it.
+    /// The method of the last request about the task.
     awaiting: &'static str,
     answered: HashSet<String>,
 }

@@ -133,7 +133,7 @@ impl ListKind {
         }
     }
 
-    /// The entry's field that it is called by.
+    /// The field that identifies an entry of the list.
     pub fn key(self) -> &'static str {
         match self {
             Self::Tools | Self::Prompts => "name",
@@ -180,7 +180,7 @@ impl Level {
 #[serde(rename_all = "snake_case")]
 pub enum Logs {
     None,
-    /// Whichever the upstream sends when it isn't told.
+    /// The client set no level, so it gets whatever the upstream sends by default.
     Unsaid,
     From(Level),
 }

@@ -1,8 +1,9 @@
-//! Everything that differs between protocol revisions, and the bridge between the two eras.
+//! Everything that differs between protocol revisions, and the bridge between the two eras:
+//! "modern" (2026-07-28) and "legacy" (the older revisions).
 //!
-//! The gateway ends the protocol on both sides. A [`Dialect`] is how one client is spoken to and
-//! [`Negotiated`] are how one upstream is. Between them, the rest of the code handles calls, questions
-//! and tasks in one form and never learns an era.
+//! The gateway terminates the protocol on both sides. A [`Dialect`] says how to speak to one
+//! client, and [`Negotiated`] how to speak to one upstream. So the rest of the code handles calls,
+//! questions and tasks in one form, and never learns either side's era.
 
 mod capabilities;
 mod dialect;

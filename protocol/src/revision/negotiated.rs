@@ -1,4 +1,4 @@
-//! Finding out what an upstream speaks, and writing requests that are valid in it.
+//! Negotiating a revision with an upstream, and writing requests that are valid in that revision.
 
 use http::{HeaderMap, HeaderValue};
 
@@ -23,11 +23,11 @@ const RESERVED: [&str; 7] = [
 const HEADER_MISMATCH: i64 = -32020;
 const UNSUPPORTED_VERSION: i64 = -32022;
 
-/// One way to begin with an upstream.
+/// The first request to an upstream: `server/discover` or `initialize`, depending on the revision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Opening(Revision);
 
-/// What an upstream agreed to.
+/// The revision and capabilities that were negotiated with an upstream.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Negotiated {
     pub(super) revision: Revision,
@@ -47,7 +47,8 @@ pub struct Stamp<'a> {
 }
 
 impl Opening {
-    /// The openings to try, in order. `proven` is one that worked where the preferred one didn't.
+    /// The openings to try, in order. `proven` is an opening that worked after the
+    /// preferred one failed.
     pub fn order(profile: &Profile, proven: Option<Self>) -> [Self; 2] {
         let first = proven.unwrap_or(Self(profile.preferred));
         [
@@ -60,7 +61,7 @@ impl Opening {
         ]
     }
 
-    /// The only one that the 2024-11-05 transport has.
+    /// The only opening that the HTTP+SSE transport of 2024-11-05 has.
     pub fn for_old_transport() -> Self {
         Self(Revision::LEGACY)
     }
@@ -144,7 +145,7 @@ impl Negotiated {
         self.revision.name()
     }
 
-    /// The notification that completes the handshake, where there is one.
+    /// The notification that completes the handshake, if the revision has a handshake.
     pub fn confirmation(&self) -> Option<Frame> {
         self.notification("notifications/initialized")
     }
@@ -153,14 +154,16 @@ impl Negotiated {
         self.notification("notifications/roots/list_changed")
     }
 
-    /// The request that makes the upstream send log messages from `level` up, where it takes one.
+    /// The request that makes the upstream send log messages from `level` up, if the upstream
+    /// supports `logging/setLevel`.
     pub fn set_level(&self, level: Level) -> Option<Frame> {
         let params = object().set("level", level.to_json()).finish();
         (self.features.logging && !self.revision.is_modern())
             .then(|| Frame::request("0", "logging/setLevel", &params))
     }
 
-    /// `None` where closing the request's own stream says it.
+    /// The notification that cancels a request. `None` if closing the request's own stream
+    /// cancels it.
     pub fn cancellation(&self, id: u64, has_own_stream: bool) -> Option<Frame> {
         let params = object().set("requestId", id.to_string()).finish();
         (!self.revision.is_modern() || !has_own_stream)
@@ -171,8 +174,8 @@ impl Negotiated {
         !self.revision.is_modern()
     }
 
-    /// Whether a reply says that the request was turned away unread, because the upstream no
-    /// longer speaks what was agreed.
+    /// Whether a reply says that the upstream rejected the request unread, because the upstream no
+    /// longer speaks the negotiated revision.
     pub fn is_outdated_by(&self, reply: &Frame) -> bool {
         let names_meta = || {
             reply
@@ -182,14 +185,14 @@ impl Negotiated {
         };
         match reply.error_code() {
             Some(UNSUPPORTED_VERSION) => true,
-            // How a server that is now modern alone may see a legacy request.
+            // A server that now supports only 2026-07-28 may answer a legacy request with these.
             Some(HEADER_MISMATCH) => !self.revision.is_modern(),
             Some(INVALID_PARAMS) => !self.revision.is_modern() && names_meta(),
             _ => false,
         }
     }
 
-    /// Whether a reply complains of headers, which are the gateway's and not the client's.
+    /// Whether a reply complains of headers, which the gateway wrote and the client did not.
     pub(super) fn blames_the_gateway(reply: &Frame) -> bool {
         matches!(
             reply.error_code(),
@@ -231,7 +234,7 @@ impl Negotiated {
 
     /// The headers for a frame, or for a GET or DELETE. `tool` is the definition of the tool called.
     pub fn headers(&self, frame: Option<&Frame>, tool: Option<Json<'_>>) -> HeaderMap {
-        // With room for those that the transport adds.
+        // Leave room for the headers that the transport adds.
         let mut headers = HeaderMap::with_capacity(12);
         headers.insert(
             headers::VERSION,

@@ -1,6 +1,6 @@
 //! Questions asked in mid-call: elicitation, sampling and roots.
 //!
-//! A legacy server sends a request and waits. A modern one ends the call with `input_required`,
+//! A legacy server sends a request and waits. A modern server ends the call with `input_required`,
 //! and the client repeats the call with its answers.
 
 use super::{Dialect, RELATED_TASK_KEY};
@@ -12,9 +12,9 @@ const URL_ELICITATION_REQUIRED: i64 = -32042;
 /// One question, whichever way it was asked.
 #[derive(Debug, Clone)]
 pub struct Ask {
-    /// Tells it from the call's other questions.
+    /// Tells this question from the call's other questions.
     pub key: String,
-    /// The capability that it needs, which is also its name in the policy.
+    /// The client capability that the question needs, which is also its name in the policy.
     pub kind: &'static str,
     pub method: &'static str,
     pub params: String,
@@ -47,8 +47,8 @@ impl<'a> Retry<'a> {
         Self { state, answers }
     }
 
-    /// Whether each answer is to a kind of question that `may_ask` admits. Nothing but its
-    /// members says what an answer is to.
+    /// Whether each answer is to a kind of question that `may_ask` admits. Only an answer's members
+    /// show which kind of question it answers.
     pub fn answers_only(&self, may_ask: impl Fn(&str) -> bool) -> bool {
         let marks = [
             ("action", "elicitation"),
@@ -68,7 +68,7 @@ impl<'a> Retry<'a> {
         })
     }
 
-    /// `params` with this state and these answers in place of what it had.
+    /// `params`, with its `requestState` and `inputResponses` replaced by this retry's.
     pub fn write(&self, params: Json<'_>) -> String {
         let [state, answers] = Self::KEYS;
         let edit = params.edit().put(answers, self.answers.map(Json::text));
@@ -131,7 +131,7 @@ impl Dialect {
         Json::new(&self.capabilities).get(ask.kind).is_some()
     }
 
-    /// The result that asks [`Asking::ByResult`].
+    /// The `input_required` result that carries questions asked [`Asking::ByResult`].
     pub fn input_required<'a>(asks: impl IntoIterator<Item = &'a Ask>, state: &str) -> String {
         let result = object()
             .set("resultType", "\"input_required\"")
@@ -163,7 +163,7 @@ pub(super) fn input_requests<'a>(asks: impl IntoIterator<Item = &'a Ask>) -> Str
     requests.finish()
 }
 
-/// An upstream's task id means nothing to the client, which has the gateway's.
+/// Removes an upstream's task id from `_meta`: the client knows only the gateway's task id.
 pub(super) fn without_related_task(holder: Json<'_>) -> Option<String> {
     let meta = holder
         .get("_meta")

@@ -5,7 +5,7 @@ use http::StatusCode;
 use super::{Dialect, Method, Revision};
 use crate::wire::{Frame, Json, array, object};
 
-/// The form that the rest of the gateway uses; 2026-07-28 has -32602 for it.
+/// The code that the rest of the gateway uses for a missing resource; 2026-07-28 uses -32602.
 pub(super) const RESOURCE_NOT_FOUND: i64 = -32002;
 pub(super) const INVALID_PARAMS: i64 = -32602;
 const MISSING_CAPABILITY: i64 = -32021;
@@ -136,7 +136,7 @@ fn for_modern(method: Option<Method>, result: Json<'_>) -> Option<String> {
     }
     let mut edit = result.edit().set("resultType", "\"complete\"");
     if cacheable {
-        // What a caller gets depends on the policy, so no shared cache may keep it.
+        // What a caller gets depends on the policy, so no shared cache may keep the result.
         edit = edit
             .set("ttlMs", result.get("ttlMs").map_or("0", Json::text))
             .set("cacheScope", "\"private\"");

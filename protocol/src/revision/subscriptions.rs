@@ -6,7 +6,7 @@ use crate::wire::{Frame, Json, array, object, quote};
 
 const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 
-/// What a listener wants to hear of.
+/// The notifications that a listener wants.
 #[derive(Debug, Clone)]
 pub struct Filter {
     pub lists: Vec<ListKind>,
@@ -15,9 +15,9 @@ pub struct Filter {
     subscription: Option<String>,
 }
 
-/// How to hear from an upstream outside a call.
+/// How to receive an upstream's notifications outside a call.
 pub enum Listening {
-    /// On its GET stream, if its transport has one.
+    /// On the upstream's GET stream, if the transport has one.
     Stream,
     /// In reply to this request.
     Request(Frame),
@@ -64,7 +64,7 @@ impl Filter {
         ))
     }
 
-    /// The result with which a subscription ends in good order.
+    /// The result that ends a subscription gracefully.
     pub fn farewell(&self) -> String {
         self.tagged(Json::EMPTY)
     }
@@ -103,16 +103,16 @@ impl Filter {
     }
 }
 
-/// How to hear of one resource's updates.
+/// How to receive one resource's updates from an upstream.
 pub enum Subscribing {
-    /// They come with everything else, between the replies to these two requests.
+    /// Updates come with the other notifications, between the replies to these two requests.
     Between { start: Frame, stop: Frame },
-    /// They come in reply to this request, for as long as it is open.
+    /// Updates come in reply to this request, for as long as the request is open.
     During(Frame),
 }
 
 impl Negotiated {
-    /// For changes to its lists, and whatever else it has to say.
+    /// How to receive the upstream's list changes and its other notifications outside a call.
     pub fn listening(&self) -> Listening {
         if !self.revision.is_modern() {
             return Listening::Stream;

@@ -8,9 +8,9 @@ use super::questions::input_requests;
 use super::{Ask, Dialect, Method, RELATED_TASK_KEY, Revision, TASKS_EXTENSION};
 use crate::wire::{Frame, Json, object, quote};
 
-/// A status is kept for as long as its task, so a longer one is left out.
+/// A status message is kept for as long as its task, so a longer message is left out.
 const LONGEST_MESSAGE: usize = 16 << 10;
-/// Polling the gateway costs the upstream nothing, so it needn't follow the upstream's interval.
+/// Polling the gateway costs the upstream nothing, so clients needn't use the upstream's interval.
 const POLL_MS: &str = "500";
 
 /// What a call says about being answered with a task.
@@ -23,7 +23,7 @@ pub enum TaskWish {
 }
 
 impl TaskWish {
-    /// Whether a tool's definition says that it can be asked for a task.
+    /// Whether a tool's definition says that the tool can run as a task.
     pub fn is_supported_by(tool: Json<'_>) -> bool {
         tool.object("execution")
             .string("taskSupport")
@@ -31,7 +31,7 @@ impl TaskWish {
     }
 }
 
-/// What an upstream last said of its task.
+/// The status that an upstream last reported for its task.
 #[derive(Debug, Clone, Default)]
 pub struct TaskProgress {
     pub message: Option<String>,

@@ -89,7 +89,7 @@ impl<'a> Edit<'a> {
                 Some(Some(value)) => value,
                 Some(None) => continue,
             };
-            // The comma before the first member that is kept goes with the ones removed.
+            // If the members before the first kept member were removed, its comma is dropped too.
             if text.len() > empty || !gap.contains(',') {
                 text.push_str(gap);
             }

@@ -10,12 +10,12 @@ use super::Gathered;
 /// A comment line, which keeps an idle stream open and which clients ignore.
 pub const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 pub const EVENT_END: &str = "\n\n";
-/// For a reader whose stream is over: some servers leave out the blank line after the last event.
+/// Fed to a reader when its stream ends: some servers leave out the blank line after the last event.
 pub const STREAM_END: Bytes = Bytes::from_static(b"\n\n\n");
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// Room for the event's name, and a field's, beside the largest data.
+/// Room for the event's name and a field's name, on top of the limit on data.
 const NAMES: usize = 32;
-/// An id is kept for as long as its stream. A longer one would hardly get back through in a header.
+/// An event id is kept for as long as its stream. A longer id would hardly fit in `Last-Event-ID`.
 const LONGEST_ID: usize = 16 << 10;
 
 /// `data` is one line.
@@ -69,7 +69,7 @@ impl EventReader {
         }
     }
 
-    /// The bytes of the event that is under way.
+    /// How many bytes of the unfinished event are buffered.
     pub fn buffered(&self) -> usize {
         self.name.len() + self.data_length() + self.line.len()
     }

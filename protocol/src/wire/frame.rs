@@ -26,7 +26,7 @@ pub enum FrameKind {
 #[derive(Debug, Clone)]
 pub struct Frame {
     parts: Arc<Parts>,
-    /// What its memory counts against. It passes to the frames that are made from this one.
+    /// What the frame's memory counts against. Frames that are made from this one share the charge.
     pub(super) charge: Option<Arc<dyn MemoryCharge>>,
 }
 
@@ -34,7 +34,7 @@ pub struct Frame {
 struct Parts {
     text: String,
     fields: Fields,
-    /// Of the params or the result, which every stage looks into.
+    /// The outline of the params or the result, which every stage looks into.
     outline: OnceLock<Vec<Mark>>,
 }
 
@@ -65,7 +65,8 @@ impl Frame {
         Self::answer(id, Ok(result))
     }
 
-    /// A result that is one list, under a plain `key`. It may be long, so it is not read again.
+    /// A result that is one list, under a plain `key`. The list may be long, so it is not
+    /// parsed again.
     pub fn listing(id: &str, key: &str, items: &[&str]) -> Self {
         let mut text = format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"{key}":["#);
         let mut fields = Fields::of(Json::new(&format!("{text}]}}}}")));
@@ -148,7 +149,7 @@ impl Frame {
         &self.parts.text
     }
 
-    /// They stay charged until they have been written.
+    /// The bytes keep the frame's memory charge until they have been written.
     pub fn into_bytes(self) -> Bytes {
         Bytes::from_owner(self)
     }
@@ -177,7 +178,7 @@ impl Frame {
         Self { charge, ..self }
     }
 
-    /// For keeping, under some other bound.
+    /// The frame without its memory charge, for storing where some other bound applies.
     pub fn uncharged(&self) -> Self {
         Self {
             parts: self.parts.clone(),
@@ -190,7 +191,7 @@ impl Frame {
         self.with("id", &self.fields().id, id).outlined(outline)
     }
 
-    /// The same, with no copy if nobody else holds the frame.
+    /// Like [`Self::with_id`], but with no copy if nobody else holds the frame.
     pub fn into_id(mut self, id: &str) -> Self {
         if self.id().text() == id {
             return self;
@@ -231,7 +232,7 @@ impl Frame {
         self.with("params", &self.fields().params, params)
     }
 
-    /// This response with another result, or another error if it is one.
+    /// This response with another result, or with another error if it is an error response.
     pub fn with_outcome(&self, outcome: &str) -> Self {
         match self.fields() {
             Fields {
@@ -243,7 +244,7 @@ impl Frame {
         }
     }
 
-    /// Replacing a field moves those after it, so nothing is read again.
+    /// Replacing a field shifts the spans of the later fields, so nothing is parsed again.
     fn with(&self, key: &str, old: &Option<Range<usize>>, value: &str) -> Self {
         let value = value.trim_ascii();
         let Some(old) = old else {
@@ -308,7 +309,7 @@ impl Frame {
         span.clone().map(|span| self.json().slice(span))
     }
 
-    /// There is one outline, so a response that has params too gets none.
+    /// A frame keeps one outline, so a response that has both params and a result gets no outline.
     fn body(&self, span: &Option<Range<usize>>) -> Option<Json<'_>> {
         let (body, fields) = (self.field(span)?, self.fields());
         if fields.params.is_some() && fields.result.is_some() {
@@ -342,7 +343,7 @@ impl Fields {
         fields
     }
 
-    /// Follows a change in the length of the value at `old`.
+    /// Updates the spans after the value at `old` has changed length.
     fn resize(&mut self, old: &Range<usize>, length: usize) {
         let spans = [
             &mut self.id,

@@ -24,7 +24,7 @@ impl Gathered {
         self.len() == 0
     }
 
-    /// A body that comes in one piece is not copied, and one of a `declared` length is not moved.
+    /// A body that comes in one piece is not copied, and a body of a `declared` length is not moved.
     pub fn push_piece(&mut self, piece: Bytes, declared: usize) {
         if self.is_empty() {
             if piece.len() >= declared {

@@ -129,7 +129,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// About how many keys and values it holds in all, and how deep they are nested.
+    /// About how many keys and values this value holds in all, and how deep they are nested.
     pub fn extent(self) -> (usize, u32) {
         let (mut rest, mut parts, mut depth, mut deepest) = (self.text.as_bytes(), 1, 0_u32, 0);
         while let Some(byte) = rest.first() {
@@ -158,7 +158,7 @@ impl<'a> Json<'a> {
             .try_for_each(|(key, _)| no_lookalike(&key, fields))
     }
 
-    /// The outline of its own members alone.
+    /// The outline of this object's own members, without those of nested objects.
     pub(super) fn marks(self) -> Vec<Mark> {
         let mut marker = Marker::new();
         marker.enter_object(1, 0);
@@ -232,7 +232,7 @@ impl<'a> Json<'a> {
 }
 
 pub(super) struct Member<'a> {
-    /// With its quotes.
+    /// The key's span, with its quotes.
     pub(super) key: Range<usize>,
     pub(super) name: Cow<'a, str>,
     pub(super) value: Range<usize>,

@@ -6,7 +6,7 @@ use super::outline::Outline;
 use super::scan::{self, Flaw, Strictness};
 
 const ENVELOPE: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
-/// The fields that the gateway reads or writes, wherever it does.
+/// The members of `params` that any part of the gateway reads or writes.
 const PARAMS: [&str; 11] = [
     "name",
     "uri",
@@ -37,7 +37,7 @@ pub enum Message {
     Batch(Vec<Result<Frame, Rejected>>),
 }
 
-/// A frame that was refused, with its id where there is no doubt about it.
+/// A frame that was refused, with its id if the id is unambiguous.
 #[derive(Debug)]
 pub struct Rejected {
     pub flaw: Flaw,
@@ -96,7 +96,8 @@ impl Message {
 }
 
 impl Rejected {
-    /// An overlong frame, whose id the SDKs write either before its body or last of all.
+    /// Rejects an overlong frame. The SDKs write the id either before the body or last of all, so
+    /// the id is looked for in `head` and in `tail`.
     pub fn overlong(head: &str, tail: &str) -> Self {
         let flaw = || Flaw::Shape("the message is larger than the bound");
         let mut rejected = Self::of(flaw(), Json::new(head));

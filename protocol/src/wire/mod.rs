@@ -1,4 +1,4 @@
-//! What travels: JSON-RPC frames, event streams and refusals.
+//! The wire formats: JSON-RPC frames, event streams and refusals.
 //!
 //! A frame is checked once, strictly, and from then on is read and edited as text. Nothing is
 //! rebuilt from a tree, so unknown fields, key order and big numbers reach the other side.

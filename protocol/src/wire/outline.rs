@@ -1,21 +1,21 @@
-//! Where an object's keys and values are, so that finding one crosses none of the others.
+//! Where an object's keys and values are, so that finding one member needn't scan the others.
 
 use std::ops::Range;
 
 /// An object with more members than this gets no outline, so an outline's size is bounded.
 const MOST: usize = 32;
 const MOST_IN_ALL: usize = 128;
-/// A frame's envelope, its params, and their arguments and `_meta`.
+/// The levels that get an outline: a frame's envelope, its params, and their arguments and `_meta`.
 const LEVELS: usize = 3;
 
 /// An object's members in order, each followed by the outline of its value if that has one.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Outline<'a>(pub(super) &'a [Mark]);
 
-/// A member whose key has no escape. Places count from the start of its own object.
+/// A member whose key has no escape. Offsets count from the start of the member's own object.
 #[derive(Debug, Clone)]
 pub(super) struct Mark {
-    /// With its quotes.
+    /// The key's span, with its quotes.
     pub(super) key: Range<usize>,
     pub(super) value: Range<usize>,
     /// How many of the marks that follow are within the value.
@@ -23,7 +23,7 @@ pub(super) struct Mark {
 }
 
 impl<'a> Outline<'a> {
-    /// It tells nothing, and is also that of an empty object, where there is nothing to tell.
+    /// No outline. An empty object's outline is equal to this, which is harmless: it has no members.
     pub(super) const NONE: Outline<'static> = Outline(&[]);
 
     pub(super) fn is_none(self) -> bool {
@@ -51,7 +51,7 @@ impl<'a> Outline<'a> {
 pub(super) struct Marker {
     marks: Vec<Mark>,
     open: [Object; LEVELS],
-    /// How many of `open` are in use. They are the outermost.
+    /// How many of `open` are in use, counted from the outermost object.
     depth: usize,
 }
 
@@ -101,7 +101,7 @@ impl Marker {
             return;
         };
         (object.members, object.latest_mark) = (object.members + 1, all);
-        // Only the innermost objects give way to the bound on all, so that the frame's own stay.
+        // `MOST_IN_ALL` applies only to the innermost objects, so the outer levels keep their marks.
         let is_crowded = object.members > MOST || (depth == LEVELS && all >= MOST_IN_ALL);
         object.is_given_up = !is_plain || is_crowded;
         let Object {
@@ -128,7 +128,7 @@ impl Marker {
         }
     }
 
-    /// Of the outermost object.
+    /// The marks of the outermost object's outline.
     pub(super) fn finish(self) -> Vec<Mark> {
         self.marks
     }

@@ -205,7 +205,7 @@ fn frames_that_two_parsers_could_read_differently_are_refused_with_their_id() {
 }
 
 #[test]
-fn an_id_that_is_in_doubt_is_not_echoed() {
+fn an_ambiguous_id_is_not_echoed() {
     for id in [r#"1,"id":2"#, "1.5", "null", "{}", r#""\x""#] {
         let rejected =
             parse(&format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"m"}}"#)).unwrap_err();

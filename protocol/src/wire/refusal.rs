@@ -84,11 +84,11 @@ pub enum Refusal {
     Internal { cause: String },
 }
 
-/// Whether an upstream got a request. Only `No` lets the request be sent again, so it takes proof.
+/// Whether an upstream got a request. Only `No` lets the request be sent again, so `No` needs proof.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sent {
-    /// It was never written, or the upstream turned it away unread.
+    /// The request was never written, or the upstream rejected it unread.
     No,
     Yes,
     Unknown,
@@ -115,7 +115,7 @@ pub enum Fault {
         "The server's answer was malformed or too large (bounds.response, bounds.in_flight). The request may have run."
     )]
     BadAnswer,
-    /// The audit log or the store.
+    /// The audit log or the store failed.
     #[error("The gateway can't keep its records, so the request was not run. Try again shortly.")]
     Records,
     #[error(
@@ -202,7 +202,8 @@ impl Refusal {
             | Self::RateLimited { .. }
             | Self::Unavailable { .. }
             | Self::Internal { .. } => {
-                // Not in `structuredContent`: clients check that against the tool's output schema.
+                // The details are not in `structuredContent`, which clients check against the
+                // output schema.
                 let text = object()
                     .set("type", "\"text\"")
                     .set_string("text", &message)

@@ -39,8 +39,8 @@ impl Strictness {
         }
     }
 
-    /// A JavaScript server that cuts a string short leaves half a surrogate pair in it. That can't
-    /// change the meaning of a frame unless it is in a key.
+    /// A JavaScript server that cuts a string short leaves half a surrogate pair in it. Half a pair
+    /// can't change the meaning of a frame unless it is in a key.
     pub fn for_upstreams(depth: usize) -> Self {
         Self {
             depth,
@@ -49,7 +49,8 @@ impl Strictness {
     }
 }
 
-/// Checks that `text` is exactly one JSON value, and gives its outline. Iterative, so depth costs no stack.
+/// Checks that `text` is exactly one JSON value, and gives its outline. Iterative, so depth costs
+/// no stack.
 pub(super) fn check(text: &str, strictness: Strictness) -> Result<Vec<Mark>, Flaw> {
     let mut scanner = Scanner {
         text,
@@ -167,7 +168,7 @@ impl Scanner<'_> {
 
     fn distinct_keys(&mut self, first: usize) -> Result<(), Flaw> {
         let keys = self.keys.get_mut(first..).unwrap_or_default();
-        // By length first, which tells most keys apart without reading them.
+        // Sort by length first, which tells most keys apart without reading them.
         keys.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
         if let Some([key, _]) = keys.array_windows().find(|[a, b]| a == b) {
             return Err(Flaw::DuplicateKey(key.chars().take(64).collect()));

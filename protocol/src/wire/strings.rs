@@ -6,7 +6,7 @@ use std::hint::black_box;
 
 use fearless_simd::{Level, dispatch};
 
-/// A block that fails its test is read closely, as is the start of every string.
+/// A block that fails its test is read without SIMD, as is the start of every string.
 pub(super) const BLOCK: usize = 32;
 /// Where quotes are this far apart, it is faster to leap from one to the next.
 const FAR: usize = 256;
@@ -51,7 +51,7 @@ pub(super) fn ordinary(bytes: &[u8]) -> usize {
     special.trailing_zeros() as usize / 8
 }
 
-/// How many of `bytes` are surely a valid part of a string. They must not start inside an escape.
+/// How many of `bytes` are surely a valid part of a string. `bytes` must not start inside an escape.
 pub(super) fn valid_run(bytes: &[u8]) -> usize {
     run(bytes, |before, byte| {
         let is_usual_escape = (byte == b'n') | (byte == b'"') | (byte == b't') | (byte == b'r');
@@ -59,17 +59,18 @@ pub(super) fn valid_run(bytes: &[u8]) -> usize {
     })
 }
 
-/// After two backslashes, a pair can't tell whether a quote is escaped.
+/// Whether the string may end here. After two backslashes, a pair of bytes can't show whether a
+/// quote is escaped.
 fn may_end(before: u8, byte: u8) -> bool {
     ((before != b'\\') & (byte == b'"')) | ((before == b'\\') & (byte == b'\\'))
 }
 
-/// It never stops inside an escape of two bytes.
+/// How many of `bytes` can be skipped. The run never ends inside a two-byte escape.
 fn run(bytes: &[u8], needs_a_look: impl Fn(u8, u8) -> bool) -> usize {
     if bytes.first().is_none_or(|&first| needs_a_look(b' ', first)) {
         return 0;
     }
-    // If the compiler sees that the two overlap, it shuffles bytes where it could load them.
+    // If the compiler sees that the two slices overlap, it shuffles bytes where it could load them.
     let (befores, blocks) = (bytes.as_chunks().0, black_box(&bytes[1..]).as_chunks().0);
     let plain = dispatch!(Level::new(), _ => plain_blocks(befores, blocks, &needs_a_look));
     let rest = &bytes[plain * BLOCK..];

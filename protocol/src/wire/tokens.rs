@@ -1,7 +1,7 @@
 //! Reading JSON text in place, with the offset of everything in it.
 //!
-//! The text has been checked elsewhere. On anything else these functions give nonsense, but they
-//! end and don't panic.
+//! The text has been checked elsewhere. On invalid JSON these functions give nonsense, but they
+//! terminate and don't panic.
 
 use std::borrow::Cow;
 use std::ops::Range;

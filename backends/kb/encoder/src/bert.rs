@@ -29,7 +29,7 @@ pub(crate) enum Family {
     XlmRoberta,
 }
 
-/// Which tokens' rows are wanted. For the first alone, most of the last block can be skipped.
+/// Which tokens' rows are wanted. For only the first row, most of the last block can be skipped.
 #[derive(Clone, Copy)]
 pub(crate) enum Rows {
     All,

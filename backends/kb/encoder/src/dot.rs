@@ -2,7 +2,7 @@
 
 use rten_simd::{Isa, SimdOp};
 
-/// The dot product of a stored vector, whose bytes are signed, and a question's.
+/// The dot product of a stored vector, whose bytes are signed, and a question's vector.
 pub fn dot(stored: &[u8], question: &[i16]) -> i32 {
     Dot(stored, question).dispatch()
 }

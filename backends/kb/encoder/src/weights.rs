@@ -16,13 +16,13 @@ const MAX_HEADER_BYTES: u64 = 16 << 20;
 pub(crate) struct Weights {
     file: File,
     data_start: u64,
-    tensors: HashMap<String, Entry>,
+    tensors: HashMap<String, TensorInfo>,
 }
 
 /// Every field has a default, since `__metadata__` sits among the tensors.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Entry {
+struct TensorInfo {
     dtype: String,
     shape: Vec<usize>,
     data_offsets: [u64; 2],
@@ -37,7 +37,7 @@ impl Weights {
         ensure!(length <= MAX_HEADER_BYTES, "it is not a safetensors file");
         let mut header = vec![0; length as usize];
         file.read_exact_at(&mut header, 8)?;
-        let named: HashMap<String, Entry> = serde_json::from_slice(&header)?;
+        let named: HashMap<String, TensorInfo> = serde_json::from_slice(&header)?;
 
         let data_start = 8 + length;
         let data_bytes = file.metadata()?.len().saturating_sub(data_start);
@@ -71,7 +71,7 @@ impl Weights {
         self.floats(self.entry(name)?, row * width, width)
     }
 
-    fn entry(&self, name: &str) -> Result<&Entry> {
+    fn entry(&self, name: &str) -> Result<&TensorInfo> {
         let entry = self
             .tensors
             .get(name)
@@ -84,7 +84,7 @@ impl Weights {
         Ok(entry)
     }
 
-    fn floats(&self, entry: &Entry, skip: usize, count: usize) -> Result<Vec<f32>> {
+    fn floats(&self, entry: &TensorInfo, skip: usize, count: usize) -> Result<Vec<f32>> {
         let [start, end] = entry.data_offsets;
         let held = end.saturating_sub(start) / 4;
         ensure!(

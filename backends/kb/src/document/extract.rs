@@ -21,7 +21,7 @@ pub(super) fn pages(format: Format, bytes: Vec<u8>) -> Result<Pages> {
     Ok(vec![Ok(text)])
 }
 
-/// As Markdown, so that its headings divide it.
+/// Converts HTML to Markdown, so that the page's headings divide it into passages.
 fn html(source: &str) -> Result<String> {
     let skipped = vec![
         "head", "script", "style", "nav", "noscript", "template", "svg", "img",
@@ -56,8 +56,8 @@ fn unescape(markdown: &str) -> String {
     text
 }
 
-/// A `key: value` line for each value, and a paragraph for each object. It follows the source, not
-/// a parsed tree, so that members keep their order and numbers their spelling.
+/// A `key: value` line for each value, and a paragraph for each object. The output follows the
+/// source, not a parsed tree, so that members keep their order and numbers their spelling.
 fn json(source: &str) -> Result<String> {
     serde_json::from_str::<IgnoredAny>(source).context("it is not valid JSON")?;
     let mut text = String::with_capacity(source.len());

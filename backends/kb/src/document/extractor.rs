@@ -29,7 +29,7 @@ pub struct Extractor {
 }
 
 impl Extractor {
-    /// The inner error is the file's fault. The outer one is not, so another try may succeed.
+    /// The inner error is the file's fault. The outer error is not, so another try may succeed.
     pub(super) fn run(&self, format: Format, bytes: &[u8]) -> Result<Result<Pages, String>> {
         let mut child = Command::new(&self.program)
             .args(["extract", &serde_json::to_string(&format)?])
@@ -40,7 +40,8 @@ impl Extractor {
             .stderr(Stdio::null())
             .spawn()
             .context("its parser can't be started")?;
-        // It reads all before it writes. If it dies in between, its status says so.
+        // The child reads all its input before it writes. If it dies meanwhile, its exit status
+        // says so.
         let _ = child.stdin.take().map(|mut stdin| stdin.write_all(bytes));
         let mut output = Vec::new();
         let stdout = child.stdout.take();
@@ -67,7 +68,7 @@ impl Extractor {
         Ok(Err(cause))
     }
 
-    /// The other end: a file's bytes on stdin, and its pages on stdout.
+    /// The child's side of `run`: reads a file's bytes from stdin, and writes its pages to stdout.
     pub fn work(format: &str, seconds: u32) -> Result<()> {
         let seconds = u64::from(seconds);
         for (resource, soft, hard) in [
@@ -75,7 +76,7 @@ impl Extractor {
             (Resource::RLIMIT_CPU, seconds, seconds + 1),
             (Resource::RLIMIT_DATA, MEMORY_BYTES, MEMORY_BYTES),
         ] {
-            // It is refused where a lower limit holds already.
+            // `setrlimit` fails where a lower limit is already in force.
             let _ = setrlimit(resource, soft, hard);
         }
         let format: Format = serde_json::from_str(format)?;

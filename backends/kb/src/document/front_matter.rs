@@ -8,7 +8,7 @@ const MAX_VALUES: usize = 256;
 
 pub(super) type Fields = Map<String, Value>;
 
-/// The fields and the text that follows them, or why what looks like front matter is none.
+/// The fields and the text that follows them, or why what looks like front matter is invalid.
 pub(super) fn split(text: &str) -> Result<(Fields, &str), String> {
     let Some((yaml, body)) = fenced(text) else {
         return Ok((Fields::new(), text));

@@ -55,9 +55,9 @@ impl Format {
 pub(crate) struct Document {
     pub(crate) passages: Vec<Passage>,
     pub(crate) front_matter: front_matter::Fields,
-    /// Why some or all of it can't be searched.
+    /// Why some or all of the document can't be searched.
     pub(crate) problem: Option<String>,
-    /// The problem is not in its bytes, so it may pass without the file changing.
+    /// The problem is not in the file's bytes, so it may go away without the file changing.
     pub(crate) unread: bool,
 }
 

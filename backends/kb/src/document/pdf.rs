@@ -1,7 +1,8 @@
 //! The text of a PDF's pages.
 //!
-//! It is read in the order that it is drawn, which is the order that it was written in. Working the
-//! order out from the layout, as pdf_oxide's `extract_text` does, shuffles the lines of some pages.
+//! Text is read in the order that it is drawn, which is the order that it was written in.
+//! Working the order out from the layout, as pdf_oxide's `extract_text` does, shuffles the
+//! lines of some pages.
 
 use anyhow::{Result, anyhow, ensure};
 use pdf_oxide::PdfDocument;
@@ -41,7 +42,7 @@ fn page(pdf: &PdfDocument, number: usize) -> Result<String> {
     Ok(text.replace(|c: char| c.is_control() && c != '\n', " "))
 }
 
-/// Adds what stands between two runs of text.
+/// Adds the space or break, if any, that belongs between two runs of text.
 fn separate(text: &mut String, previous: &TextSpan, next: &TextSpan) {
     let size = previous.font_size.max(next.font_size);
     let down = (previous.bbox.y - next.bbox.y) / size;

@@ -15,12 +15,12 @@ const PASSAGE_BYTES: usize = 1500;
 const CHUNK_BYTES: usize = 320;
 const HEADING_BYTES: usize = 160;
 const HEADING_SEPARATOR: &str = " > ";
-/// Each repeats its headings, so a file of nothing but short sections would grow a hundredfold.
+/// Each passage repeats its headings, so a file of only short sections would grow a hundredfold.
 const MAX_PASSAGES: usize = 200_000;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub(crate) struct Passage {
-    /// The headings above it, outermost first.
+    /// The headings above the passage, outermost first.
     pub(crate) heading: String,
     pub(crate) page: Option<u32>,
     pub(crate) text: String,
@@ -33,7 +33,7 @@ impl Passage {
             .to_owned()
     }
 
-    /// Each under the nearest heading, which often names what its sentences only call "it".
+    /// Each chunk carries the nearest heading, which often names what the sentences only call "it".
     pub(crate) fn chunks(&self) -> Vec<String> {
         let heading = self
             .heading
@@ -59,7 +59,7 @@ pub(super) fn passages(format: Format, text: &str) -> Result<Vec<Passage>> {
     Ok(passages)
 }
 
-/// Makes a title the outermost heading. Site generators keep it in the front matter alone.
+/// Makes a title the outermost heading. Static site generators keep it only in the front matter.
 pub(super) fn entitle(passages: &mut [Passage], title: &str) {
     if !(1..=HEADING_BYTES).contains(&title.len()) {
         return;
@@ -73,7 +73,7 @@ pub(super) fn entitle(passages: &mut [Passage], title: &str) {
     }
 }
 
-/// No passage crosses a heading. It stops once there are too many.
+/// No passage crosses a heading. Splitting stops once there are too many passages.
 fn markdown(text: &str) -> Vec<Passage> {
     let mut passages = Vec::new();
     let mut headings: Vec<(usize, &str)> = Vec::new();

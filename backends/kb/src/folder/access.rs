@@ -38,7 +38,8 @@ fn given<'de, D: serde::Deserializer<'de>>(list: D) -> Result<Option<Vec<String>
 }
 
 impl Access {
-    /// Near misses count too: taking one for a document would publish what it was meant to guard.
+    /// Misspellings of `kb.yaml` count too: indexing one as a document would publish the folder
+    /// that it was meant to guard.
     pub(super) fn is_file_name(name: &str) -> bool {
         let name = name.to_ascii_lowercase();
         let name = name.trim_start_matches('.').trim_end_matches(".txt");

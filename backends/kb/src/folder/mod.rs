@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use access::Access;
 pub use access::Caller;
 
-/// The knowledge base of the files at the top.
+/// The id of the knowledge base that holds the top-level files.
 const PUBLIC: &str = "public";
 const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_DEPTH: usize = 32;
@@ -31,7 +31,7 @@ pub struct Problem {
 pub(crate) struct Stamp {
     pub(crate) bytes: u64,
     changed: (i64, i64),
-    /// Renaming a folder moves no time within it, and files made together can have the same.
+    /// Renaming a folder changes no file's time, and files made together can have equal times.
     inode: u64,
 }
 
@@ -91,7 +91,7 @@ impl Listing {
             Ok(entries) => self.take(entries),
             Err(error) => {
                 if prefix.is_empty() {
-                    // Its kb.yaml, if it has one, is unknown.
+                    // The folder's kb.yaml, if it has one, is unknown, so nobody gets access.
                     self.access = Access::nobody();
                 }
                 self.report(prefix, &error);

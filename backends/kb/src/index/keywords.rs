@@ -25,7 +25,7 @@ use crate::disk;
 use crate::document::{Document, Extractor, Passage};
 use crate::folder::{Listing, Stamp};
 
-/// Raise it when the same file would give other passages or terms: the index is then made again.
+/// Raise this when an unchanged file would give other passages or terms: the index is then rebuilt.
 const VERSION: u32 = 1;
 const WRITER_BYTES: usize = 64 << 20;
 /// The most work that a crash can cost.
@@ -59,7 +59,7 @@ pub(super) static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
     }
 });
 
-/// The index at one moment. Later commits, by any process, leave it as it is.
+/// A snapshot of the index. Later commits, by any process, don't change the snapshot.
 pub(crate) struct KeywordIndex {
     pub(super) searcher: Searcher,
     /// By path within the knowledge base.
@@ -78,17 +78,18 @@ struct Manifest {
 pub(crate) struct Indexed {
     pub(crate) id: u32,
     pub(crate) stamp: Stamp,
-    /// Of its passages. It names their vectors, so a file that is only moved or touched keeps them.
+    /// The digest of the file's passages. Their vectors are stored under it, so a file that is only
+    /// moved or touched keeps its vectors.
     pub(crate) digest: String,
     pub(crate) passages: u32,
     pub(crate) chunks: usize,
     pub(crate) problem: Option<String>,
-    /// It is tried again at the next update.
+    /// The file couldn't be read, and is tried again at the next update.
     unread: bool,
 }
 
 impl KeywordIndex {
-    /// Brings the index in `folder` up to date. The caller holds the lock on it.
+    /// Brings the index in `folder` up to date. The caller must hold the index's lock.
     pub(crate) fn update(
         folder: &Path,
         listing: &Listing,

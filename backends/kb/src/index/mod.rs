@@ -1,4 +1,4 @@
-//! What is kept on disk to search with. All of it can be made again from the documents.
+//! The search indexes on disk. They can all be rebuilt from the documents.
 
 pub(crate) mod keywords;
 pub(crate) mod ranking;

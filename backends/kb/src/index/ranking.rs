@@ -1,7 +1,7 @@
 //! BM25 over several knowledge bases as if they were one.
 //!
-//! How rare a term is, is counted over the searched bases alone. Counted over all, a score would
-//! tell a caller which words another tenant's documents hold.
+//! A term's rarity is counted over the searched bases alone. If it were counted over all bases, a
+//! score would tell a caller which words another tenant's documents hold.
 
 use std::collections::BTreeSet;
 
@@ -65,7 +65,7 @@ impl<'a> Ranking<'a> {
         self.run(index, conditions.collect(), limit)
     }
 
-    /// The scores of those of these passages that have any of the terms.
+    /// The scores of the passages in `keys` that have any of the question's terms.
     pub(crate) fn among(&self, index: &KeywordIndex, keys: &[Key]) -> Result<Vec<(Key, f32)>> {
         let wanted = keys
             .iter()

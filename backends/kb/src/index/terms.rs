@@ -43,7 +43,7 @@ pub(crate) fn terms(text: &str) -> Vec<String> {
                     .map(|first| String::from_iter([first, c])),
             );
         } else if c != '\n' {
-            // A wrapped line may end inside a word, so only other characters part a pair.
+            // A wrapped line may end inside a word, so only other characters break a pair.
             previous = None;
         }
     }
@@ -71,7 +71,7 @@ pub(crate) fn rarity(holders: u64, total: u64) -> f32 {
     ((total.saturating_sub(holders) as f32 + 0.5) / (holders as f32 + 0.5)).ln_1p()
 }
 
-/// Whether it is of a script written without spaces: Han and kana.
+/// Whether `c` belongs to a script written without spaces: Han and kana.
 pub(crate) fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{3041}'..='\u{30fa}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
 }

@@ -1,7 +1,7 @@
 //! The vectors of one text's chunks, a byte for each dimension.
 //!
-//! Search compares the question with every vector. That is exact, has no structure to keep in step,
-//! and is limited by how fast memory is read, which bytes quarter.
+//! Search compares the question with every vector. That is exact, needs no index to be kept in
+//! step, and is limited by memory bandwidth, of which bytes take a quarter as much as floats.
 
 use std::io::Write;
 use std::path::Path;
@@ -30,7 +30,7 @@ pub(crate) struct Probe {
 
 impl Probe {
     pub(crate) fn new(embedder: &dyn Embed, question: &str) -> Result<Self> {
-        // Twelve bits leave room to sum thousands of products in 32.
+        // Twelve-bit values leave room to sum thousands of products in 32 bits.
         let (values, scale) = quantize(&embedder.embed(question)?, 2047.0);
         Ok(Self { values, scale })
     }

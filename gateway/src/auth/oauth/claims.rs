@@ -13,7 +13,8 @@ use crate::config::{Issuer, Secret};
 /// How far the issuer's clock may be ahead. `exp` gets no such grace: a client can always refresh.
 const CLOCK_SKEW: Duration = Duration::from_secs(30);
 
-// Where each fact is looked for when `claims` doesn't say. docs/sign-in.md tells who uses which.
+// Where each fact is looked for when `claims` doesn't say. docs/sign-in.md lists which provider
+// uses which claim.
 const SUBJECT: &[&str] = &["sub"];
 const TENANT: &[&str] = &["tid", "org_id", "hd"];
 const CLIENT: &[&str] = &["client_id", "azp", "cid", "appid"];
@@ -35,7 +36,7 @@ impl Token {
         if time(claims, "nbf")?.is_some_and(|start| start > SystemTime::now() + CLOCK_SKEW) {
             return Err(Failure::invalid("the token is not valid yet (nbf)"));
         }
-        // RFC 9449, 7.2: taking it as a bearer would undo the binding.
+        // RFC 9449, 7.2: accepting a key-bound token as a bearer token would undo the binding.
         if claims.get("cnf").is_some_and(|binding| !binding.is_null()) {
             return Err(Failure::invalid(
                 "the token is bound to a key (cnf), which is not supported",
@@ -97,7 +98,8 @@ fn caller(claims: &Claims, issuer: &Issuer) -> Result<Caller, Failure> {
             names.subject.as_deref().unwrap_or("sub")
         ))
     })?;
-    // Entra ID leaves out a long list. Taking it for an empty one would slip past a group's deny rule.
+    // Entra ID leaves out a long list of groups. Reading the missing list as empty would let the
+    // caller past a group's deny rule.
     let groups = names.groups.as_deref().unwrap_or("groups");
     if claims
         .get("_claim_names")
@@ -122,7 +124,8 @@ fn caller(claims: &Claims, issuer: &Issuer) -> Result<Caller, Failure> {
     })
 }
 
-/// A dot in `path` steps into an object, unless it is part of a name, as in `https://example.com/roles`.
+/// A dot in `path` steps into an object, unless it is part of a name, as in
+/// `https://example.com/roles`.
 fn lookup<'a>(claims: &'a Claims, path: &str) -> Option<&'a Value> {
     claims
         .get(path)
@@ -137,7 +140,7 @@ fn lookup<'a>(claims: &'a Claims, path: &str) -> Option<&'a Value> {
         })
 }
 
-/// A claim's only value. Of several, none is picked: their order means nothing.
+/// A claim's only value. If it has several, none is picked, since their order means nothing.
 fn one(claim: Option<&Value>) -> Option<String> {
     <[String; 1]>::try_from(texts(claim))
         .ok()
@@ -175,7 +178,7 @@ fn same_resource(a: &str, b: &str) -> bool {
     a == b || canonical(a).is_some_and(|a| canonical(b) == Some(a))
 }
 
-/// A stranger's text, made fit for a log.
+/// Untrusted text, shortened and escaped for a log.
 pub(super) fn shown(text: &str) -> String {
     format!("{:?}", text.chars().take(200).collect::<String>())
 }

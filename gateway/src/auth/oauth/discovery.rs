@@ -45,7 +45,7 @@ impl Server {
         .await
     }
 
-    /// After an endpoint fails: it may have moved.
+    /// Drops the cached metadata after an endpoint fails, since the endpoint may have moved.
     pub(super) fn forget(&self) {
         self.metadata.store(None);
     }
@@ -94,7 +94,8 @@ impl Server {
     }
 }
 
-/// OpenID Connect appends its name to the issuer's path; RFC 8414 puts either name before it.
+/// OpenID Connect appends its well-known name to the issuer's path; RFC 8414 puts either well-known
+/// name before the path.
 fn well_known_urls(issuer: &Url) -> Vec<Url> {
     let path = issuer.path().trim_end_matches('/');
     let mut paths = vec![

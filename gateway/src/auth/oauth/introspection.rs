@@ -13,18 +13,18 @@ use crate::config::Introspection;
 
 /// How long a revoked token may go unnoticed.
 const TRUSTED_FOR: Duration = Duration::from_secs(30);
-/// Anyone can send made-up tokens, and each is a request to the issuer.
+/// Anyone can send made-up tokens, and each token costs a request to the issuer.
 const AT_ONCE: usize = 64;
-/// For the wait for a turn and the request together.
+/// Covers both the wait for a free slot and the request to the issuer.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The issuer's verdict on one token. Requests that bring the token together share the question.
+/// The issuer's verdict on one token. Concurrent requests with that token share one introspection.
 type Verdict = Arc<OnceCell<Result<Arc<Token>, Failure>>>;
 
 pub(super) struct Introspector {
     settings: Introspection,
     verdicts: Cache<Verdict>,
-    turns: Semaphore,
+    slots: Semaphore,
 }
 
 impl Introspector {
@@ -32,7 +32,7 @@ impl Introspector {
         Self {
             settings,
             verdicts: Cache::default(),
-            turns: Semaphore::new(AT_ONCE),
+            slots: Semaphore::new(AT_ONCE),
         }
     }
 
@@ -70,7 +70,7 @@ impl Introspector {
     }
 
     async fn request(&self, server: &Server, text: &str) -> Result<Claims, String> {
-        let _turn = self.turns.acquire().await;
+        let _slot = self.slots.acquire().await;
         let Introspection {
             url,
             client_id,
@@ -104,7 +104,7 @@ fn judge(server: &Server, text: &str, claims: &Claims) -> Result<Arc<Token>, Fai
             "{issuer} says that the token is another issuer's"
         )));
     }
-    // The hint binds no server: some answer for a refresh token as readily.
+    // A server may ignore `token_type_hint`, and some report a refresh token as active too.
     let mut kinds = ["token_type", "token_use"]
         .into_iter()
         .filter_map(|name| claims.get(name)?.as_str());

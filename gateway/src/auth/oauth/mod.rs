@@ -28,7 +28,7 @@ struct Issuer {
 }
 
 impl Issuers {
-    /// An issuer whose settings are unchanged keeps its keys, so a reload during its outage is safe.
+    /// An issuer whose settings are unchanged keeps its keys, so a reload is safe while it is down.
     pub(super) fn new(
         settings: &[config::Issuer],
         previous: Option<&Self>,
@@ -71,7 +71,8 @@ impl Issuers {
         text: &str,
         digest: Digest,
     ) -> Result<(&Arc<Issuer>, Arc<Token>), Failure> {
-        // Unverified, `iss` only picks among the configured issuers: a token names no address to visit.
+        // The unverified `iss` only picks among the configured issuers: a token can't make the
+        // gateway fetch from another address.
         if let Ok(unverified) = jsonwebtoken::dangerous::insecure_decode_claims::<Claims>(text) {
             let named = unverified
                 .get("iss")

@@ -1,4 +1,5 @@
-//! An issuer's public keys: fetched when needed, kept through its outages, and used to check signatures.
+//! An issuer's public keys: fetched when needed, kept through its outages, and used to
+//! check signatures.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -17,19 +18,19 @@ use crate::auth::Failure;
 
 /// How long a withdrawn key may go unnoticed.
 const FRESH_FOR: Duration = Duration::from_secs(300);
-/// Anyone can send a token with a made-up `kid`, and each asks for a fetch.
+/// Anyone can send a token with a made-up `kid`, and each such token asks for a fetch.
 const FETCHES: Quota =
     Quota::per_minute(NonZeroU32::new(12).unwrap()).allow_burst(NonZeroU32::new(3).unwrap());
 
 pub(super) struct SigningKeys {
     server: Arc<Server>,
     latest: ArcSwap<Fetch>,
-    /// Held during a fetch, so that requests share one.
+    /// Locked during a fetch, so that concurrent requests share that fetch.
     budget: Arc<Mutex<DefaultDirectRateLimiter>>,
 }
 
 struct Fetch {
-    /// After a failure, those of the last fetch that worked.
+    /// After a failed fetch, these are the keys from the last fetch that worked.
     keys: Vec<Arc<SigningKey>>,
     failure: Option<String>,
     at: Instant,
@@ -62,7 +63,7 @@ impl SigningKeys {
         let header = read_header(token)?;
         let mut fetch = self.latest.load_full();
         let mut signed = fetch.verify(token, &header);
-        // A token without `kid` can't tell a new key from a bad signature.
+        // If a token has no `kid`, a new key looks the same as a bad signature.
         if signed.is_none() && (header.kid.is_none() || !fetch.has_key_for(&header)) {
             fetch = self.refresh(&fetch).await;
             signed = fetch.verify(token, &header);
@@ -87,18 +88,18 @@ impl SigningKeys {
         })
     }
 
-    /// Whether tokens that `key` signed still count.
+    /// Whether the issuer still lists `key`, so that the tokens it signed are still valid.
     pub(super) fn still_lists(self: &Arc<Self>, key: &Arc<SigningKey>) -> bool {
         let fetch = self.latest.load();
         self.refresh_if_stale(&fetch);
         fetch.keys.iter().any(|listed| Arc::ptr_eq(listed, key))
     }
 
-    /// A fetch newer than `seen`, as far as the budget allows.
+    /// Returns a fetch newer than `seen`, if the rate limit on fetches allows one.
     async fn refresh(self: &Arc<Self>, seen: &Arc<Fetch>) -> Arc<Fetch> {
         let budget = Arc::clone(&self.budget).lock_owned().await;
         if Arc::ptr_eq(seen, &self.latest.load()) && budget.check().is_ok() {
-            // In a task of its own, so that a client who hangs up can't waste the budget.
+            // The fetch has its own task, so that a client that disconnects can't waste the budget.
             tokio::spawn(Arc::clone(self).fetch(budget)).await.ok();
         }
         self.latest.load_full()
@@ -113,7 +114,7 @@ impl SigningKeys {
         }
     }
 
-    async fn fetch(self: Arc<Self>, _turn: OwnedMutexGuard<DefaultDirectRateLimiter>) {
+    async fn fetch(self: Arc<Self>, _guard: OwnedMutexGuard<DefaultDirectRateLimiter>) {
         let known = self.latest.load().keys.clone();
         let (keys, failure) = match self.download().await {
             Ok(listed) => (
@@ -140,7 +141,8 @@ impl SigningKeys {
     }
 
     async fn download(&self) -> Result<Vec<serde_json::Value>, String> {
-        /// Read key by key, so that one of an unknown kind doesn't spoil the rest.
+        /// A JWK set. It is parsed key by key, so that a key of an unknown kind doesn't
+        /// spoil the rest.
         #[derive(Deserialize)]
         struct KeySet {
             keys: Vec<serde_json::Value>,
@@ -189,7 +191,7 @@ impl Fetch {
 }
 
 impl SigningKey {
-    /// A key that is among the `known` stays the same value, and the tokens it signed stay cached.
+    /// A key that is among the `known` keeps its `Arc`, so the tokens that it signed stay cached.
     fn read(jwk: serde_json::Value, known: &[Arc<Self>]) -> Option<Arc<Self>> {
         let jwk: Jwk = serde_json::from_value(jwk).ok()?;
         if let Some(same) = known.iter().find(|key| key.jwk == jwk) {

@@ -29,7 +29,7 @@ const LONGEST_REPLY: usize = 64 * 1024;
 pub(super) struct Exporter {
     collector: Arc<Collector>,
     resource: ResourceAttributesWithSchema,
-    /// The SDK's thread has no reactor, so the sending is done here.
+    /// The SDK's thread has no reactor, so requests are sent on this runtime.
     runtime: Handle,
     failures: IntCounter,
     failing: AtomicBool,
@@ -67,7 +67,7 @@ impl Exporter {
         })
     }
 
-    /// Every failure is counted, and only the first of a run is logged.
+    /// Every failure is counted, but of consecutive failures only the first is logged.
     fn report(&self, error: Option<&str>) {
         match (error, self.failing.swap(error.is_some(), Ordering::Relaxed)) {
             (Some(error), false) => tracing::warn!(error, "the collector takes no traces"),

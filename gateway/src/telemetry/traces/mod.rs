@@ -33,7 +33,7 @@ pub(crate) struct Traces {
 }
 
 impl Traces {
-    /// `old` is kept if it has the same settings.
+    /// Reuses `old` if it has the same settings.
     pub(crate) fn new(
         config: &Telemetry,
         metrics: &Metrics,
@@ -64,7 +64,7 @@ impl Traces {
         Box::new(RequestSpan::start(&self.tracer, origin, arrived))
     }
 
-    /// Sends what is queued, and takes no more.
+    /// Sends the queued spans, and accepts no more.
     pub(crate) fn finish(&self) -> JoinHandle<()> {
         let provider = self.provider.clone();
         self.runtime

@@ -12,7 +12,8 @@ pub(super) const STATE: &str = "tracestate";
 /// Trace Context asks that this much of `tracestate` be passed on.
 const LONGEST: usize = 512;
 
-/// What `_meta` says comes first, since one HTTP request may carry messages of several traces.
+/// The trace context in `_meta` wins over the HTTP headers, since one HTTP request may carry
+/// messages of several traces.
 pub(crate) struct Origin {
     pub(super) parent: Option<SpanContext>,
     /// The HTTP request's own span, where that isn't the parent.
@@ -44,7 +45,7 @@ impl Origin {
 }
 
 fn parse(parent: &str, state: Option<&str>) -> Option<SpanContext> {
-    // The SDK takes ids of any length, and would pad a short one into another trace's.
+    // The SDK takes ids of any length, and would pad a short id into another trace's id.
     let lengths = parent.trim().split('-').map(str::len).take(4);
     if parent.len() > LONGEST || !lengths.eq([2, 32, 16, 2]) {
         return None;

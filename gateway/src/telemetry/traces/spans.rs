@@ -68,7 +68,7 @@ impl RequestSpan {
         self.context.span().span_context().trace_id().to_string()
     }
 
-    /// `record` is the request's, once its name has resolved.
+    /// `record` is the request's audit record, once the requested name has been resolved.
     pub(crate) fn call(&self, record: &Record, upstream: &Upstream) -> Arc<CallSpan> {
         let span = SpanBuilder::from_name("call")
             .with_kind(SpanKind::Client)
@@ -84,7 +84,8 @@ impl RequestSpan {
         })
     }
 
-    /// `id` is JSON text, and `version` the protocol's, if the request got far enough to have one.
+    /// `id` is JSON text. `version` is the protocol version, if the request got far enough
+    /// to have one.
     pub(crate) fn end(
         &self,
         record: &Record,
@@ -126,7 +127,7 @@ impl CallSpan {
         headers: &mut HeaderMap,
         version: &'static str,
     ) -> Frame {
-        // Later requests are about the first one, which is the call.
+        // Only the call's first request sets these attributes: later requests just follow it up.
         let span = self.context.span();
         if span.is_recording() && !self.sent.swap(true, Ordering::Relaxed) {
             span.set_attributes([

@@ -43,7 +43,7 @@ pub fn run(options: Options) -> Result<()> {
     library.refresh(&Steps::new("Reading files"))?;
     let choice = fetch(&options, &library)?;
     library.attach(choice.load()?)?;
-    // Saved before the long part: if that is cut short, `serve` finishes it.
+    // The choice of models is saved first: if embedding is cut short, `serve` finishes it.
     choice.save(&library)?;
     let embedded = library.embed(&Steps::new("Embedding chunks"))?;
 

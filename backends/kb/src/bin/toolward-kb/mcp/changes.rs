@@ -1,4 +1,4 @@
-//! Works out which changes a client is to hear of.
+//! Works out which changes to notify a client of.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub(super) enum Change {
 /// Whose list of documents a connection carries.
 pub(super) enum Audience {
     One(Option<Caller>),
-    /// A gateway's one child answers for all of its callers.
+    /// On stdio, one child process answers for all of a gateway's callers.
     Everyone,
 }
 
@@ -29,7 +29,8 @@ type Subscription = (String, Option<Caller>);
 pub(super) struct Interests(Mutex<BTreeMap<Subscription, Option<u64>>>);
 
 impl Interests {
-    /// A document that is hidden is accepted as one that doesn't exist yet is, and stays as silent.
+    /// A subscription to a hidden document is treated like one to a document that doesn't exist
+    /// yet: it is accepted, and sends no notifications.
     pub(super) fn add(
         &self,
         library: &Library,

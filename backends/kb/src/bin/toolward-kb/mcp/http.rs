@@ -28,7 +28,7 @@ pub async fn serve(
         .await
         .with_context(|| format!("can't listen on {address}"))?;
     let address = listener.local_addr()?;
-    // No web page has business here, and an unknown Host is how DNS rebinding looks.
+    // No web page should call this server, and an unknown Host is a sign of DNS rebinding.
     let mut config = StreamableHttpServerConfig::default().enforce_origin_validation();
     config
         .allowed_hosts
@@ -48,8 +48,8 @@ pub async fn serve(
     Ok(axum::serve(listener, routes).await?)
 }
 
-/// A token that can't be verified is refused. Served as nobody, its caller would miss documents
-/// without knowing, and store notes where others can reach them.
+/// Refuses a token that can't be verified. If its caller were served as anonymous, the caller would
+/// miss documents without knowing, and store notes where others can read them.
 async fn identify(
     State(verifier): State<Option<Arc<Verifier>>>,
     mut request: Request,

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use toolward_kb::{Caller, web};
 
-/// How long a key that the gateway has withdrawn may still be believed.
+/// How long a key that the gateway has withdrawn may still verify tokens.
 const KEYS_LAST: Duration = Duration::from_secs(300);
 /// Made-up key ids cause at most one fetch in this time.
 const REFETCH_AFTER: Duration = Duration::from_secs(1);

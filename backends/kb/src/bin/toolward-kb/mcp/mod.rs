@@ -1,4 +1,5 @@
-//! The library as an MCP server. One handler serves both eras of the protocol on both transports.
+//! The library as an MCP server. One handler serves 2026-07-28 and the older revisions, on
+//! both transports.
 
 pub mod arguments;
 mod changes;
@@ -34,7 +35,7 @@ use tools::Tools;
 const INSTRUCTIONS: &str = "Searches a team's documents, in Chinese and English. Start with askWithRag. \
     Each passage names its document by a docs:// URI, which can be read as a resource.";
 
-/// Each holds a whole document in memory.
+/// Each read holds a whole document in memory.
 const READS_AT_ONCE: usize = 4;
 
 type Context = RequestContext<RoleServer>;
@@ -68,18 +69,18 @@ impl Service {
 
 #[derive(Clone, Copy)]
 enum Transport {
-    /// Only the parent process can write to stdin, so what it says of the caller is believed.
+    /// Only the parent process can write to stdin, so the caller that `_meta` names is trusted.
     Stdio,
-    /// Anyone can send anything, so only a verified token is.
+    /// Anyone can send anything, so only a verified token is trusted to name the caller.
     Http,
 }
 
-/// One session, or one request that has none.
+/// One session, or one request that has no session.
 struct Connection {
     service: Arc<Service>,
     transport: Transport,
     interests: Arc<Interests>,
-    /// Ends with the connection.
+    /// The task that sends change notifications. It ends with the connection.
     announcer: Mutex<JoinSet<()>>,
 }
 
@@ -138,7 +139,8 @@ impl ServerHandler for Connection {
         context: Context,
     ) -> Answer<InitializeResult> {
         let result = self.negotiate_initialize(&request)?;
-        // Later replies take their shape from this, so it is what was agreed, not what was asked.
+        // rmcp shapes later replies by this version, so store the negotiated one, not the
+        // requested one.
         request.protocol_version = result.protocol_version.clone();
         context.peer.set_peer_info(request);
         Ok(result)
@@ -220,7 +222,8 @@ impl ServerHandler for Connection {
         .map(Into::into)
     }
 
-    // Before 2026-07-28, a session hears of changes from its start, and subscribes as it goes.
+    // Before 2026-07-28, a session gets list changes from its start, and subscribes to each
+    // resource with a separate request.
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let (service, interests) = (Arc::clone(&self.service), Arc::clone(&self.interests));
@@ -259,7 +262,7 @@ impl ServerHandler for Connection {
         Ok(())
     }
 
-    // From 2026-07-28, one long request names all that it wants to hear of.
+    // From 2026-07-28, one `subscriptions/listen` request names all the notifications it wants.
 
     fn accepted_subscription_filter(
         &self,
@@ -293,14 +296,14 @@ impl ServerHandler for Connection {
     }
 }
 
-/// Keeps disks and models off the threads that answer requests. Waits for one of the `slots`.
+/// Runs disk and model work off the threads that answer requests. Waits for one of the `slots`.
 async fn blocking<T: Send + 'static>(
     slots: &Arc<Semaphore>,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Answer<T> {
     let slot = Arc::clone(slots).acquire_owned().await;
     let work = move || {
-        // Held by the work, which goes on even if the request is cancelled.
+        // The work owns the slot, because the work goes on even if the request is cancelled.
         let _slot = slot;
         work()
     };

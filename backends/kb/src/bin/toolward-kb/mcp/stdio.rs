@@ -33,7 +33,8 @@ pub async fn serve(service: Arc<Service>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Holds back the end of stdin. Once rmcp sees it, it drops the replies that take over five seconds.
+/// Delays the end of stdin until every request is answered. Once rmcp sees the end, it drops the
+/// replies that take over five seconds.
 struct Draining {
     inner: AsyncRwTransport<RoleServer, Stdin, Stdout>,
     unanswered: watch::Sender<HashSet<RequestId>>,

@@ -1,4 +1,4 @@
-//! The tools: what each says of itself, and what it asks of the library.
+//! The tools: their definitions, and the library calls behind them.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use super::arguments::{
 use super::replies::{Bases, Recalled, Remembered, Reply};
 use super::{Answer, blocking};
 
-/// Each tool has its own, so that a queue for a slow one holds up no other.
+/// Each tool has its own slots, so that a queue for a slow tool holds up no other.
 const CALLS_AT_ONCE: usize = 8;
 
 pub(super) struct Tools(Vec<Arc<ToolSpec>>);
@@ -249,7 +249,7 @@ fn entry<A: DeserializeOwned + JsonSchema, R: Reply>(
     })
 }
 
-/// As plain as can be, for clients' validators: no references, and none of Rust's number formats.
+/// The plainest schema, for clients' validators: no references, and none of Rust's number formats.
 fn schema<T: JsonSchema>(mut settings: SchemaSettings) -> Arc<JsonObject> {
     settings.inline_subschemas = true;
     settings.meta_schema = None;
@@ -261,7 +261,8 @@ fn schema<T: JsonSchema>(mut settings: SchemaSettings) -> Arc<JsonObject> {
     Arc::new(std::mem::take(schema.ensure_object()))
 }
 
-/// An optional argument is left out. Several model APIs refuse a list of types.
+/// Removes `null` from an optional argument's types: a client leaves the argument out instead, and
+/// several model APIs refuse a list of types.
 fn drop_null(schema: &mut Schema) {
     if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
         schema.insert("type".to_owned(), kind);
