@@ -15,7 +15,7 @@
  *   reloadFailed: boolean }} Replica
  * @typedef {Counts & { requests: Requests, topTools: (Counts & { id: string })[],
  *   minutes: (Requests & { start: string })[], disabledTools: number, approvalsWaiting: number,
- *   latestDenials: Entry[], replicas: Replica[], auditWritable: boolean,
+ *   latestDenials: AuditRecord[], replicas: Replica[], auditWritable: boolean,
  *   partial?: boolean }} Stats
  * @typedef {{ name: string, status: "up" | "down" | "unknown", error: string | null,
  *   transport: string, protocolVersion: string | null, prefix: string, toolCount: number,
@@ -24,8 +24,8 @@
  *   method?: string, caller?: Caller, ip?: string, upstream?: string, toolName?: string,
  *   resource?: string, prompt?: string, ask?: string, arguments?: unknown, decision?: string,
  *   rule?: string, category?: string, failed?: boolean, ahead?: boolean, durationMs?: number,
- *   detail?: string, traceId?: string, replica?: string }} Entry
- * @typedef {{ entries: Entry[], truncated?: boolean, partial?: boolean }} Trail
+ *   detail?: string, traceId?: string, replica?: string }} AuditRecord
+ * @typedef {{ entries: AuditRecord[], truncated?: boolean, partial?: boolean }} Trail
  */
 
 // Not localStorage: the key must end with the tab.

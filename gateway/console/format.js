@@ -59,7 +59,7 @@ export function clock(date, timeStyle) {
 
 /**
  * What a record is about, if anything.
- * @param {import("./api.js").Entry} entry
+ * @param {import("./api.js").AuditRecord} entry
  * @returns {string | undefined}
  */
 export function target(entry) {

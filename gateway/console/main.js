@@ -18,7 +18,7 @@ import { href, stacked } from "./parts.js";
 /**
  * `icon` is a path on a grid of 24. A page without one is reached from the page that it is `under`.
  * @typedef {{ name: string, title: string, icon?: string, under?: string,
- *   draw: (visit: import("./view.js").Visit) => import("./dom.js").Child[] }} Page
+ *   draw: (context: import("./view.js").PageContext) => import("./dom.js").Child[] }} Page
  */
 
 /** @type {Page[]} */
@@ -62,7 +62,7 @@ const PAGES = [
 const app = document.getElementById("app") ?? document.body;
 /** @type {import("./api.js").Session | undefined} */
 let session;
-let visit = new AbortController();
+let shown = new AbortController();
 
 /** @param {import("./api.js").Session} signedIn */
 function enter(signedIn) {
@@ -73,7 +73,7 @@ function enter(signedIn) {
 /** @param {string} [reason] */
 function leave(reason) {
   session = undefined;
-  visit.abort();
+  shown.abort();
   document.title = "Sign in · Toolward";
   fill(app, signInPage(enter, reason));
   app.querySelector("input")?.focus();
@@ -86,11 +86,11 @@ function navigate() {
   const [, name, query] = /^#\/([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
   const page = allowed.find((page) => page.name === name) ?? allowed[0];
   if (!page) return;
-  visit.abort();
-  visit = new AbortController();
+  shown.abort();
+  shown = new AbortController();
   document.title = `${page.title} · Toolward`;
 
-  const content = page.draw({ query: new URLSearchParams(query), signal: visit.signal });
+  const content = page.draw({ query: new URLSearchParams(query), signal: shown.signal });
   const main = el("main", { tabindex: -1, class: "stack" }, ...content);
   const items = allowed.filter(({ icon }) => icon).map((item) => menuItem(item, page));
   const account = el(

@@ -5,7 +5,7 @@ import { duration, messageOf, target, time } from "./format.js";
 
 /**
  * @typedef {import("./dom.js").Child} Child
- * @typedef {import("./api.js").Entry} Entry
+ * @typedef {import("./api.js").AuditRecord} AuditRecord
  * @typedef {"good" | "warn" | "bad" | "plain"} Tone
  */
 
@@ -171,7 +171,7 @@ export function stacked(main, more) {
 }
 
 /**
- * @param {Entry} entry
+ * @param {AuditRecord} entry
  * @returns {HTMLElement}
  */
 export function outcome(entry) {
@@ -182,11 +182,11 @@ export function outcome(entry) {
 }
 
 /**
- * @param {Entry[]} entries
+ * @param {AuditRecord[]} entries
  * @returns {HTMLElement}
  */
 export function records(entries) {
-  /** @type {(entry: Entry) => Child} */
+  /** @type {(entry: AuditRecord) => Child} */
   const more = ({ requestId: id, decision, failed }) =>
     id && link(decision === "allow" && !failed ? "Details" : "Why?", "why", { id });
   return table(entries, [

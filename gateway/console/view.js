@@ -6,7 +6,7 @@ import { notice } from "./parts.js";
 
 /**
  * What a page is given. `signal` is aborted when the reader leaves it.
- * @typedef {{ query: URLSearchParams, signal: AbortSignal }} Visit
+ * @typedef {{ query: URLSearchParams, signal: AbortSignal }} PageContext
  * @typedef {{ element: HTMLElement, reload: () => Promise<void>, redraw: () => void }} View
  * @typedef {import("./dom.js").Child} Child
  */

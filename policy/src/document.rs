@@ -120,7 +120,7 @@ pub(crate) struct Approval {
     pub by: Option<Who>,
     /// How long a request, and the approval of it, last. Default: 15m.
     pub ttl: Option<Located<Period>>,
-    /// How long the call is held for an answer. Default: 0s.
+    /// How long the call waits for an answer. Default: 0s.
     pub wait: Option<Period>,
 }
 

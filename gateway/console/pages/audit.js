@@ -7,7 +7,7 @@ const FIRST = 50;
 const MOST = 1000;
 
 /**
- * @param {import("../view.js").Visit} visit
+ * @param {import("../view.js").PageContext} context
  * @returns {import("../dom.js").Child[]}
  */
 export function audit({ query, signal }) {

@@ -23,7 +23,7 @@ import { view } from "../view.js";
  */
 
 /**
- * @param {import("../view.js").Visit} visit
+ * @param {import("../view.js").PageContext} context
  * @returns {Child[]}
  */
 export function overview({ signal }) {

@@ -11,7 +11,7 @@ import { view } from "../view.js";
 const MARKS = { "+": "added", "-": "removed", "@": "gap" };
 
 /**
- * @param {import("../view.js").Visit} visit
+ * @param {import("../view.js").PageContext} context
  * @returns {import("../dom.js").Child[]}
  */
 export function pins({ signal }) {

@@ -10,7 +10,7 @@ import { view } from "../view.js";
  */
 
 /**
- * @param {import("../view.js").Visit} visit
+ * @param {import("../view.js").PageContext} context
  * @returns {import("../dom.js").Child[]}
  */
 export function policy({ query, signal }) {

@@ -35,7 +35,7 @@ const BLANKS = new Map(
 );
 
 /**
- * @param {import("../view.js").Visit} visit
+ * @param {import("../view.js").PageContext} context
  * @returns {Child[]}
  */
 export function tool({ query, signal }) {

@@ -23,7 +23,7 @@ import { view } from "../view.js";
 const MOST_ROWS = 200;
 
 /**
- * @param {import("../view.js").Visit} visit
+ * @param {import("../view.js").PageContext} context
  * @returns {Child[]}
  */
 export function tools({ query, signal }) {

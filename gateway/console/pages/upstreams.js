@@ -10,7 +10,7 @@ import { view } from "../view.js";
 const STATES = { up: ["Up", "good"], down: ["Down", "bad"], unknown: ["Not met yet", "plain"] };
 
 /**
- * @param {import("../view.js").Visit} visit
+ * @param {import("../view.js").PageContext} context
  * @returns {import("../dom.js").Child[]}
  */
 export function upstreams({ signal }) {

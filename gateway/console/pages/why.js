@@ -21,7 +21,7 @@ import { view } from "../view.js";
 /**
  * @typedef {{ file: string, changed: boolean, outcome: string, rule: string | null,
  *   message: string | null, entries: { line: number, entry: string, finding: string }[] }} Verdict
- * @typedef {{ reason: string, entry: import("../api.js").Entry, policy?: Verdict }} Explanation
+ * @typedef {{ reason: string, entry: import("../api.js").AuditRecord, policy?: Verdict }} Explanation
  * @typedef {import("../dom.js").Child} Child
  */
 
@@ -35,7 +35,7 @@ const OUTCOMES = {
 };
 
 /**
- * @param {import("../view.js").Visit} visit
+ * @param {import("../view.js").PageContext} context
  * @returns {Child[]}
  */
 export function why({ query, signal }) {

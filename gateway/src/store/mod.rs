@@ -228,7 +228,7 @@ impl StoreError {
 
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
-        Self::unavailable(Fault::Records, error)
+        Self::unavailable(Fault::Storage, error)
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) enum Detector {
     Phones,
     /// US Social Security numbers and Chinese resident identity numbers.
     NationalIds,
-    /// A heuristic for hidden characters and orders aimed at the model.
+    /// A heuristic for hidden characters and instructions aimed at the model.
     Injection,
 }
 

@@ -117,7 +117,7 @@ pub enum Fault {
     BadAnswer,
     /// The audit log or the store failed.
     #[error("The gateway can't keep its records, so the request was not run. Try again shortly.")]
-    Records,
+    Storage,
     #[error(
         "The gateway can't keep its records, so the result is withheld. The request may have run."
     )]
@@ -284,7 +284,7 @@ impl Refusal {
                 | Self::ApprovalRequired { .. }
                 | Self::SignInUnavailable
                 | Self::Unavailable {
-                    fault: Fault::NotSent | Fault::Records,
+                    fault: Fault::NotSent | Fault::Storage,
                     ..
                 }
         );

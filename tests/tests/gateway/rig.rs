@@ -1,8 +1,6 @@
 //! The arrangement that most tests here share: one upstream, named `up`, tried in many cases.
 
-use std::fmt::Debug;
-use std::thread;
-
+pub use toolward_tests::each;
 use toolward_tests::{Kind, LEGACY, MODERN, Reply, Setup, Upstream, Value, json};
 
 /// A case that is a function, and the name under which it fails.
@@ -21,19 +19,6 @@ rules:
 
 pub fn front(upstream: &Upstream) -> Setup {
     Setup::new().upstream("up", upstream)
-}
-
-/// Runs the cases at once, each on a thread named after it, so that every failure names its case.
-pub fn each<T: Debug + Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T) + Sync) {
-    thread::scope(|scope| {
-        for case in cases {
-            let name: String = format!("{case:?}").chars().take(120).collect();
-            thread::Builder::new()
-                .name(name)
-                .spawn_scoped(scope, || test(case))
-                .unwrap();
-        }
-    });
 }
 
 /// Every kind of upstream, with a client of each era.

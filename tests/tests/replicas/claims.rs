@@ -3,7 +3,8 @@
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use toolward_tests::http::Server;
@@ -21,8 +22,8 @@ struct Scene {
     gateway: Gateway,
     shop: Upstream,
     redis: Arc<Redis>,
-    /// The space of the store whose next transaction stops Redis.
-    trigger: Arc<Mutex<Option<&'static str>>>,
+    /// Whether the next claim stops Redis.
+    trigger: Arc<AtomicBool>,
     _relay: Server,
 }
 
@@ -54,8 +55,8 @@ impl Scene {
     }
 
     /// Three calls meet the pause, which lasts until the gateway has given Redis up.
-    fn refund_into_a_pause(&self, space: &'static str) {
-        *self.trigger.lock().unwrap() = Some(space);
+    fn refund_into_a_pause(&self) {
+        self.trigger.store(true, Ordering::SeqCst);
         for refused in at_once(3, || self.refund()) {
             assert!(refused.message().contains("was not run"), "{}", refused.raw);
             assert_eq!(refused.detail()["retryable"], true);
@@ -75,7 +76,7 @@ impl Scene {
     }
 }
 
-fn relay(redis: Arc<Redis>, trigger: Arc<Mutex<Option<&'static str>>>) -> Server {
+fn relay(redis: Arc<Redis>, trigger: Arc<AtomicBool>) -> Server {
     Server::tcp(move |gateway| {
         let store = UnixStream::connect(redis.url().trim_start_matches("unix://")).unwrap();
         thread::scope(|scope| {
@@ -83,10 +84,8 @@ fn relay(redis: Arc<Redis>, trigger: Arc<Mutex<Option<&'static str>>>) -> Server
             let mut buffer = vec![0; 1 << 16];
             while let Ok(length @ 1..) = (&gateway).read(&mut buffer) {
                 let sent = String::from_utf8_lossy(&buffer[..length]);
-                let is_chosen = |space: &mut &str| {
-                    sent.contains(&format!("\r\ncommit\r\n${}\r\n{space}\r\n", space.len()))
-                };
-                if trigger.lock().unwrap().take_if(is_chosen).is_some() {
+                let is_claim = sent.contains("\r\ncommit\r\n$11\r\nidempotency\r\n");
+                if is_claim && trigger.swap(false, Ordering::SeqCst) {
                     redis.signal(Signal::SIGSTOP);
                 }
                 if (&store).write_all(&buffer[..length]).is_err() {
@@ -103,7 +102,7 @@ fn relay(redis: Arc<Redis>, trigger: Arc<Mutex<Option<&'static str>>>) -> Server
 fn a_call_told_that_it_was_not_run_while_its_key_was_claimed_runs_afterwards_once() {
     let scene = Scene::new(KEYED);
 
-    scene.refund_into_a_pause("idempotency");
+    scene.refund_into_a_pause();
 
     scene.refund_until_it_runs();
     scene.refund().result();
@@ -113,24 +112,21 @@ fn a_call_told_that_it_was_not_run_while_its_key_was_claimed_runs_afterwards_onc
 #[test]
 fn a_call_told_that_it_was_not_run_while_its_approval_was_spent_runs_afterwards_once() {
     let both = format!("{APPROVED}, {KEYED}");
-    each(
-        [(APPROVED, "approvals"), (&both, "idempotency")],
-        |(terms, space)| {
-            let scene = Scene::new(terms);
-            let id = scene.refund().detail()["approvalId"]
-                .as_str()
-                .unwrap()
-                .to_owned();
-            let approve = scene
-                .gateway
-                .admin("POST", &format!("/api/mcp/approvals/{id}/approve"));
-            assert_eq!(approve.bearer(&key_of("fiona")).send().status, 200);
+    each([APPROVED, &both], |terms| {
+        let scene = Scene::new(terms);
+        let id = scene.refund().detail()["approvalId"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+        let approve = scene
+            .gateway
+            .admin("POST", &format!("/api/mcp/approvals/{id}/approve"));
+        assert_eq!(approve.bearer(&key_of("fiona")).send().status, 200);
 
-            scene.refund_into_a_pause(space);
+        scene.refund_into_a_pause();
 
-            scene.refund_until_it_runs();
-            assert_eq!(scene.refund().succeeded(), terms.contains(KEYED));
-            assert_eq!(scene.shop.calls().len(), 1);
-        },
-    );
+        scene.refund_until_it_runs();
+        assert_eq!(scene.refund().succeeded(), terms.contains(KEYED));
+        assert_eq!(scene.shop.calls().len(), 1);
+    });
 }

@@ -150,7 +150,7 @@ impl Listener {
                 () = self.outlet.closed() => return false,
                 _ = self.changed.changed() => break sleep(SETTLE).await,
                 () = sleep_until(routine) => break,
-                Some((upstream, unsolicited)) = inbox.recv() => Box::pin(self.pass_on(&upstream, unsolicited)).await,
+                Some((upstream, unsolicited)) = inbox.recv() => Box::pin(self.tell(&upstream, unsolicited)).await,
             }
         }
         self.changed.mark_unchanged();
@@ -227,7 +227,7 @@ impl Listener {
         if has_failed { Err(uri) } else { Ok(()) }
     }
 
-    async fn pass_on(&mut self, upstream: &str, unsolicited: Unsolicited) {
+    async fn tell(&mut self, upstream: &str, unsolicited: Unsolicited) {
         // The client may have changed its log level since the stream began.
         if let Some(dialect) = self.session.dialect() {
             self.client.dialect = dialect;
