@@ -62,7 +62,7 @@ const PAGES = [
 const app = document.getElementById("app") ?? document.body;
 /** @type {import("./api.js").Session | undefined} */
 let session;
-let shown = new AbortController();
+let openPage = new AbortController();
 
 /** @param {import("./api.js").Session} signedIn */
 function enter(signedIn) {
@@ -73,7 +73,7 @@ function enter(signedIn) {
 /** @param {string} [reason] */
 function leave(reason) {
   session = undefined;
-  shown.abort();
+  openPage.abort();
   document.title = "Sign in · Toolward";
   fill(app, signInPage(enter, reason));
   app.querySelector("input")?.focus();
@@ -86,11 +86,11 @@ function navigate() {
   const [, name, query] = /^#\/([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
   const page = allowed.find((page) => page.name === name) ?? allowed[0];
   if (!page) return;
-  shown.abort();
-  shown = new AbortController();
+  openPage.abort();
+  openPage = new AbortController();
   document.title = `${page.title} · Toolward`;
 
-  const content = page.draw({ query: new URLSearchParams(query), signal: shown.signal });
+  const content = page.draw({ query: new URLSearchParams(query), signal: openPage.signal });
   const main = el("main", { tabindex: -1, class: "stack" }, ...content);
   const items = allowed.filter(({ icon }) => icon).map((item) => menuItem(item, page));
   const account = el(

@@ -70,25 +70,30 @@ impl<C> Tasks<C> {
     /// Whether the caller may have one more task. Its unread results may take no more than stays
     /// free of the bound, so there is always room for a caller who has few.
     pub(crate) fn has_room(&self, caller: &str) -> bool {
-        has_room(&self.0.lock(), caller)
+        let all = self.0.lock();
+        let Some(tasks) = all.get(caller) else {
+            return true;
+        };
+        let unread = |tasks: &Vec<Kept<C>>| bytes(tasks.iter().filter(|kept| kept.is_unread));
+        let running = tasks.iter().filter(|kept| kept.charge.is_none()).count();
+        let (own, bound) = (unread(tasks), budget::retained_bound());
+        // The first test spares a look at every caller while the bound is far off.
+        let fits = own + Account::TASKS.bytes() <= bound
+            || own <= bound.saturating_sub(all.values().map(unread).sum());
+        running < MAX_PER_CALLER && fits
     }
 
-    /// `None` if the caller may have no more.
+    /// It never refuses, since the call has been sent by now. Ask [`Self::has_room`] before that.
     pub(crate) fn add(
         &self,
         caller: String,
         id: String,
         call: C,
         ttl: Option<Duration>,
-    ) -> Option<Arc<Task<C>>> {
+    ) -> Arc<Task<C>> {
         let mut all = self.0.lock();
-        if !has_room(&all, &caller) {
-            return None;
-        }
         let tasks = all.entry(caller.clone()).or_default();
-        if tasks.len() >= MAX_PER_CALLER {
-            evict_one(tasks);
-        }
+        while tasks.len() >= MAX_PER_CALLER && evict_one(tasks) {}
         let (created, ttl) = (
             Timestamp::now(),
             ttl.unwrap_or(DEFAULT_TTL).clamp(DEFAULT_TTL, LONGEST_TTL),
@@ -111,7 +116,7 @@ impl<C> Tasks<C> {
             charge: None,
             is_unread: false,
         });
-        Some(task)
+        task
     }
 
     pub(crate) fn find(&self, caller: &str, id: &str) -> Option<Arc<Task<C>>> {
@@ -142,7 +147,7 @@ impl<C> Tasks<C> {
         let mut all = self.0.lock();
         if let Some(tasks) = all.get_mut(&task.caller) {
             while bytes(tasks.iter()) + charge.bytes() > MAX_BYTES_PER_CALLER && evict_one(tasks) {}
-            while Account::TASKS.bytes() > budget::retained_bound() && evict_from_any(&mut all) {}
+            while evict_past_bound(&mut all) {}
             if let Some(kept) = kept_mut(&mut all, task) {
                 (kept.charge, kept.is_unread) = (Some(charge), outcome.is_some());
             }
@@ -197,19 +202,6 @@ impl<C> Task<C> {
 
 type ByCaller<C> = HashMap<String, Vec<Kept<C>>>;
 
-fn has_room<C>(all: &ByCaller<C>, caller: &str) -> bool {
-    let unread = |tasks: &Vec<Kept<C>>| bytes(tasks.iter().filter(|kept| kept.is_unread));
-    let Some(tasks) = all.get(caller) else {
-        return true;
-    };
-    let running = tasks.iter().filter(|kept| kept.charge.is_none()).count();
-    let (own, bound) = (unread(tasks), budget::retained_bound());
-    // The first test spares a look at every caller while the bound is far off.
-    let fits = own + Account::TASKS.bytes() <= bound
-        || own <= bound.saturating_sub(all.values().map(unread).sum());
-    running < MAX_PER_CALLER && fits
-}
-
 fn kept_mut<'a, C>(all: &'a mut ByCaller<C>, task: &Task<C>) -> Option<&'a mut Kept<C>> {
     (all.get_mut(&task.caller)?.iter_mut()).find(|kept| kept.task.id == task.id)
 }
@@ -234,13 +226,17 @@ fn evict_one<C>(tasks: &mut Vec<Kept<C>>) -> bool {
     chosen.map(|index| tasks.remove(index)).is_some()
 }
 
-/// The same, from the caller who keeps most of what has been read, or else most of all.
-fn evict_from_any<C>(all: &mut ByCaller<C>) -> bool {
-    let weight = |tasks: &&mut Vec<Kept<C>>| {
-        (
-            bytes(tasks.iter().filter(|kept| !kept.is_unread)),
-            bytes(tasks.iter()),
-        )
-    };
-    all.values_mut().max_by_key(weight).is_some_and(evict_one)
+/// Drops one finished task if they take too much, and says whether it did. Past the bound, it is a
+/// task that has been read. Tasks that were running when the bound filled may still end, so an
+/// unread result goes only a third past the bound, and from the caller who keeps most.
+fn evict_past_bound<C>(all: &mut ByCaller<C>) -> bool {
+    let (used, bound) = (Account::TASKS.bytes(), budget::retained_bound());
+    if used <= bound {
+        return false;
+    }
+    let read = |tasks: &[Kept<C>]| bytes(tasks.iter().filter(|kept| !kept.is_unread));
+    let heaviest = (all.values_mut()).max_by_key(|tasks| (read(tasks), bytes(tasks.iter())));
+    heaviest
+        .filter(|tasks| read(tasks) > 0 || used > bound + bound / 3)
+        .is_some_and(evict_one)
 }

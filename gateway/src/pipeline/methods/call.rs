@@ -65,11 +65,12 @@ pub(super) async fn call(
                     return Ok(reply);
                 }
             }
-            // With no room for a task, the client waits for the result as one that takes no tasks does.
+            // A client that takes no tasks waits for the result. So does one that has no room for a
+            // task, unless it asked for the task and was found to have room then.
             Event::Task(news) => {
-                if wish != TaskWish::Unable
-                    && let Some(task) = task_call::add(context, tasks, &active.call, news.ttl)
-                {
+                let has_room = || tasks.has_room(&context.client.caller().id());
+                if wish != TaskWish::Unable && (wants_task(context, &active.call) || has_room()) {
+                    let task = task_call::add(context, tasks, &active.call, news.ttl);
                     return Box::pin(task_call::start(context, tasks, task, active, news)).await;
                 }
             }
@@ -122,10 +123,8 @@ async fn give_reply(
     call: &Prepared,
     frame: Untrusted<Frame>,
 ) -> Result<Frame, Refusal> {
-    if wants_task(context, call)
-        && !frame.is_error()
-        && let Some(task) = task_call::add(context, tasks, call, None)
-    {
+    if wants_task(context, call) && !frame.is_error() {
+        let task = task_call::add(context, tasks, call, None);
         return Box::pin(task_call::already_finished(context, tasks, &task, frame)).await;
     }
     deliver(Recipient::of(context), Reply { call, frame }).await

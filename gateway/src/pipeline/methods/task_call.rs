@@ -19,13 +19,12 @@ use crate::session::{Task, TaskOutcome, Tasks};
 use crate::store::random_id;
 use crate::upstream::{Event, TaskNews, Untrusted};
 
-/// `None` if the caller may have no more tasks.
 pub(super) fn add(
     context: &RequestContext,
     tasks: &Tasks<Prepared>,
     call: &Prepared,
     ttl: Option<Duration>,
-) -> Option<Arc<Task<Prepared>>> {
+) -> Arc<Task<Prepared>> {
     let id = context.gateway.cluster.stamp(random_id());
     tasks.add(call.caller().id(), id, call.uncharged(), ttl)
 }
