@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use toolward_policy::{Kind, Target};
-use toolward_protocol::{Fault, Flaw, Json, ListKind, Refusal, object};
+use toolward_protocol::{Fault, Flaw, Json, ListKind, METHOD_NOT_FOUND, Refusal, object};
 
 use super::offers::Offers;
 use super::pins::{Fingerprint, Pinned};
@@ -24,7 +24,7 @@ const LASTS_AT_LEAST: Duration = Duration::from_secs(5);
 /// An item is kept as it was listed, and as it is offered with and without its prefix.
 const COPIES_OF_ITEM: usize = 4;
 const ITEM_OVERHEAD: usize = 1 << 10;
-const METHOD_NOT_FOUND: i64 = -32601;
+
 /// The fields that the gateway or a policy reads in an entry.
 const FIELDS: [&str; 7] = [
     "name",

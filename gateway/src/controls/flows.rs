@@ -2,18 +2,32 @@
 //!
 //! The mark is on the caller, not on a session, so connecting again doesn't shed it.
 
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
 use toolward_policy::{Caller, Flow, Policy, Target};
 
 use crate::store::{Change, Expect, Keyring, Millis, Space, Store, StoreError, StoredValue, Write};
 
+/// A mark is written to last this much longer, so that a burst of notifications needs one write.
+const SLACK: Duration = Duration::from_millis(50);
+const MOST_REMEMBERED: usize = 1024;
+
 pub(crate) struct Flows {
     store: Store,
     keyring: Keyring,
+    /// When the marks that this process wrote last expire, by their keys.
+    written: Mutex<HashMap<String, Millis>>,
 }
 
 impl Flows {
     pub(crate) fn new(store: Store, keyring: Keyring) -> Self {
-        Self { store, keyring }
+        Self {
+            store,
+            keyring,
+            written: Mutex::default(),
+        }
     }
 
     /// The flows that guard `target` and have marked the caller.
@@ -40,19 +54,35 @@ impl Flows {
 
     /// Marks the caller for each of `flows`, from now.
     pub(crate) async fn mark(&self, flows: &[&Flow], caller: &Caller) -> Result<(), StoreError> {
-        let mark = |flow: &&Flow| Change {
+        let due = flows
+            .iter()
+            .map(|flow| (self.key(flow, caller), Millis::after(flow.lasts)));
+        let due = due.filter(|(key, until)| {
+            self.written
+                .lock()
+                .get(key)
+                .is_none_or(|written| !(*until..=until.plus(SLACK)).contains(written))
+        });
+        let due = Vec::from_iter(due.map(|(key, until)| (key, until.plus(SLACK))));
+        if due.is_empty() {
+            return Ok(());
+        }
+        let mark = |(key, expires): &(String, Millis)| Change {
             space: Space::Flows,
-            key: self.key(flow, caller),
+            key: key.clone(),
             expect: Expect::Anything,
             write: Write::Put(StoredValue {
                 owner: caller.id(),
                 value: String::new(),
-                expires: Millis::after(flow.lasts),
+                expires: *expires,
             }),
         };
-        if !flows.is_empty() {
-            self.store.commit(flows.iter().map(mark).collect()).await?;
+        self.store.commit(due.iter().map(mark).collect()).await?;
+        let mut written = self.written.lock();
+        if written.len() >= MOST_REMEMBERED {
+            written.clear();
         }
+        written.extend(due);
         Ok(())
     }
 

@@ -34,6 +34,8 @@ pub(crate) enum Counted {
     Both,
     Rate,
     Concurrent,
+    /// Both, but with `concurrent` slots apart from those of calls, which may be taken for hours.
+    BothApart,
 }
 
 /// One limit's part in a request's admission.
@@ -188,7 +190,7 @@ impl Limits {
             most: item.concurrent()?,
             key: self
                 .keyring
-                .digest("seat", &[&item.meter.limit.name, &item.key]),
+                .digest(item.slots(), &[&item.meter.limit.name, &item.key]),
         })
     }
 
@@ -209,6 +211,15 @@ impl Limits {
 }
 
 impl Item<'_> {
+    /// Names the slots that the request takes one of. It is part of their keys in the store.
+    fn slots(&self) -> &'static str {
+        if self.counted == Counted::BothApart {
+            "seat apart"
+        } else {
+            "seat"
+        }
+    }
+
     fn has_rate(&self) -> bool {
         self.counted != Counted::Concurrent
     }
@@ -248,6 +259,17 @@ impl Admission {
         }
     }
 
+    pub(crate) fn free_slots(&mut self) {
+        self.lease = None;
+        for (meter, key) in self.running.drain(..) {
+            let mut running = meter.running.lock();
+            match running.get_mut(&key) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(running.remove(&key)),
+            }
+        }
+    }
+
     /// Gives back the tokens of a request that didn't run.
     pub(crate) async fn refund(&mut self) {
         for (meter, key) in self.tokens.drain(..) {
@@ -272,6 +294,7 @@ impl Admission {
             self.tokens.push((Arc::clone(meter), key));
         }
         if let Some(most) = item.concurrent() {
+            let key = meter.hasher.hash_one((key, item.slots()));
             let mut running = meter.running.lock();
             let count = running.entry(key).or_default();
             if *count >= most {
@@ -286,13 +309,7 @@ impl Admission {
 
 impl Drop for Admission {
     fn drop(&mut self) {
-        for (meter, key) in &self.running {
-            let mut running = meter.running.lock();
-            match running.get_mut(key) {
-                Some(count @ 2..) => *count -= 1,
-                _ => drop(running.remove(key)),
-            }
-        }
+        self.free_slots();
     }
 }
 

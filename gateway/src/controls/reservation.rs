@@ -187,10 +187,13 @@ impl Claim {
             .is_some_and(|keeper| keeper.keeps_reply)
     }
 
-    /// As a drop, but it stores `reply` for repeats, and returns once the store has been told.
-    pub(crate) async fn settle(mut self, reply: Option<Untrusted<Frame>>) {
-        if let Some(settled) = self.tell_keeper(reply) {
-            let _closed = settled.await;
+    /// As a drop, but it stores `reply` for repeats, and the future resolves once the store has been told.
+    pub(crate) fn settle(mut self, reply: Option<Untrusted<Frame>>) -> impl Future<Output = ()> {
+        let settled = self.tell_keeper(reply);
+        async {
+            if let Some(settled) = settled {
+                let _closed = settled.await;
+            }
         }
     }
 

@@ -6,10 +6,10 @@ use toolward_policy::Policy;
 use toolward_protocol::{Frame, Refusal};
 
 use super::admit::{Admitted, Taken};
-use super::deliver;
+use super::deliver::{self, Reply};
 use super::prepare::Prepared;
 use super::resolve::Purpose;
-use crate::audit::Decision;
+use crate::audit::{Decision, Record};
 use crate::budget::Account;
 use crate::request::RequestContext;
 use crate::upstream::{Call, CallRequest, Mailbox, Question, SentState, Subscription, Untrusted};
@@ -59,6 +59,13 @@ impl ActiveCall {
         }))
     }
 
+    /// For a suspended call, whose client may never come back. The outcome stays for a client that does.
+    pub(super) fn free_slots_if_ended(&mut self) {
+        if self.upstream.has_ended() {
+            self.taken.free_slots();
+        }
+    }
+
     pub(super) fn sent(&self) -> &SentState {
         &self.taken.claim.sent
     }
@@ -81,8 +88,14 @@ impl ActiveCall {
             ..
         } = *self;
         drop(upstream);
-        let stored = (reply.filter(|_| taken.claim.keeps_reply()))
-            .map(|reply| deliver::for_storing(policy, &call, reply, request_id));
+        let stored = (reply.filter(|_| taken.claim.keeps_reply())).map(|reply| {
+            deliver::for_storing(
+                policy,
+                Reply::new(&call, reply.clone()),
+                request_id,
+                &mut Record::default(),
+            )
+        });
         taken.settle(stored).await;
         call
     }

@@ -104,11 +104,19 @@ impl Taken {
     /// As a drop, but when it returns every replica finds the slots free and the claim settled. It
     /// stores `reply` for repeats, and refunds the tool's tokens of a call that was not sent.
     pub(super) async fn settle(mut self, reply: Option<Untrusted<Frame>>) {
-        if self.claim.sent.get() == Sent::No {
+        let is_unsent = self.claim.sent.get() == Sent::No;
+        // Before any wait, so that a client which cancels meanwhile doesn't lose the reply.
+        let settled = self.claim.settle(reply);
+        if is_unsent {
             self.for_tool.refund().await;
         }
         self.general.release().await;
         self.for_tool.release().await;
-        self.claim.settle(reply).await;
+        settled.await;
+    }
+
+    pub(super) fn free_slots(&mut self) {
+        self.general.free_slots();
+        self.for_tool.free_slots();
     }
 }

@@ -20,7 +20,7 @@ pub(super) enum Passed {
     /// Give the reply that the first call with this idempotency key got.
     Replay(Prepared, Untrusted<Frame>),
     /// Give its answers to the suspended call with this id, which was admitted when it began.
-    Resume(String),
+    Resume(Prepared, String),
 }
 
 pub(super) async fn pass(
@@ -33,7 +33,7 @@ pub(super) async fn pass(
         let prepared = Prepared::new(context, resolved)?;
         let authorized = Authorized::new(context, prepared).await?;
         if let Some(id) = authorized.call().resumes() {
-            return Ok(Passed::Resume(id.to_owned()));
+            return Ok(Passed::Resume(authorized.call().clone(), id.to_owned()));
         }
         match Admitted::new(context, authorized).await? {
             Admit::Send(admitted) => return Ok(Passed::Send(admitted)),
@@ -49,7 +49,7 @@ impl Passed {
     pub(super) fn into_admitted(self) -> Result<Admitted, Refusal> {
         match self {
             Self::Send(admitted) => Ok(admitted),
-            Self::Replay(..) | Self::Resume(_) => Err(Refusal::Internal {
+            Self::Replay(..) | Self::Resume(..) => Err(Refusal::Internal {
                 cause: "only a call can be replayed or resumed".into(),
             }),
         }

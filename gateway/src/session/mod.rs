@@ -19,7 +19,7 @@ use toolward_protocol::{Answer, Dialect, Frame, Json, Logs, Refusal, quote};
 pub(crate) use self::registry::Sessions;
 pub(crate) use self::streams::{CountedStream, StreamCounts};
 pub(crate) use self::suspended::{RequestState, Suspended};
-pub(crate) use self::tasks::{Task, TaskOutcome, Tasks};
+pub(crate) use self::tasks::{KeptReply, Task, Tasks};
 use crate::cluster::Cluster;
 use crate::store::random_id;
 use crate::upstream::{Mailbox, Subscription, Unsolicited};

@@ -83,9 +83,13 @@ impl<C> Suspended<C> {
         Some(waiting.remove(index).call)
     }
 
-    pub(crate) fn drop_expired(&self) {
+    /// Drops the calls whose time is up, and has `check` look at the others.
+    pub(crate) fn sweep(&self, check: impl Fn(&mut C)) {
         self.0.lock().retain(|_, waiting| {
             waiting.retain(|waiting| waiting.since.elapsed() < LASTS);
+            waiting
+                .iter_mut()
+                .for_each(|waiting| check(&mut waiting.call));
             !waiting.is_empty()
         });
     }

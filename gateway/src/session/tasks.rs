@@ -3,7 +3,7 @@
 //! A running task is charged to the memory budget as any call is. A finished task's request and
 //! result count against one bound over all callers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -58,7 +58,15 @@ pub(crate) struct TaskState {
 }
 
 /// The upstream's reply; or why there is none, and whether the call was sent.
-pub(crate) type TaskOutcome = Result<Untrusted<Frame>, (Refusal, Sent)>;
+pub(crate) type TaskOutcome = Result<KeptReply, (Refusal, Sent)>;
+
+#[derive(Clone)]
+pub(crate) struct KeptReply {
+    pub(crate) frame: Untrusted<Frame>,
+    /// `None` for a reply that is kept as it came. A reply that `max_result` cuts is kept masked and
+    /// cut, and this is how much `redact` found of each kind.
+    pub(crate) findings: Option<BTreeMap<Arc<str>, u64>>,
+}
 
 impl<C> Default for Tasks<C> {
     fn default() -> Self {
@@ -139,8 +147,17 @@ impl<C> Tasks<C> {
         ending: TaskEnding,
         outcome: Option<TaskOutcome>,
     ) {
-        let outcome = outcome.map(|outcome| outcome.map(|reply| reply.uncharged()));
-        let result_size = outcome.iter().flatten().map(Untrusted::size).sum::<usize>();
+        let outcome = outcome.map(|outcome| {
+            outcome.map(|reply| KeptReply {
+                frame: reply.frame.uncharged(),
+                ..reply
+            })
+        });
+        let result_size = outcome
+            .iter()
+            .flatten()
+            .map(|reply| reply.frame.size())
+            .sum::<usize>();
         let mut charge = Account::TASKS.charge();
         charge.force(call_size + result_size + OVERHEAD);
 

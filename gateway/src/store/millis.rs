@@ -32,7 +32,7 @@ impl Millis {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 
-    pub(super) fn plus(self, span: Duration) -> Self {
+    pub(crate) fn plus(self, span: Duration) -> Self {
         Self(
             self.0
                 .saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)),

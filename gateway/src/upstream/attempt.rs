@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
-use toolward_protocol::{Frame, Json, Logs, Negotiated, Sent, Stamp};
+use toolward_protocol::{Frame, Json, Logs, METHOD_NOT_FOUND, Negotiated, Sent, Stamp};
 
 use super::connection::Ticket;
-use super::failure::Failure;
+use super::failure::{Failure, PingRejected};
 use super::links::{Link, Live};
 use super::router::{Incoming, Recipient};
 use super::{Change, Event, SentState, Transport, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Account;
 use crate::telemetry::CallSpan;
+
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Attempt {
     pub(super) upstream: Arc<Upstream>,
@@ -83,7 +85,13 @@ impl Attempt {
                 .as_ref()
                 .is_some_and(|client| client.sent.get() == Sent::No);
             self.note(Sent::Unknown);
-            let failure = match self.await_reply(self.send(&live, &request)).await {
+            let outcome = match self.await_reply(self.send(&live, &request)).await {
+                Err(Failure::PingRejected(rejected)) => {
+                    Box::pin(self.check_session(&live, rejected)).await
+                }
+                outcome => outcome,
+            };
+            let failure = match outcome {
                 Ok(reply) => {
                     // A child that crashes on every call still answers list requests, so those
                     // don't clear its count of failures.
@@ -114,6 +122,39 @@ impl Attempt {
                 self.count_against_health(&live, &failure);
                 return Err(failure);
             }
+        }
+    }
+
+    /// A rejected ping shows that the session is lost only if a new session accepts one. If it
+    /// doesn't, the old session is kept.
+    async fn check_session(
+        &self,
+        old: &Arc<Live>,
+        rejected: PingRejected,
+    ) -> Result<Frame, Failure> {
+        self.link.give_up(old);
+        let is_lost = match self.connect().await {
+            Ok(new) => self.takes_pings(&new).await,
+            Err(_) => false,
+        };
+        if !is_lost {
+            self.link.adopt(old.clone());
+        } else if rejected.is_alike {
+            return Err(Failure::Stale);
+        }
+        // Also if the session is lost: the request may have run and ended it.
+        self.note(Sent::Yes);
+        rejected.reply.ok_or(Failure::Status(rejected.status))
+    }
+
+    async fn takes_pings(&self, live: &Live) -> bool {
+        let own = Self::own(&self.upstream, &self.upstream_client);
+        let mut ticket = own.send(live, &Frame::request("0", "ping", "{}"));
+        match tokio::time::timeout(PING_TIMEOUT, ticket.reply()).await {
+            Ok(Ok(reply)) => {
+                reply.error().is_none() || reply.error_code() == Some(METHOD_NOT_FOUND)
+            }
+            Ok(Err(_)) | Err(_) => false,
         }
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
@@ -139,15 +140,13 @@ impl Call {
     pub(crate) async fn next(&mut self) -> Event {
         if self.outcome.is_none() {
             let left = self.max_time.saturating_sub(self.started.elapsed());
-            self.outcome = Some(tokio::select! {
+            let outcome = tokio::select! {
                 biased;
                 Some(event) = self.events.recv(), if !left.is_zero() => return event,
                 outcome = &mut self.work => outcome,
-                () = tokio::time::sleep(left) => Err(Refusal::unavailable(Fault::TimedOut, "the call ran past max_time")),
-            });
-            if let Some((span, outcome)) = self.span.as_ref().zip(self.outcome.as_ref()) {
-                span.end(outcome);
-            }
+                () = tokio::time::sleep(left) => past_max_time(),
+            };
+            self.end(outcome);
         }
         let ended = || {
             Err(Refusal::Internal {
@@ -158,6 +157,28 @@ impl Call {
             let outcome = self.outcome.replace(ended()).unwrap_or_else(ended);
             Event::Done(outcome.map(Untrusted::new))
         })
+    }
+
+    /// For a call that nobody awaits: lets it make what progress it can, and says whether it has ended.
+    /// Its events stay for [`Self::next`].
+    pub(crate) fn has_ended(&mut self) -> bool {
+        if self.outcome.is_none() {
+            let is_late = self.started.elapsed() >= self.max_time;
+            if let Some(outcome) = (&mut self.work)
+                .now_or_never()
+                .or_else(|| is_late.then(past_max_time))
+            {
+                self.end(outcome);
+            }
+        }
+        self.outcome.is_some()
+    }
+
+    fn end(&mut self, outcome: Result<Frame, Refusal>) {
+        if let Some(span) = &self.span {
+            span.end(&outcome);
+        }
+        self.outcome = Some(outcome);
     }
 
     pub(crate) fn elapsed(&self) -> Duration {
@@ -207,6 +228,13 @@ impl Question {
     pub(crate) fn is_withdrawn(&self) -> bool {
         self.answer.is_closed()
     }
+}
+
+fn past_max_time() -> Result<Frame, Refusal> {
+    Err(Refusal::unavailable(
+        Fault::TimedOut,
+        "the call ran past max_time",
+    ))
 }
 
 struct Run {

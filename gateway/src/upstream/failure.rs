@@ -1,7 +1,7 @@
 //! How a request to an upstream fails, sorted by what may be done about it.
 
 use http::StatusCode;
-use toolward_protocol::{Fault, Refusal, Sent};
+use toolward_protocol::{Fault, Frame, Refusal, Sent};
 
 /// The texts are for the operator.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -16,6 +16,8 @@ pub(super) enum Failure {
     /// An HTTP status other than success, with no reply to the request.
     #[error("it answered HTTP {0}")]
     Status(StatusCode),
+    #[error("it answered HTTP {}", .0.status)]
+    PingRejected(PingRejected),
     /// The request was sent, and may have run.
     #[error("{0}")]
     Lost(String),
@@ -26,6 +28,17 @@ pub(super) enum Failure {
     /// The request was stopped on the gateway's side, which says nothing of the upstream's health.
     #[error("{}", .0.cause().unwrap_or("the request was refused"))]
     Withheld(Refusal),
+}
+
+/// The upstream turned a request away, and then a ping on the same session. Either the session is
+/// lost, or the upstream takes no pings.
+#[derive(Debug, Clone)]
+pub(super) struct PingRejected {
+    pub(super) status: StatusCode,
+    /// The body, if it was a reply to the request.
+    pub(super) reply: Option<Frame>,
+    /// Whether the two were turned away in the same way.
+    pub(super) is_alike: bool,
 }
 
 impl Failure {
@@ -48,7 +61,7 @@ impl Failure {
             Self::Unreachable(_) | Self::Stale | Self::Withheld(_) => Sent::No,
             Self::Status(status) if is_unprocessed(*status) => Sent::No,
             Self::Status(_) | Self::BadAnswer(_) => Sent::Yes,
-            Self::Lost(_) | Self::TimedOut => Sent::Unknown,
+            Self::PingRejected(_) | Self::Lost(_) | Self::TimedOut => Sent::Unknown,
         }
     }
 
@@ -65,7 +78,7 @@ impl From<Failure> for Refusal {
         let fault = match failure {
             Failure::Withheld(refusal) => return refusal,
             _ if failure.sent() == Sent::No => Fault::NotSent,
-            Failure::Status(_) => Fault::BadStatus,
+            Failure::Status(_) | Failure::PingRejected(_) => Fault::BadStatus,
             Failure::TimedOut => Fault::TimedOut,
             Failure::BadAnswer(_) => Fault::BadAnswer,
             _ => Fault::OutcomeUnknown,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use toolward_protocol::{Frame, Message, Negotiated};
+use toolward_protocol::{Message, Negotiated};
 use url::Url;
 
 use super::connection::{Connection, Outgoing};
@@ -212,27 +212,39 @@ impl Session {
             return Err(failure);
         }
         let rejection = Rejection::read(connection, response).await;
-        if id.is_some() && self.is_stale(connection, &rejection, url).await {
-            return Err(Failure::Stale);
-        }
-        let is_reply = |error: &Frame| id.is_some() && error.id().as_u64() == id;
-        let reply = rejection.error.filter(is_reply).ok_or(failure)?;
-        connection.router.reply(id, Ok(reply));
+        let Some(id) = id else {
+            return Err(failure);
+        };
+        self.check_session(connection, &rejection, id, url).await?;
+        connection
+            .router
+            .reply(Some(id), Ok(rejection.reply_to(id).ok_or(failure)?));
         Ok(())
     }
 
-    /// Whether the upstream no longer knows the session or the protocol version.
-    async fn is_stale(&self, connection: &Connection, rejection: &Rejection, url: &Url) -> bool {
+    /// Fails if the upstream may no longer know the session or the protocol version.
+    async fn check_session(
+        &self,
+        connection: &Connection,
+        rejection: &Rejection,
+        id: u64,
+        url: &Url,
+    ) -> Result<(), Failure> {
         let Some(negotiated) = connection.negotiated.get() else {
-            return false;
+            return Ok(());
         };
         let is_outdated =
             (rejection.error.as_ref()).is_some_and(|error| negotiated.is_outdated_by(error));
-        if is_outdated && rejection.status.is_client_error() {
-            return true;
+        if is_outdated
+            && matches!(
+                rejection.status,
+                StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
+            )
+        {
+            return Err(Failure::Stale);
         }
         if !rejection.may_be_about_session(self.id.get().is_some()) {
-            return false;
+            return Ok(());
         }
         let (ping, principal) = (connection.ping(), connection.audience.principal());
         let request = Request {
@@ -243,8 +255,8 @@ impl Session {
             principal: principal.as_deref(),
         };
         match self.replicas.send(&connection.shared, request).await {
-            Ok(response) => rejection.is_confirmed_by(connection, response).await,
-            Err(_) => false,
+            Ok(response) => rejection.check_session(connection, id, response).await,
+            Err(_) => Ok(()),
         }
     }
 

@@ -110,12 +110,11 @@ impl Endpoint {
             return Ok(());
         }
         let rejection = Rejection::read(connection, response).await;
-        if id.is_some()
+        if let Some(id) = id
             && rejection.may_be_about_session(true)
             && let Ok(ping) = send(connection.ping(), connection.headers(None)).await
-            && rejection.is_confirmed_by(connection, ping).await
         {
-            return Err(Failure::Stale);
+            rejection.check_session(connection, id, ping).await?;
         }
         Err(Failure::of_status(rejection.status))
     }

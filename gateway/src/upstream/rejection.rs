@@ -5,19 +5,19 @@
 //! apart, so the gateway pings the session: a lost session turns the ping away as it did the call.
 
 use http::StatusCode;
-use toolward_protocol::{Frame, Message};
+use toolward_protocol::{Frame, METHOD_NOT_FOUND, Message};
 
 use super::connection::Connection;
+use super::failure::{Failure, PingRejected};
 use crate::net::Response;
 
 const LONGEST_BODY: usize = 64 << 10;
-const METHOD_NOT_FOUND: i64 = -32601;
 
 pub(super) struct Rejection {
     pub(super) status: StatusCode,
     /// The body, if it is a JSON-RPC error.
     pub(super) error: Option<Frame>,
-    /// The body's letters in lower case, which leaves out ids and times.
+    /// The body's words in lower case, without those that hold a digit, as ids and times do.
     words: String,
 }
 
@@ -28,15 +28,22 @@ impl Rejection {
             Ok(Message::One(frame)) if frame.error().is_some() => Some(frame),
             _ => None,
         };
-        let text = (error.as_ref()).map_or(&body[..], |error| error.outcome().text().as_bytes());
-        let letters = text.iter().filter(|byte| byte.is_ascii_alphabetic());
+        let text = String::from_utf8_lossy(&body);
+        let text = (error.as_ref()).map_or(&*text, |error| error.outcome().text());
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '-');
+        let words = words.filter(|word| !word.contains(char::is_numeric));
         Self {
             status: response.status,
-            words: letters
-                .map(|byte| char::from(byte.to_ascii_lowercase()))
-                .collect(),
+            words: String::from_iter(words).to_lowercase(),
             error,
         }
+    }
+
+    /// The body, if it is the upstream's reply to the request with this id.
+    pub(super) fn reply_to(&self, id: u64) -> Option<Frame> {
+        self.error
+            .clone()
+            .filter(|error| error.id().as_u64() == Some(id))
     }
 
     /// Whether a ping is worth sending. `has_session` says that the upstream gave a session id.
@@ -46,24 +53,33 @@ impl Rejection {
             && (has_session || self.names_session())
     }
 
-    /// Takes the response to a ping on the same session. Says whether that proves that the upstream
-    /// turned the first request away unread.
-    pub(super) async fn is_confirmed_by(&self, connection: &Connection, ping: Response) -> bool {
+    /// Takes the response to a ping on the session of the request `id`. `Ok` means that the session
+    /// is alive, so the rejection is the request's own answer.
+    pub(super) async fn check_session(
+        &self,
+        connection: &Connection,
+        id: u64,
+        ping: Response,
+    ) -> Result<(), Failure> {
         if ping.status.is_success() {
             ping.release();
-            return false;
+            return Ok(());
         }
         let ping = Self::read(connection, ping).await;
-        if ping.error.as_ref().and_then(Frame::error_code) == Some(METHOD_NOT_FOUND) {
-            return false;
+        let is_unknown_method =
+            ping.error.as_ref().and_then(Frame::error_code) == Some(METHOD_NOT_FOUND);
+        if is_unknown_method || !ping.may_be_about_session(true) {
+            return Ok(());
         }
-        let is_alike = ping.status == self.status
-            && (ping.words == self.words || ping.names_session() && self.names_session());
-        if !is_alike && ping.status == StatusCode::NOT_FOUND {
-            // The request may have run and ended the session, so only later ones get a new session.
-            connection.broke("the upstream no longer knows a session");
+        let is_same_status = ping.status == self.status;
+        if is_same_status && ping.names_session() && self.names_session() {
+            return Err(Failure::Stale);
         }
-        is_alike
+        Err(Failure::PingRejected(PingRejected {
+            status: self.status,
+            reply: self.reply_to(id),
+            is_alike: is_same_status && ping.words == self.words,
+        }))
     }
 
     fn names_session(&self) -> bool {

@@ -193,7 +193,8 @@ impl CallStateMachine {
                 return Ok(self.done(reply.with_outcome(outcome("result")?.text())));
             }
             Some("failed") => {
-                return Ok(self.done(Frame::answer("0", Err(outcome("error")?.text()))));
+                let error = Frame::answer("0", Err(outcome("error")?.text()));
+                return Ok(self.done(error.charged_as(reply)));
             }
             Some("cancelled") => {
                 return Ok(self.done(Frame::failure(

@@ -15,6 +15,9 @@ pub trait MemoryCharge: std::fmt::Debug + Send + Sync + 'static {
     fn is_empty(&self) -> bool;
 }
 
+/// JSON-RPC's error code.
+pub const METHOD_NOT_FOUND: i64 = -32601;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FrameKind {
     Request,
@@ -166,6 +169,14 @@ impl Frame {
         match self.line() {
             Cow::Owned(line) => self.remade(line, self.fields().clone()),
             Cow::Borrowed(_) => self,
+        }
+    }
+
+    /// For a frame that was made from a part of `source`.
+    pub(crate) fn charged_as(self, source: &Self) -> Self {
+        Self {
+            charge: source.charge.clone(),
+            ..self
         }
     }
 

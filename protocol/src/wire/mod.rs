@@ -22,10 +22,9 @@ pub use edit::{Edit, array, object};
 pub use events::{
     EVENT_END, Event, EventReader, KEEP_ALIVE, STREAM_END, encode_event, event_start,
 };
-pub use frame::{Frame, FrameKind, MemoryCharge};
+pub use frame::{Frame, FrameKind, METHOD_NOT_FOUND, MemoryCharge};
 pub use gathered::Gathered;
 pub use json::{Json, no_lookalike, quote, same_but_for_case};
-
 pub use message::{Message, Rejected};
 pub use refusal::{Fault, Framing, Refusal, Sent};
 pub use scan::{Flaw, Strictness};

@@ -1,6 +1,8 @@
 //! How many tasks may run, and how much of their results is kept for all callers together.
 
-use toolward_tests::{Client, Gateway, LEGACY, MODERN, Stage, Tasks, Upstream, Value, each, json};
+use toolward_tests::{
+    ALLOW_ALL, Client, Gateway, LEGACY, MODERN, Stage, Tasks, Upstream, Value, each, json,
+};
 
 use crate::cap::{assert_serves_bob, capped, large_result, with_one_mib};
 use crate::herd::{name, with_callers};
@@ -148,4 +150,24 @@ fn with_256_tasks_running_a_modern_call_waits_for_its_plain_result() {
 
     assert_eq!(reply.text(), "built");
     assert!(upstream.received("tasks/cancel").is_empty());
+}
+
+#[test]
+fn a_result_that_max_result_cuts_takes_only_the_room_of_what_is_left() {
+    let (gateway, ..) = small_gateway();
+    let cut = "tools: [{match: [up/build], max_result: 1KiB}]";
+    gateway.set_policy(&format!("{ALLOW_ALL}{cut}"));
+    let alice = gateway.legacy("alice");
+
+    let unread = [(); 12].map(|()| finished(&alice, "build").unwrap());
+
+    for task in unread {
+        let reply = alice.request("tasks/result", task);
+        assert_eq!(reply.text().len(), 1024);
+        assert!(
+            reply
+                .raw
+                .contains(&format!("The last {} bytes", RESULT_BYTES - 1024))
+        );
+    }
 }

@@ -219,3 +219,61 @@ fn a_ping_that_fails_in_another_way_is_no_proof_that_the_call_did_not_run() {
         },
     );
 }
+
+#[test]
+fn an_upstream_that_turns_every_ping_away_runs_the_call_once_and_keeps_its_session() {
+    each(FORGETTING, |(kind, status)| {
+        let shop = Shop::new(kind);
+        let session = shop.session();
+        shop.intercept(move |exchange, frame| {
+            (frame["method"] == "ping" || frame["params"]["name"] == "pay")
+                && exchange.respond(status, &[], "")
+        });
+
+        let replies = [shop.pay(), shop.pay()];
+
+        assert_eq!(shop.intercepted("tools/call"), 1);
+        replies.iter().for_each(assert_outcome_unknown);
+        assert_eq!(shop.session(), session);
+    });
+}
+
+/// Has the upstream forget its session, and answer each request on it with what `body` makes of the
+/// request. Gives the session.
+fn forget(shop: &Shop, status: u16, body: fn(&Value) -> Value) -> Option<String> {
+    let session = shop.session();
+    let forgotten = session.clone().unwrap();
+    shop.intercept(move |exchange, frame| {
+        is_on(exchange, &forgotten) && exchange.respond_json(status, &body(frame))
+    });
+    session
+}
+
+#[test]
+fn a_lost_session_is_replaced_though_each_of_its_errors_has_an_id_of_its_own() {
+    each(FORGETTING, |(kind, status)| {
+        let shop = Shop::new(kind);
+        forget(
+            &shop,
+            status,
+            |_| json!({ "title": "Bad Request", "traceId": format!("0{:x}", fastrand::u128(..)) }),
+        );
+
+        shop.pay().result();
+
+        assert_eq!(shop.payments(), 1);
+    });
+}
+
+#[test]
+fn a_session_that_is_lost_with_no_proof_about_the_call_is_replaced_for_later_calls_only() {
+    each(FORGETTING, |(kind, status)| {
+        let shop = Shop::new(kind);
+        let lost = forget(&shop, status, |frame| json!({ "detail": frame["method"] }));
+
+        assert_outcome_unknown(&shop.pay());
+
+        assert_ne!(shop.session(), lost);
+        assert_eq!(shop.payments(), 0);
+    });
+}

@@ -1,11 +1,11 @@
 //! A call that outlasts its request, as a task or suspended for an answer, stays in flight.
 
 use toolward_tests::{
-    Client, ELICIT, Gateway, Kind, LEGACY, MODERN, Reply, Stage, Tasks, Upstream, Value, each,
-    json, pairs, question,
+    Client, ELICIT, Gate, Gateway, Kind, LEGACY, MODERN, Reply, Stage, Tasks, Upstream, Value,
+    each, eventually, json, pairs, question,
 };
 
-use crate::{records, setup};
+use crate::{policy, records, setup};
 
 /// A limit over every request, and one over tools.
 const SCOPES: [&str; 2] = ["", "tools: [shop/*],"];
@@ -170,4 +170,57 @@ fn the_retry_of_a_suspended_call_counts_against_a_rate() {
     alice.request("tools/call", suspend(&alice)).result();
 
     assert_eq!([(); 2].map(|()| has_room(&alice)), [true, false]);
+}
+
+#[test]
+fn a_caller_whose_task_has_its_last_slot_can_still_connect_and_list() {
+    let (gateway, ..) = limited(Kind::Modern, "concurrent: 1");
+    let task = gateway
+        .capable("alice", LEGACY)
+        .call_as_task("build")
+        .task();
+
+    let restarted = gateway.capable("alice", LEGACY);
+
+    assert!(restarted.tools().contains(&"build".to_owned()));
+    assert!(!has_room(&restarted));
+    restarted.request("tasks/cancel", task).result();
+    assert!(has_room(&restarted));
+}
+
+#[test]
+fn a_task_that_the_policy_now_denies_can_be_cancelled_to_free_its_slot() {
+    let (gateway, ..) = limited(Kind::Modern, "concurrent: 1");
+    let alice = gateway.capable("alice", MODERN);
+    let task = alice.call_as_task("build").task();
+    let deny = "  - {name: no, deny: {tools: [shop/build]}}\nlimits: [{name: cap, concurrent: 1}]";
+    gateway.set_policy(&policy(deny));
+    assert!(!has_room(&alice));
+
+    alice.request("tasks/cancel", task).result();
+
+    assert!(has_room(&alice));
+}
+
+#[test]
+fn a_suspended_call_that_its_upstream_has_ended_frees_its_slot_and_keeps_its_outcome() {
+    let (gateway, shop, _) = limited(Kind::Legacy, "concurrent: 1");
+    let asked = Gate::default();
+    let gate = asked.clone();
+    shop.on_tool("ask", move |call| {
+        call.send(
+            &json!({ "jsonrpc": "2.0", "id": "q", "method": ELICIT, "params": question("Sure?") })
+                .to_string(),
+        );
+        gate.wait();
+        call.reply_text("gave up");
+    });
+    let alice = gateway.capable("alice", MODERN);
+    let retry = suspend(&alice);
+    assert!(!has_room(&alice));
+
+    asked.open();
+
+    eventually("the slot is free", || has_room(&alice));
+    assert_eq!(alice.request("tools/call", retry).text(), "gave up");
 }

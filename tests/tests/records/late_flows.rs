@@ -215,3 +215,23 @@ fn news_of_an_updated_resource_marks_the_subscriber() {
         });
     });
 }
+
+#[test]
+fn a_question_that_a_retry_shows_again_marks_the_caller() {
+    assert_marks(Upstream::legacy, MODERN, |scene| {
+        scene.shop.on_tool("browse", |call| {
+            drop(call.ask_while_connected(ELICIT, question("Sure?")))
+        });
+        let asked = scene.alice.call("browse", json!({}));
+        scene.let_mark_lapse();
+
+        let retry = json!({ "name": "browse", "requestState": asked.result()["requestState"] });
+        assert!(
+            scene
+                .alice
+                .request("tools/call", retry)
+                .raw
+                .contains("Sure?")
+        );
+    });
+}

@@ -29,7 +29,8 @@ enum Origin<'a> {
     },
 }
 
-/// A task's status message. Delivering it also stands for showing the task's questions again.
+/// A task's status message. Delivering it also stands for showing again the questions that a task
+/// or a suspended call has open.
 pub(in crate::pipeline) struct TaskStatus<'a> {
     pub(in crate::pipeline) source: Target<'a>,
     pub(in crate::pipeline) message: Option<Untrusted<Arc<str>>>,

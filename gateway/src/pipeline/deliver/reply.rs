@@ -16,6 +16,19 @@ use crate::upstream::Untrusted;
 pub(in crate::pipeline) struct Reply<'a> {
     pub(in crate::pipeline) call: &'a Prepared,
     pub(in crate::pipeline) frame: Untrusted<Frame>,
+    /// Whether [`for_storing`] made the frame, which `max_result` may then have cut already.
+    pub(in crate::pipeline) is_stored: bool,
+}
+
+impl<'a> Reply<'a> {
+    /// For a frame as it came from the upstream.
+    pub(in crate::pipeline) fn new(call: &'a Prepared, frame: Untrusted<Frame>) -> Self {
+        Self {
+            call,
+            frame,
+            is_stored: false,
+        }
+    }
 }
 
 impl Output for Reply<'_> {
@@ -39,7 +52,7 @@ impl Output for Reply<'_> {
         _: &ClientContext,
         record: &mut Record,
     ) -> Result<Frame, Refusal> {
-        filter(policy, self.call, self.frame.into_inner(), record)
+        filter(policy, self, record)
     }
 }
 
@@ -47,16 +60,11 @@ impl Output for Reply<'_> {
 /// since the policy may have changed by the time that it is read.
 pub(in crate::pipeline) fn for_storing(
     policy: &Policy,
-    call: &Prepared,
-    reply: &Untrusted<Frame>,
+    reply: Reply<'_>,
     request_id: &str,
+    findings: &mut Record,
 ) -> Untrusted<Frame> {
-    let filtered = filter(
-        policy,
-        call,
-        reply.clone().into_inner(),
-        &mut Record::default(),
-    );
+    let filtered = filter(policy, reply, findings);
     Untrusted::new(filtered.unwrap_or_else(|refusal| as_result(&refusal, request_id)))
 }
 
@@ -72,12 +80,8 @@ pub(in crate::pipeline) fn as_result(refusal: &Refusal, request_id: &str) -> Fra
         .1
 }
 
-fn filter(
-    policy: &Policy,
-    call: &Prepared,
-    reply: Frame,
-    record: &mut Record,
-) -> Result<Frame, Refusal> {
+fn filter(policy: &Policy, reply: Reply<'_>, record: &mut Record) -> Result<Frame, Refusal> {
+    let (call, is_stored, reply) = (reply.call, reply.is_stored, reply.frame.into_inner());
     let target = call.target();
     if let Some(name) = asks_in_error(&reply) {
         let ask = Request {
@@ -106,7 +110,7 @@ fn filter(
     if let Some(limit) = limit.filter(|limit| reply.result().is_some() && outcome.len() > *limit) {
         let has_schema = (call.found().definition())
             .is_some_and(|tool| Json::new(tool).get("outputSchema").is_some());
-        if record.idempotent_replay && is_cut_at(&outcome, limit) {
+        if is_stored && is_cut_at(&outcome, limit) {
             record.truncated = true;
         } else if let Some(cut) = truncate(&outcome, limit, has_schema) {
             (outcome, record.truncated) = (cut.into(), true);

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use toolward_protocol::{Asking, Dialect, Frame, Json, Refusal, TaskWish};
+use toolward_protocol::{Asking, Dialect, Frame, Json, METHOD_NOT_FOUND, Refusal, TaskWish};
 
 use super::{questions, task_call};
 use crate::audit::Decision;
 use crate::pipeline::active::ActiveCall;
-use crate::pipeline::deliver::{Notification, Recipient, Reply, deliver};
+use crate::pipeline::deliver::{Notification, Recipient, Reply, TaskStatus, deliver};
 use crate::pipeline::prepare::Prepared;
 use crate::pipeline::resolve::Purpose;
 use crate::pipeline::stages::{self, Passed};
@@ -18,7 +18,6 @@ use crate::store::random_id;
 use crate::upstream::{Event, Question, Untrusted};
 
 const NO_COMPLETIONS: &str = r#"{"completion":{"values":[]}}"#;
-const METHOD_NOT_FOUND: i64 = -32601;
 
 pub(super) async fn call(
     context: &mut RequestContext,
@@ -27,15 +26,24 @@ pub(super) async fn call(
 ) -> Result<Frame, Refusal> {
     let mut active = match stages::pass(context, Purpose::Call).await? {
         Passed::Send(admitted) => {
-            if wants_task(context, admitted.call())
-                && !tasks.has_room(&context.client.caller().id())
-            {
+            if lacks_room(context, tasks, admitted.call()) {
                 Box::pin(admitted.give_back()).await;
                 return Err(Refusal::TooManyTasks);
             }
             ActiveCall::start(context, admitted).await?
         }
-        Passed::Resume(id) => resume(context, suspended, &id)?,
+        Passed::Resume(call, id) => {
+            // The questions that are left unanswered will be shown again.
+            let shown = TaskStatus {
+                source: call.target(),
+                message: None,
+            };
+            Box::pin(deliver(Recipient::of(context), shown)).await?;
+            resume(context, suspended, &id)?
+        }
+        Passed::Replay(call, _) if lacks_room(context, tasks, &call) => {
+            return Err(Refusal::TooManyTasks);
+        }
         Passed::Replay(call, reply) => {
             return Box::pin(give_reply(context, tasks, &call, reply)).await;
         }
@@ -99,7 +107,7 @@ pub(super) async fn complete(context: &mut RequestContext) -> Result<Frame, Refu
     if frame.error_code() == Some(METHOD_NOT_FOUND) {
         return Ok(context.success(NO_COMPLETIONS));
     }
-    deliver(Recipient::of(context), Reply { call: &call, frame }).await
+    deliver(Recipient::of(context), Reply::new(&call, frame)).await
 }
 
 async fn finish(
@@ -127,7 +135,16 @@ async fn give_reply(
         let task = task_call::add(context, tasks, call, None);
         return Box::pin(task_call::already_finished(context, tasks, &task, frame)).await;
     }
-    deliver(Recipient::of(context), Reply { call, frame }).await
+    let reply = Reply {
+        call,
+        frame,
+        is_stored: context.audit.record.idempotent_replay,
+    };
+    deliver(Recipient::of(context), reply).await
+}
+
+fn lacks_room(context: &RequestContext, tasks: &Tasks<Prepared>, call: &Prepared) -> bool {
+    wants_task(context, call) && !tasks.has_room(&call.caller().id())
 }
 
 fn wants_task(context: &RequestContext, call: &Prepared) -> bool {

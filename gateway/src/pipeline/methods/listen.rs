@@ -218,13 +218,17 @@ impl Listener {
             audit,
             None,
         );
-        let outcome = subscriptions::start(&mut context, &self.session).await;
-        let has_failed =
-            outcome.as_ref().is_ok_and(|reply| reply.error().is_some()) || outcome.is_err();
-        if !(has_failed && self.refused.contains(&uri)) {
-            context.audit.close(&self.gateway, outcome).await;
-        }
-        if has_failed { Err(uri) } else { Ok(()) }
+        let (session, was_refused) = (self.session.clone(), self.refused.contains(&uri));
+        // A task, so that the record is written even if the client leaves meanwhile.
+        let subscribed = tokio::spawn(async move {
+            let outcome = subscriptions::start(&mut context, &session).await;
+            let is_subscribed = outcome.as_ref().is_ok_and(|reply| reply.error().is_none());
+            if is_subscribed || !was_refused {
+                context.audit.close(&context.gateway, outcome).await;
+            }
+            is_subscribed
+        });
+        subscribed.await.unwrap_or(false).then_some(()).ok_or(uri)
     }
 
     async fn tell(&mut self, upstream: &str, unsolicited: Unsolicited) {

@@ -30,7 +30,7 @@ pub(super) struct OpenCalls {
 
 impl OpenCalls {
     pub(super) fn drop_expired(&self) {
-        self.suspended.drop_expired();
+        self.suspended.sweep(|call| call.free_slots_if_ended());
         self.tasks.drop_expired();
     }
 }
@@ -83,16 +83,22 @@ pub(super) fn note_arguments(context: &mut RequestContext) {
 /// too, a caller at its limit could never finish or cancel it. A retry that turns out to start a
 /// call afresh takes its slots when it is admitted.
 fn counted(method: Option<&Method>, frame: &Frame) -> Counted {
-    let continues_a_call = match method {
-        Some(Method::CallTool | Method::GetPrompt | Method::ReadResource) => {
-            Retry::of(frame.params()).state.is_some()
+    match method {
+        Some(Method::CallTool | Method::GetPrompt | Method::ReadResource)
+            if Retry::of(frame.params()).state.is_some() =>
+        {
+            Counted::Rate
         }
-        Some(method) => method.is_about_tasks(),
-        None => false,
-    };
-    if continues_a_call {
-        Counted::Rate
-    } else {
-        Counted::Both
+        Some(method) if method.is_about_tasks() => Counted::Rate,
+        // So that a client whose tasks have all its slots can still connect, and cancel them.
+        Some(
+            Method::Initialize
+            | Method::Discover
+            | Method::Ping
+            | Method::List(_)
+            | Method::SetLevel
+            | Method::Listen,
+        ) => Counted::BothApart,
+        _ => Counted::Both,
     }
 }

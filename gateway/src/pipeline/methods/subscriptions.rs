@@ -58,7 +58,7 @@ pub(super) async fn start(
             session.subscriptions.lock().insert(uri, subscription);
             Ok(context.success("{}"))
         }
-        (call, Err(frame)) => deliver(Recipient::of(context), Reply { call: &call, frame }).await,
+        (call, Err(frame)) => deliver(Recipient::of(context), Reply::new(&call, frame)).await,
     }
 }
 

@@ -9,13 +9,14 @@ use std::time::Duration;
 use toolward_protocol::{Frame, Refusal, TaskEnding};
 
 use super::{questions, tasks};
+use crate::audit::Record;
 use crate::catalog::ClientContext;
 use crate::gateway::Gateway;
 use crate::pipeline::active::ActiveCall;
-use crate::pipeline::deliver;
+use crate::pipeline::deliver::{self, Reply};
 use crate::pipeline::prepare::Prepared;
 use crate::request::RequestContext;
-use crate::session::{Task, TaskOutcome, Tasks};
+use crate::session::{KeptReply, Task, Tasks};
 use crate::store::random_id;
 use crate::upstream::{Event, TaskNews, Untrusted};
 
@@ -60,7 +61,9 @@ pub(super) async fn already_finished(
     task: &Task<Prepared>,
     reply: Untrusted<Frame>,
 ) -> Result<Frame, Refusal> {
-    finish(&context.gateway, tasks, task, Some(Ok(reply)));
+    let is_stored = context.audit.record.idempotent_replay;
+    let (ending, reply) = keep(&context.gateway, &task.call, reply, is_stored);
+    tasks.finish(task, task.call.size(), ending, Some(Ok(reply)));
     tasks::created(context, task).await
 }
 
@@ -95,24 +98,41 @@ async fn follow(
             &client.principal.request_id,
         )
         .await;
-    let outcome = outcome.map(|outcome| outcome.map_err(|refusal| (refusal, sent)));
-    finish(&gateway, &tasks, &task, outcome);
-}
-
-/// With no outcome, the task was cancelled.
-fn finish(
-    gateway: &Gateway,
-    tasks: &Tasks<Prepared>,
-    task: &Task<Prepared>,
-    outcome: Option<TaskOutcome>,
-) {
-    let ending = match &outcome {
-        None => TaskEnding::Cancelled,
-        Some(Err(_)) => TaskEnding::ToolError,
-        // Of the reply as the client would get it, since `redact` may withhold a result.
+    let (ending, outcome) = match outcome {
+        None => (TaskEnding::Cancelled, None),
+        Some(Err(refusal)) => (TaskEnding::ToolError, Some(Err((refusal, sent)))),
         Some(Ok(reply)) => {
-            deliver::for_storing(&gateway.snapshot().policy, &task.call, reply, "").task_ending()
+            let (ending, reply) = keep(&gateway, &task.call, reply, false);
+            (ending, Some(Ok(reply)))
         }
     };
-    tasks.finish(task, task.call.size(), ending, outcome);
+    tasks.finish(&task, task.call.size(), ending, outcome);
+}
+
+/// A reply is filtered here too, since the task's status depends on whether `redact` withholds it.
+fn keep(
+    gateway: &Gateway,
+    call: &Prepared,
+    frame: Untrusted<Frame>,
+    is_stored: bool,
+) -> (TaskEnding, KeptReply) {
+    let (policy, mut record) = (&gateway.snapshot().policy, Record::default());
+    let reply = Reply {
+        call,
+        frame: frame.clone(),
+        is_stored,
+    };
+    let filtered = deliver::for_storing(policy, reply, "", &mut record);
+    let ending = filtered.task_ending();
+    let kept = match record.truncated {
+        true => KeptReply {
+            frame: filtered,
+            findings: Some(record.redactions),
+        },
+        false => KeptReply {
+            frame,
+            findings: None,
+        },
+    };
+    (ending, kept)
 }

@@ -11,7 +11,7 @@ use crate::pipeline::deliver::{Recipient, Reply, TaskStatus, as_result, deliver}
 use crate::pipeline::prepare::Prepared;
 use crate::pipeline::resolve;
 use crate::request::RequestContext;
-use crate::session::{Task, Tasks};
+use crate::session::{KeptReply, Task, Tasks};
 
 const UNKNOWN: Refusal = Refusal::UnknownHandle("task");
 
@@ -84,7 +84,8 @@ pub(super) async fn update(
     Ok(context.success("{}"))
 }
 
-/// It answers once the call has given back its `concurrent` slots. A kill switch doesn't stop it.
+/// Answers once the call has given back its `concurrent` slots. A task that can no longer be read can
+/// still be cancelled, or it would keep those slots.
 pub(super) async fn cancel(
     context: &mut RequestContext,
     tasks: &Tasks<Prepared>,
@@ -96,6 +97,9 @@ pub(super) async fn cancel(
     let ending = (updates.wait_for(|state| state.ending.is_some()).await.ok())
         .and_then(|state| state.ending);
     let had_ended = had_ended || ending != Some(TaskEnding::Cancelled);
+    if !is_readable(context, &task).await? {
+        task.update(|state| state.message = None);
+    }
     let result = show(context, &task, None, |dialect, view| {
         dialect.task_cancelled(view, had_ended)
     })
@@ -118,18 +122,16 @@ pub(super) async fn list(
     Ok(context.success(&object().set("tasks", array(states)).finish()))
 }
 
-/// The caller's own task, if the policy would still allow the call that made it.
+/// The caller's own task.
 fn find(
     context: &mut RequestContext,
     tasks: &Tasks<Prepared>,
 ) -> Result<Arc<Task<Prepared>>, Refusal> {
     let id = context.frame.params().string("taskId").unwrap_or_default();
-    let task = tasks.find(&context.client.caller().id(), &id);
-    let task = task
-        .filter(|task| is_allowed(context, task))
+    let task = tasks
+        .find(&context.client.caller().id(), &id)
         .ok_or(UNKNOWN)?;
     resolve::note_target(&mut context.audit.record, task.call.found());
-    context.audit.is_permitted = true;
     Ok(task)
 }
 
@@ -138,10 +140,11 @@ async fn find_readable(
     tasks: &Tasks<Prepared>,
 ) -> Result<Arc<Task<Prepared>>, Refusal> {
     let task = find(context, tasks)?;
-    let is_off = context.gateway.switches.is_off(task.call.target()).await?;
-    (!is_off).then_some(task).ok_or(UNKNOWN)
+    context.audit.is_permitted = is_readable(context, &task).await?;
+    context.audit.is_permitted.then_some(task).ok_or(UNKNOWN)
 }
 
+/// Whether the call that made the task would still be allowed.
 async fn is_readable(context: &RequestContext, task: &Task<Prepared>) -> Result<bool, Refusal> {
     Ok(is_allowed(context, task) && !context.gateway.switches.is_off(task.call.target()).await?)
 }
@@ -166,18 +169,23 @@ async fn read_reply(
         return Ok(None);
     };
     let reply = match outcome {
-        Ok(frame) => match deliver(
-            Recipient::of(context),
-            Reply {
+        Ok(KeptReply { frame, findings }) => {
+            let reply = Reply {
                 call: &task.call,
                 frame,
-            },
-        )
-        .await
-        {
-            Err(withheld @ Refusal::Denied(_)) => Err(withheld),
-            delivered => Ok(delivered?),
-        },
+                is_stored: findings.is_some(),
+            };
+            let delivered = deliver(Recipient::of(context), reply).await;
+            for (kind, count) in findings.unwrap_or_default() {
+                // What is only flagged has been found again.
+                let recorded = context.audit.record.redactions.entry(kind).or_default();
+                *recorded = count.max(*recorded);
+            }
+            match delivered {
+                Err(withheld @ Refusal::Denied(_)) => Err(withheld),
+                delivered => Ok(delivered?),
+            }
+        }
         Err((refusal, sent)) => {
             let record = &mut context.audit.record;
             (record.cause, record.sent) = (refusal.cause().map(Into::into), Some(sent));
