@@ -15,7 +15,7 @@ use crate::yaml::Place;
 #[derive(Debug, Serialize)]
 pub struct Note {
     pub line: u64,
-    /// What it is, as in `deny nobody-deletes`.
+    /// The entry's kind and name, as in `deny nobody-deletes`.
     pub entry: String,
     pub finding: String,
 }
@@ -27,16 +27,18 @@ impl Policy {
             Ok(name) => name,
             Err(bad) => return vec![note(Place::NOWHERE, "the URI", bad.to_string())],
         };
-        let tool = self.tool_in(case);
-        let mut notes = self.prepare(case, tool.as_ref(), UnknownMode::Lenient, |facts, _| {
-            let facts = &facts.named(&name);
-            let named = |rule: &&Rule| rule.patterns.iter().any(|pattern| pattern.matches(&name));
-            let rules = self.rules.all.iter().filter(named);
-            let mut notes = Vec::from_iter(rules.map(|rule| on_rule(rule, facts)));
-            let entries = self.tools.matching(&name).into_iter();
-            notes.extend(entries.flat_map(|entry| on_tool(entry, facts)));
-            notes
-        });
+        let tool = self.tool_rules(case.target);
+        let mut notes =
+            self.with_prepared(case, tool.as_ref(), UnknownMode::Lenient, |facts, _| {
+                let facts = &facts.named(&name);
+                let named =
+                    |rule: &&Rule| rule.patterns.iter().any(|pattern| pattern.matches(&name));
+                let rules = self.rules.all.iter().filter(named);
+                let mut notes = Vec::from_iter(rules.map(|rule| on_rule(rule, facts)));
+                let entries = self.tools.matching(&name).into_iter();
+                notes.extend(entries.flat_map(|entry| on_tool(entry, facts)));
+                notes
+            });
         for flow in self.flows().iter().filter(|flow| flow.guards(case.target)) {
             let finding = match (
                 case.marks.iter().any(|mark| mark.name == flow.name),

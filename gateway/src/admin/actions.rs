@@ -1,4 +1,4 @@
-//! What an admin does to a tool: throw its kill switch, or try it.
+//! What an admin does to a tool: set its kill switch, or make a test call.
 
 use std::sync::Arc;
 
@@ -13,8 +13,11 @@ use super::actor::Actor;
 use super::reply::{Answer, Reply};
 use super::tools;
 use crate::audit::Event;
+use crate::controls::switches;
+use crate::gateway::Gateway;
 use crate::net::{BodyError, Exchange};
-use crate::pipeline::{Gateway, Outbound, Transport, switches};
+use crate::pipeline::Pipeline;
+use crate::request::{Outbound, Transport};
 
 const SWITCH_BODY: usize = 4096;
 const LONGEST_ID: usize = 1024;
@@ -50,7 +53,7 @@ pub(super) async fn switch(
     let Setting { status, reason } = parse(&body, r#"{"status": "active" or "disabled"}"#)?;
     let known = gateway.switches.positions().await?;
     if !known.contains_key(id) {
-        // While an upstream is down, any name of its may be switched off ahead of its return.
+        // While an upstream is down, any tool name under it may be disabled before it is back.
         tools::find(&gateway.snapshot(), id).await?;
         if known.len() >= switches::MOST || id.len() > LONGEST_ID {
             let message = "There is room for 10,000 switches, with ids of up to 1,024 bytes. Deny this tool in the policy.";
@@ -58,7 +61,7 @@ pub(super) async fn switch(
         }
     }
 
-    let (audit, disabled) = (&gateway.records.audit, status == Status::Disabled);
+    let (audit, disabled) = (&gateway.audit, status == Status::Disabled);
     audit.flush().await?;
     let outcome = gateway
         .switches
@@ -69,7 +72,8 @@ pub(super) async fn switch(
     } else {
         "tool_enabled"
     };
-    // The switch stands either way, and a record that fails is written when the log is back.
+    // The switch stays set even if its audit record fails. The record is written when the log is
+    // back.
     let _ = audit
         .event(&Event {
             failed: outcome.is_err(),
@@ -83,11 +87,12 @@ pub(super) async fn switch(
 
 /// The call enters the pipeline as the admin's own, so it may be refused like any other.
 pub(super) async fn test(
-    gateway: &Arc<Gateway>,
+    pipeline: &Arc<Pipeline>,
     actor: &Actor,
     id: &str,
     exchange: &mut Exchange,
 ) -> Answer {
+    let gateway = &pipeline.gateway;
     let snapshot = gateway.snapshot();
     let bounds = snapshot.config.bounds;
     let body = read(exchange, bounds.request).await?;
@@ -101,7 +106,7 @@ pub(super) async fn test(
         )
         .set("arguments", arguments.map_or("{}", RawValue::get))
         .finish();
-    // As strictly as a client's frame, since the upstream will read these same bytes.
+    // Parsed as strictly as a client's frame, since the upstream will read these same bytes.
     let text = Frame::request("1", "tools/call", &params).into_bytes();
     let frame = match Message::parse(text.into(), Strictness::for_clients(bounds.depth)) {
         Ok(Message::One(frame)) => frame,
@@ -110,14 +115,13 @@ pub(super) async fn test(
     };
 
     gateway
-        .records
         .audit
         .event(&about(actor, "tool_tested", id))
         .await?;
     let mut transport = Transport::new(snapshot, exchange.headers().clone());
     (transport.ip, transport.sign_in) = (Some(actor.ip), Some(actor.sign_in.clone()));
     (transport.only, transport.streams) = (Some(upstream.into()), false);
-    let mut pending = gateway
+    let mut pending = pipeline
         .accept(&transport, frame)
         .ok_or_else(|| Reply::broken("a request was taken for a notification"))?;
     let reply = loop {
@@ -172,7 +176,7 @@ async fn read(exchange: &mut Exchange, limit: usize) -> Result<Bytes, Reply> {
         })
 }
 
-/// No body is an empty object.
+/// An empty body counts as an empty object.
 fn parse<'a, T: Deserialize<'a>>(body: &'a [u8], shape: &str) -> Result<T, Reply> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let cause = match body.trim_ascii() {

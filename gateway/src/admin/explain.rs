@@ -1,4 +1,4 @@
-//! Why a request was refused: what its record says, and what the policy in force makes of it.
+//! Why a request was refused: what its audit record says, and what the policy in force makes of it.
 
 use std::time::SystemTime;
 
@@ -11,14 +11,16 @@ use super::reply::{Answer, Reply};
 use super::{tools, trail};
 use crate::audit::{Decision, Filter, StoredRecord};
 use crate::config;
-use crate::pipeline::{Gateway, Snapshot, switches};
+use crate::controls::switches;
+use crate::gateway::Gateway;
+use crate::snapshot::Snapshot;
 
 pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     let filter = Filter {
         request_id: Some(id),
         ..Filter::default()
     };
-    // The request's own record comes after any that was written ahead of it.
+    // The request's final audit record comes after any record that was written ahead of the call.
     let line = trail::search(gateway, 1, filter, trail::Depth::ById)
         .await?
         .entries
@@ -37,7 +39,7 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     Ok(Reply::raw(body.finish()))
 }
 
-/// `None` for a request that never came before the policy.
+/// `None` for a request that never reached the policy.
 async fn by_policy(snapshot: &Snapshot, entry: &StoredRecord<'_>) -> Option<Value> {
     let (policy, caller, target) = (&snapshot.policy, entry.caller.as_ref()?, entry.target()?);
     let tool = match target.kind {

@@ -5,11 +5,11 @@ use serde_json::json;
 use super::reply::{Answer, Reply};
 use crate::catalog::drift;
 use crate::config;
-use crate::pipeline::Gateway;
+use crate::gateway::Gateway;
 use crate::telemetry::scrub_within;
 
 pub(super) fn policy(gateway: &Gateway) -> Answer {
-    let (snapshot, loads) = (gateway.snapshot(), gateway.loads.lock().clone());
+    let (snapshot, loads) = (gateway.snapshot(), gateway.current.loads());
     let policy = &snapshot.policy;
     let (failed_at, failure) = loads.failure.unzip();
     Reply::json(&json!({
@@ -24,7 +24,8 @@ pub(super) fn policy(gateway: &Gateway) -> Answer {
     }))
 }
 
-/// What is being withheld. What an upstream no longer offers harms nobody, and is left out.
+/// The definitions that the lock file withholds. A definition that an upstream no longer offers
+/// harms nobody, and is left out.
 pub(super) async fn pins(gateway: &Gateway) -> Answer {
     let snapshot = gateway.snapshot();
     let Some(lock) = &snapshot.lock else {

@@ -12,10 +12,10 @@ use super::tools::{Counts, disabled};
 use super::trail::{self, Depth};
 use crate::audit::{Decision, Filter};
 use crate::catalog::Stock;
+use crate::cluster::{HEARTBEAT, Pulse};
 use crate::config::Transport;
-use crate::pipeline::counters::{MINUTES, Requests, Usage, this_minute};
-use crate::pipeline::reports::{HEARTBEAT, Pulse};
-use crate::pipeline::{Gateway, approval};
+use crate::gateway::Gateway;
+use crate::telemetry::counters::{MINUTES, Requests, Usage, this_minute};
 use crate::telemetry::scrub_within;
 
 const TOP: usize = 10;
@@ -25,7 +25,7 @@ const DENIALS: usize = 5;
 #[serde(rename_all = "camelCase")]
 struct Stats<'a> {
     requests: Requests,
-    /// Of all tools together.
+    /// The counts of all tools together.
     #[serde(flatten)]
     counts: Counts,
     top_tools: Vec<Top<'a>>,
@@ -55,16 +55,15 @@ struct Minute {
 }
 
 pub(super) async fn stats(gateway: &Gateway) -> Answer {
-    let records = &gateway.records;
     let denied = Filter {
         decision: Some(Decision::Deny),
         ..Filter::default()
     };
     let (totals, others, denials, waiting, switches) = tokio::join!(
-        records.counters.totals(&records.store),
-        gateway.other_pulses(),
+        gateway.counters.totals(&gateway.store),
+        gateway.reports.other_pulses(),
         trail::search(gateway, DENIALS, denied, Depth::Glance),
-        approval::waiting(&records.store),
+        gateway.approvals.waiting(),
         gateway.switches.positions(),
     );
     let partial = totals.partial || others.is_err() || waiting.is_err();
@@ -81,7 +80,7 @@ pub(super) async fn stats(gateway: &Gateway) -> Answer {
         id,
         counts: (*usage).into(),
     });
-    // This replica answers, so it is listed even as it stops.
+    // This replica is answering the request, so it is listed even while it stops.
     let running = pulses
         .iter()
         .enumerate()
@@ -95,12 +94,13 @@ pub(super) async fn stats(gateway: &Gateway) -> Answer {
         disabled_tools: switches.map_or(0, |switches| disabled(&switches).len()),
         approvals_waiting: waiting.unwrap_or_default(),
         replicas: running.map(|(_, pulse)| replica(pulse)).collect(),
-        audit_writable: records.audit.flush().await.is_ok(),
+        audit_writable: gateway.audit.flush().await.is_ok(),
         partial,
     })
 }
 
-/// As this replica finds them. No address is shown, since a URL may hold a credential.
+/// The upstreams' health, as this replica sees it. No address is shown, since a URL may hold a
+/// credential.
 pub(super) async fn upstreams(gateway: &Gateway) -> Answer {
     let stocks = gateway.snapshot().catalog.inventory(None).await;
     Reply::json(&json!({ "upstreams": Vec::from_iter(stocks.iter().map(upstream)) }))

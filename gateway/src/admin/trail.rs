@@ -10,8 +10,8 @@ use toolward_protocol::{Json, array, object};
 
 use super::reply::{Answer, Reply};
 use crate::audit::{AuditError, Decision, Filter, Finished, Tail};
-use crate::pipeline::Gateway;
-use crate::pipeline::reports::Latest;
+use crate::cluster::Latest;
+use crate::gateway::Gateway;
 
 const MOST: usize = 1000;
 
@@ -67,18 +67,18 @@ pub(super) async fn search(
     filter: Filter,
     depth: Depth,
 ) -> Result<Found, Reply> {
-    let others = gateway.others_latest().await;
+    let others = gateway.reports.others_latest().await;
     let partial = others.is_err();
     let mut latest = others.unwrap_or_default();
-    latest.push(gateway.latest());
+    latest.push((gateway.reports.name().to_owned(), gateway.audit.latest()));
     // While the disk hangs, the records in memory are all that can be shown.
-    let audit = &gateway.records.audit;
+    let audit = &gateway.audit;
     let is_stalled = audit.is_stalled();
     let folder = audit
         .folder()
         .filter(|_| !is_stalled)
         .map(ToOwned::to_owned);
-    let is_shared = gateway.records.store.is_shared();
+    let is_shared = gateway.store.is_shared();
     let reads_folder = folder.is_some();
     let search = move || {
         let tail = Tail::read(folder.as_slice(), count, &filter, depth as usize)?;

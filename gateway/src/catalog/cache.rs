@@ -2,9 +2,9 @@
 //!
 //! Clients with the same profile share a view, which the gateway fetches over a connection of its
 //! own. An upstream that can tell callers apart has a view for each caller. Once a client's own
-//! connection announces a change, that list may be particular to it, and is fetched from there.
+//! connection announces a change, that list may be particular to the client, and is fetched over
+//! the client's connection.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -15,32 +15,22 @@ use tokio::time::Instant;
 use toolward_protocol::{ListKind, Negotiated, Profile, Refusal};
 
 use super::list::{self, List};
-use super::slot::Slot;
+use super::memory::{DistinctLists, ListMemory};
+use super::views::{View, Views};
 use crate::config::{self, Bounds};
 use crate::net::TlsError;
-use crate::upstream::{Change, ClientKey, Owner, Services, Upstream, UpstreamClient};
+use crate::upstream::{Change, Owner, Services, Upstream, UpstreamClient};
 
-const MAX_VIEWS: usize = 4096;
 const NEGOTIATED_LASTS: Duration = Duration::from_secs(60);
 const MONITOR: Duration = Duration::from_secs(1);
 
 pub(super) struct ListCache {
     pub(super) upstream: Arc<Upstream>,
     views: Arc<Views>,
+    distinct: Arc<DistinctLists>,
+    memory: Arc<ListMemory>,
     largest_list: usize,
     monitored: AtomicBool,
-}
-
-struct Views {
-    all: Mutex<HashMap<ClientKey, (Arc<View>, Instant)>>,
-    changed: watch::Sender<()>,
-}
-
-struct View {
-    negotiated: Slot<Negotiated>,
-    lists: [Slot<List>; 4],
-    /// For each list, whether the party's own connection has announced a change to it.
-    particular: [AtomicBool; 4],
 }
 
 impl ListCache {
@@ -49,11 +39,13 @@ impl ListCache {
         bounds: Bounds,
         services: &Services,
         changed: watch::Sender<()>,
+        memory: &Arc<ListMemory>,
     ) -> Result<Arc<Self>, TlsError> {
         let views = Arc::new(Views {
             all: Mutex::default(),
             changed,
         });
+        memory.register(&views);
         let told = views.clone();
         let upstream = Upstream::new(
             settings,
@@ -64,6 +56,8 @@ impl ListCache {
         Ok(Arc::new(Self {
             upstream,
             views,
+            distinct: Arc::default(),
+            memory: memory.clone(),
             largest_list: bounds.response,
             monitored: AtomicBool::new(false),
         }))
@@ -79,7 +73,7 @@ impl ListCache {
             let (upstream, upstream_client) = (self.upstream.clone(), upstream_client.clone());
             async move {
                 Ok((
-                    upstream.negotiated(&upstream_client).await?,
+                    Arc::new(upstream.negotiated(&upstream_client).await?),
                     NEGOTIATED_LASTS,
                 ))
             }
@@ -93,25 +87,31 @@ impl ListCache {
         kind: ListKind,
     ) -> Result<Arc<List>, Refusal> {
         let (view, upstream_client) = self.source(upstream_client, kind);
-        view.lists[kind as usize]
-            .get(|| {
-                list::fetch(
-                    self.upstream.clone(),
-                    upstream_client.clone(),
-                    kind,
-                    self.largest_list,
-                )
-            })
-            .await
+        let fetch = || {
+            let (distinct, memory) = (self.distinct.clone(), self.memory.clone());
+            let fetched = list::fetch(
+                self.upstream.clone(),
+                upstream_client.clone(),
+                kind,
+                self.largest_list,
+            );
+            async move {
+                let (list, lasts) = fetched.await?;
+                Ok((distinct.keep(list, &memory)?, lasts))
+            }
+        };
+        view.lists[kind as usize].get(fetch).await
     }
 
-    /// For a name that isn't listed: some servers add to their lists without a word.
+    /// For when a client uses a name that isn't listed: some servers add to their lists without a
+    /// `list_changed` notification.
     pub(super) fn invalidate(&self, upstream_client: &UpstreamClient, kind: ListKind) {
         self.source(upstream_client, kind).0.lists[kind as usize]
             .invalidate(Duration::from_secs(1));
     }
 
-    /// When the upstream was asked the oldest thing that it still owes this party.
+    /// When the fetch began that this client would have to wait for: the handshake, or else
+    /// `tools/list`.
     pub(super) fn waiting_since(&self, upstream_client: &UpstreamClient) -> Option<Instant> {
         let view = self.views.of(&self.scout(upstream_client).key);
         view.negotiated
@@ -119,7 +119,7 @@ impl ListCache {
             .or(view.lists[ListKind::Tools as usize].waiting_since())
     }
 
-    /// What the gateway was told for itself.
+    /// The cached result of the gateway's own handshake with the upstream.
     pub(super) fn known_negotiated(&self) -> Option<Arc<Negotiated>> {
         self.own_view().negotiated.known()
     }
@@ -128,7 +128,7 @@ impl ListCache {
         self.own_view().lists[kind as usize].known()
     }
 
-    /// What any party was told, the gateway's own list first.
+    /// The cached lists of every view, the gateway's own first.
     pub(super) fn known_lists(&self, kind: ListKind) -> Vec<Arc<List>> {
         let mut lists = Vec::from_iter(self.known_list(kind));
         let views = self.views.all.lock();
@@ -145,7 +145,8 @@ impl ListCache {
         self.upstream.forget(owner);
     }
 
-    /// Meets the upstream before any client does, and notices by itself when it is back.
+    /// Starts a task that connects to the upstream before any client does, and notices when the
+    /// upstream is back after an outage.
     pub(super) fn monitor(self: &Arc<Self>) {
         if !self.monitored.swap(true, Ordering::Relaxed) {
             tokio::spawn(monitor(Arc::downgrade(self)));
@@ -176,7 +177,7 @@ impl ListCache {
         (self.views.of(&upstream_client.key), upstream_client)
     }
 
-    /// Who fetches the lists that `upstream_client` shares with others.
+    /// The upstream client that fetches the lists which `upstream_client` shares with others.
     fn scout(&self, upstream_client: &UpstreamClient) -> UpstreamClient {
         let mut scout = UpstreamClient::gateway(upstream_client.key.profile.clone());
         if let Some(principal) = upstream_client
@@ -191,58 +192,12 @@ impl ListCache {
     }
 }
 
-impl Views {
-    fn of(&self, key: &ClientKey) -> Arc<View> {
-        let mut all = self.all.lock();
-        if let Some((view, used)) = all.get_mut(key) {
-            *used = Instant::now();
-            return view.clone();
-        }
-        if all.len() >= MAX_VIEWS
-            && let Some(idlest) = all.values().map(|(_, used)| *used).min()
-        {
-            all.retain(|_, (_, used)| *used > idlest);
-        }
-        let view = Arc::new(View {
-            negotiated: Slot::new(&self.changed),
-            lists: ListKind::ALL.map(|_| Slot::new(&self.changed)),
-            particular: Default::default(),
-        });
-        all.insert(key.clone(), (view.clone(), Instant::now()));
-        view
-    }
-
-    /// A change that one connection announces may hold for all, so the shared views are doubted too.
-    fn note(&self, change: &Change<'_>) {
-        let (Change::List(source, _) | Change::Lost(source)) = *change;
-        if let Change::List(Some(source), kind) = *change {
-            self.of(source).particular[kind as usize].store(true, Ordering::Relaxed);
-        }
-        let all = self.all.lock();
-        for (_, (view, _)) in all
-            .iter()
-            .filter(|(key, _)| Some(*key) == source || !matches!(key.owner, Owner::Session(_)))
-        {
-            match *change {
-                Change::List(_, kind) => view.lists[kind as usize].invalidate(Duration::ZERO),
-                Change::Lost(_) => {
-                    view.negotiated.invalidate(Duration::ZERO);
-                    view.lists
-                        .iter()
-                        .for_each(|list| list.invalidate(Duration::ZERO));
-                }
-            }
-        }
-        self.changed.send_replace(());
-    }
-}
-
 async fn monitor(cache: Weak<ListCache>) {
     let upstream_client = UpstreamClient::gateway(Profile::default());
     let mut first = true;
     while let Some(cache) = cache.upgrade().filter(|cache| !cache.upstream.is_retired()) {
         let was_down = cache.upstream.trouble().is_some();
-        // A child that is well is left alone, so that it can go idle.
+        // A healthy child is left alone, so that it can go idle.
         if first || was_down || (!cache.upstream.is_child() && cache.known_negotiated().is_some()) {
             if was_down {
                 cache.invalidate(&upstream_client, ListKind::Tools);

@@ -1,9 +1,9 @@
 //! The names of tools and prompts on the merged endpoint, and the way back from a name to its owner.
 //!
-//! A name is the upstream's prefix and its own name, so it depends on nothing else in the config.
-//! Two upstreams can still arrive at the same one, as `a_` + `b_c` and `a_b_` + `c` do. The longer
-//! prefix then has it, and keeps it while its list is unknown, so that no upstream can take over
-//! another's names while that one is down.
+//! A merged name is the upstream's prefix and the item's own name, so it depends on nothing else in
+//! the config. Two upstreams can still produce the same name, as `a_` + `b_c` and `a_b_` + `c` do.
+//! The name then goes to the upstream with the longer prefix, even while that upstream's list is
+//! unknown, so that no upstream can take over the names of an upstream that is down.
 
 use std::cmp::Reverse;
 use std::pin::pin;
@@ -43,6 +43,13 @@ fn stem(name: &str, longest: usize) -> String {
         .take(longest.saturating_sub(SUFFIX))
         .map(plain)
         .collect()
+}
+
+pub(crate) enum Lookup {
+    Listed(Found),
+    /// The name would belong to this upstream, but fetching the upstream's list failed with this
+    /// refusal.
+    Unlisted(Found, Refusal),
 }
 
 impl Catalog {
@@ -104,7 +111,7 @@ impl Catalog {
         client: &ClientContext,
         kind: ListKind,
         name: &str,
-    ) -> Result<Found, Refusal> {
+    ) -> Result<Lookup, Refusal> {
         let not_allowed = || Refusal::not_allowed(policy_kind(kind), name);
         let claims = |cache: &&Arc<ListCache>| match client.only {
             Some(_) => client.covers(cache),
@@ -129,6 +136,13 @@ impl Catalog {
                     name: own_name,
                 };
                 let may_exist = || self.policy.lists(client.caller(), target, None);
+                let found = |name: &str, entry| Found {
+                    upstream: cache.upstream.clone(),
+                    kind: target.kind,
+                    name: name.to_owned(),
+                    entry,
+                    qualified: false,
+                };
                 let offers = if self.reaches(client, cache) {
                     let upstream_client = self.upstream_client(client, &cache.upstream);
                     if is_second_look && may_exist() {
@@ -142,26 +156,24 @@ impl Catalog {
                             "it has not listed what it offers",
                         ))
                     });
-                    // Only a caller who could use the name learns that its upstream is down.
-                    self.offers(
-                        cache,
-                        &*list
-                            .map_err(|refusal| if may_exist() { refusal } else { not_allowed() })?,
-                    )
+                    match list {
+                        Ok(list) => self.offers(cache, &list),
+                        // Only a caller who could use the name learns that its upstream is down.
+                        Err(refusal) if may_exist() => {
+                            return Ok(Lookup::Unlisted(found(own_name, None), refusal));
+                        }
+                        Err(_) => return Err(not_allowed()),
+                    }
                 } else {
                     self.known_offers(cache, kind).ok_or_else(not_allowed)?
                 };
                 match offers.find(client.naming(), name) {
                     Some(offer) if offer.withheld => return Err(not_allowed()),
                     Some(offer) => {
-                        let (name, entry) = (offer.entry.key.clone(), Some(offer.entry.clone()));
-                        return Ok(Found {
-                            upstream: cache.upstream.clone(),
-                            kind: target.kind,
-                            name,
-                            entry,
-                            qualified: false,
-                        });
+                        return Ok(Lookup::Listed(found(
+                            &offer.entry.key,
+                            Some(offer.entry.clone()),
+                        )));
                     }
                     None => {}
                 }

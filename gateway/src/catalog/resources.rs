@@ -1,5 +1,5 @@
-//! Resources on the merged endpoint. URIs stay as they are, since results quote them; one that two
-//! of a caller's upstreams list is offered as `name+URI`.
+//! Resources on the merged endpoint. URIs stay as they are, since results quote them; a URI that
+//! two of a caller's upstreams list is offered as `name+URI`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ impl Catalog {
         keys.iter()
             .for_each(|key| *owners.entry(key).or_default() += 1);
         for (shown, key) in shown.iter_mut().zip(&keys) {
-            // A URI that reads as another upstream's qualified one gets this upstream's name in front.
+            // A URI that reads as another upstream's `name+URI` gets this upstream's name in front.
             if owners.get(key.as_str()) > Some(&1)
                 || self.qualifier(client, &shown.offer.entry.key).is_some()
             {
@@ -69,7 +69,7 @@ impl Catalog {
             owners.retain(|cache| self.may_see(client, cache, kind, uri));
         }
         if owners.len() > 1 {
-            owners = self.likeliest(client, kind, uri, &owners).await;
+            owners = self.likeliest(client, kind, uri, &owners).await?;
         }
         match owners.as_slice() {
             [owner] => Ok(found(owner, uri)),
@@ -88,18 +88,19 @@ impl Catalog {
         }
     }
 
-    /// Those of `allowed` that list `uri`; failing that, have a template for it; failing that, use its scheme.
+    /// The upstreams in `allowed` that list `uri`; failing that, those that have a template for it;
+    /// failing that, those that use its scheme.
     async fn likeliest<'a>(
         &self,
         client: &ClientContext,
         kind: ListKind,
         uri: &str,
         allowed: &[&'a Arc<ListCache>],
-    ) -> Vec<&'a Arc<ListCache>> {
-        let (resources, templates) = tokio::join!(
+    ) -> Result<Vec<&'a Arc<ListCache>>, Refusal> {
+        let (resources, templates) = tokio::try_join!(
             self.gather_lists(client, ListKind::Resources),
             self.gather_lists(client, ListKind::Templates)
-        );
+        )?;
         let having = |lists: &[&[(&Arc<ListCache>, Arc<Offers>)]],
                       has: &dyn Fn(&Offers) -> bool| {
             let has = |cache: &&Arc<ListCache>| {
@@ -125,7 +126,7 @@ impl Catalog {
             },
         );
 
-        having(&[own_kind], &|offers| {
+        Ok(having(&[own_kind], &|offers| {
             offers.find(Naming::Own, &key).is_some()
         })
         .or_else(|| {
@@ -148,10 +149,10 @@ impl Catalog {
             Some(allowed.iter().copied().filter(may_have).collect::<Vec<_>>())
                 .filter(|owners| owners.len() == 1)
                 .unwrap_or_default()
-        })
+        }))
     }
 
-    /// Splits `name+URI`. On an upstream's own endpoint, URIs are only ever its own.
+    /// Splits `name+URI`. On an upstream's own endpoint, URIs are never qualified.
     fn qualifier<'a>(
         &self,
         client: &ClientContext,

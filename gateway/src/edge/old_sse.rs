@@ -15,10 +15,11 @@ use super::duplex::{Outlet, dispatch};
 use super::reply::{event_stream_headers, in_pieces};
 use super::stream::KEEP_ALIVE_EVERY;
 use super::{HttpRequest, Served};
+use crate::cluster::Place;
 use crate::net::Gone;
-use crate::pipeline::{Place, Session};
+use crate::session::Session;
 
-/// By the caller's id, and then the conversation's.
+/// By the caller's id, and then the session's.
 #[derive(Default)]
 pub(super) struct Streams(Mutex<HashMap<String, HashMap<Arc<str>, OldStream>>>);
 
@@ -36,7 +37,7 @@ impl HttpRequest<'_> {
             .clone()
             .ok_or_else(|| self.refuse(Refusal::Unauthenticated))?;
         let (session, (outlet, mut lines)) = (
-            Session::of_stream(&self.edge.gateway.records),
+            Session::of_stream(&self.edge.gateway.cluster),
             mpsc::channel(2),
         );
         let (owner, most) = (
@@ -73,7 +74,7 @@ impl HttpRequest<'_> {
             () = watch => {}
         }
         streams.remove(&owner, &session.id);
-        gateway.end(&session);
+        gateway.sessions.end(&session);
         Ok(())
     }
 
@@ -108,11 +109,11 @@ impl HttpRequest<'_> {
         let OldStream { session, outlet } =
             stream.ok_or_else(|| self.refuse(Refusal::UnknownSession))?;
 
-        // A client that posts and never reads is held back here, before its replies pile up.
+        // A client that posts and never reads has to wait here, before its replies pile up.
         drop(outlet.reserve().await);
         self.transport.session = Some(session);
         tokio::spawn(dispatch(
-            &self.edge.gateway,
+            &self.edge.pipeline,
             self.transport.clone(),
             Ok(message),
             outlet,
@@ -121,7 +122,8 @@ impl HttpRequest<'_> {
         Ok(())
     }
 
-    /// A path, which every client resolves against the URL that it used, under `public_url`'s own.
+    /// The endpoint is sent as a path under `public_url`'s path. Every client resolves it against
+    /// the URL that it used.
     async fn announce_endpoint(&mut self, id: &str) -> Result<(), Gone> {
         let base = self
             .transport

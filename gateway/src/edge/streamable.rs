@@ -5,17 +5,20 @@ use std::time::Duration;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::sleep;
-use toolward_protocol::{Dialect, Frame, Message, Refusal, Rejected, encode_event};
+use toolward_protocol::{Dialect, Frame, Message, Refusal, Rejected};
 
-use super::reply::{Accepts, JSON, event_stream_headers};
+use super::reply::{Accepts, JSON, event_stream_headers, in_pieces};
 use super::stream::{Purpose, Resumption, Start};
-use super::{HttpRequest, Served, duplex};
+use super::{HttpRequest, Served, duplex, placement};
+use crate::cluster::Place;
 use crate::cohort;
 use crate::config::Refusals;
-use crate::pipeline::{Outbound, Pending, Place};
+use crate::request::{Outbound, Pending};
+use crate::session::Sessions;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
-/// A call that is silent for this long gets its stream, so that comments can keep it open.
+/// A call that is silent for this long gets an event stream, so that SSE comments can keep the
+/// connection open.
 const SILENCE: Duration = Duration::from_secs(3);
 
 impl HttpRequest<'_> {
@@ -28,16 +31,20 @@ impl HttpRequest<'_> {
         };
         let opens_session = Dialect::opens_session(&frame);
         if opens_session {
-            self.transport.session = Some(self.transport.new_session());
+            self.transport.session = Some(Sessions::draft(
+                self.transport.caller(),
+                self.transport.only.clone(),
+            ));
         } else {
             self.join_session(Some(&frame)).await?;
             if self.forwarded_frames(&[&frame]).await? {
                 return Ok(());
             }
         }
-        // A session's id goes in the head, so that can't leave before the outcome is known.
+        // A new session's id goes in the response headers, so they can't be sent before the outcome
+        // of `initialize` is known.
         self.transport.streams = (accepts.events || accepts.anything) && !opens_session;
-        let Some(mut pending) = self.edge.gateway.accept(&self.transport, frame) else {
+        let Some(mut pending) = self.edge.pipeline.accept(&self.transport, frame) else {
             self.send_empty(StatusCode::ACCEPTED).await;
             return Ok(());
         };
@@ -76,13 +83,13 @@ impl HttpRequest<'_> {
             Some(Outbound::Interim(frame)) => {
                 Box::pin(self.stream(pending, Purpose::Call, Start::First(frame))).await
             }
-            // Cancelled, so there is nothing to say.
+            // The request was cancelled, so it gets no response.
             None => self.send_empty(StatusCode::ACCEPTED).await,
         }
         Ok(())
     }
 
-    /// The session's own stream, or the rest of a stream that was dropped.
+    /// Serves the session's standalone stream, or the rest of a stream that was dropped.
     pub(super) async fn get(&mut self) -> Served {
         self.join_session(None).await?;
         let Some(session) = self.transport.session.clone() else {
@@ -92,7 +99,7 @@ impl HttpRequest<'_> {
         let last_event = last_event.as_ref().and_then(|id| id.to_str().ok());
         let place = match last_event.and_then(Purpose::call_of) {
             Some(stream) => Place::of_handle(stream),
-            None => Place::of_session(&self.transport),
+            None => placement::of_session(&self.transport),
         };
         if self.forwarded(place, None).await? {
             return Ok(());
@@ -104,7 +111,7 @@ impl HttpRequest<'_> {
             Resumption::Listen(missed) => {
                 let pending = self
                     .edge
-                    .gateway
+                    .pipeline
                     .listen(&self.transport)
                     .map_err(|refusal| self.refuse(refusal))?;
                 self.stream(pending, Purpose::Listen, Start::Missed(missed))
@@ -121,14 +128,16 @@ impl HttpRequest<'_> {
         };
         self.edge
             .gateway
-            .close_session(&self.transport, session)
+            .sessions
+            .close(session)
             .await
             .map_err(|refusal| self.refuse(refusal))?;
         self.send_empty(StatusCode::OK).await;
         Ok(())
     }
 
-    /// Without a session, nobody could ever collect the reply.
+    /// Whether the request goes on after its connection closes. Without a session, nobody could
+    /// ever collect the reply.
     pub(super) fn outlives_connection(&self, pending: &Pending) -> bool {
         self.transport.session.is_some() && !pending.dialect.cancels_by_hanging_up()
     }
@@ -149,25 +158,24 @@ impl HttpRequest<'_> {
             return Ok(());
         }
         self.transport.streams = false;
-        match duplex::batch(&self.edge.gateway, &self.transport, frames).await {
+        let replies = tokio::select! {
+        biased;
+        replies = duplex::batch(&self.edge.pipeline, &self.transport, frames) => replies,
+        () = self.exchange.closed() => return Ok(()),
+        };
+        match replies {
             None => self.send_empty(StatusCode::ACCEPTED).await,
             Some(replies) if accepts.json => {
+                let headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
                 self.exchange
-                    .respond(
-                        StatusCode::OK,
-                        HeaderMap::from_iter([(CONTENT_TYPE, JSON)]),
-                        replies.into(),
-                    )
+                    .respond(StatusCode::OK, headers, replies)
                     .await;
             }
             Some(replies) => {
+                let event = in_pieces([(None, &replies)]).concat().into();
                 self.exchange
-                    .respond(
-                        StatusCode::OK,
-                        event_stream_headers(),
-                        encode_event("message", &replies),
-                    )
-                    .await
+                    .respond(StatusCode::OK, event_stream_headers(), event)
+                    .await;
             }
         }
         Ok(())
@@ -181,7 +189,10 @@ impl HttpRequest<'_> {
             return Ok(());
         };
         let session = match id.to_str() {
-            Ok(id) => self.edge.gateway.find_session(&self.transport, id).await,
+            Ok(id) => {
+                let (caller, only) = (self.transport.caller(), self.transport.only.as_ref());
+                self.edge.gateway.sessions.find(caller, only, id).await
+            }
             Err(_) => Err(Refusal::UnknownSession),
         };
         self.transport.session =

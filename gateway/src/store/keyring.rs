@@ -11,7 +11,8 @@ const SALT: usize = 16;
 #[derive(Clone)]
 pub(crate) struct Keyring {
     root: hmac::Key,
-    /// For BLAKE3, since whole arguments are digested and SHA-256 would be most of a large call's cost.
+    /// A BLAKE3 key, since whole arguments are digested and SHA-256 would be most of a large call's
+    /// cost.
     digests: [u8; 32],
 }
 
@@ -32,12 +33,17 @@ impl Keyring {
         expires: impl Into<Millis>,
     ) -> String {
         let salt = rand::random::<[u8; SALT]>();
-        let mut sealed = [&expires.into().0.to_be_bytes(), bytes].concat();
+        // One buffer, since an idempotent result may be large.
+        let tag = [0; aead::MAX_TAG_LEN];
+        let mut sealed = [&salt[..], &expires.into().0.to_be_bytes(), bytes, &tag].concat();
+        let end = sealed.len() - tag.len();
         let (key, nonce) = self.cipher(purpose, &salt);
         #[expect(clippy::expect_used, reason = "fails only past 256 GiB of input")]
-        key.seal_in_place_append_tag(nonce, Aad::from(owner), &mut sealed)
+        let tag = key
+            .seal_in_place_separate_tag(nonce, Aad::from(owner), &mut sealed[SALT..end])
             .expect("input within the cipher's bound");
-        BASE64_URL_SAFE_NO_PAD.encode([&salt, sealed.as_slice()].concat())
+        sealed[end..].copy_from_slice(tag.as_ref());
+        BASE64_URL_SAFE_NO_PAD.encode(sealed)
     }
 
     /// What was sealed, unless the text was altered, has expired, or is for another purpose or owner.
@@ -72,7 +78,8 @@ impl Keyring {
         self.mac("key", purpose, [])
     }
 
-    /// Every message has its own key, so the nonce can be fixed and no count of messages wears it out.
+    /// Every message has its own key, so the nonce can be fixed and no count of messages wears a
+    /// key out.
     fn cipher(&self, purpose: &str, salt: &[u8; SALT]) -> (LessSafeKey, Nonce) {
         let key = self.mac("seal", purpose, [salt.as_slice()]);
         #[expect(clippy::expect_used, reason = "the length is fixed by the type")]

@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
-use toolward_protocol::{Frame, Json, Logs, Negotiated, Stamp};
+use toolward_protocol::{Frame, Json, Logs, METHOD_NOT_FOUND, Negotiated, Sent, Stamp};
 
 use super::connection::Ticket;
-use super::failure::Failure;
+use super::failure::{Failure, PingRejected};
 use super::links::{Link, Live};
 use super::router::{Incoming, Recipient};
-use super::{Change, Event, Transport, Upstream, UpstreamClient};
+use super::{Change, Event, SentState, Transport, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Account;
 use crate::telemetry::CallSpan;
+
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Attempt {
     pub(super) upstream: Arc<Upstream>,
@@ -34,6 +36,7 @@ pub(super) struct ForClient {
     /// The definition of the tool called.
     pub(super) tool: Option<Arc<str>>,
     pub(super) span: Option<Arc<CallSpan>>,
+    pub(super) sent: SentState,
 }
 
 impl Attempt {
@@ -47,7 +50,7 @@ impl Attempt {
         }
     }
 
-    /// Of the caller on whose behalf it runs.
+    /// The memory account of the caller on whose behalf the attempt runs, or else the upstream's.
     pub(super) fn account(&self) -> Account {
         match &self.upstream_client.principal {
             Some(principal) => Account::of(&principal.sign_in.caller),
@@ -59,7 +62,7 @@ impl Attempt {
         self.upstream.connect(&self.link).await
     }
 
-    /// `write` makes the request for the terms of whichever connection carries it.
+    /// `write` makes the request to suit what was negotiated on the connection that carries it.
     pub(super) async fn round(
         &self,
         mut write: impl FnMut(&Negotiated) -> Frame,
@@ -77,9 +80,21 @@ impl Attempt {
             let live = self.connect().await?;
             self.set_log_level(&live).await;
             let request = write(&live.negotiated);
-            let failure = match self.await_reply(self.send(&live, &request)).await {
+            let is_first = self
+                .client
+                .as_ref()
+                .is_some_and(|client| client.sent.get() == Sent::No);
+            self.note(Sent::Unknown);
+            let outcome = match self.await_reply(self.send(&live, &request)).await {
+                Err(Failure::PingRejected(rejected)) => {
+                    Box::pin(self.check_session(&live, rejected)).await
+                }
+                outcome => outcome,
+            };
+            let failure = match outcome {
                 Ok(reply) => {
-                    // Lists come from a child that crashes on every call too.
+                    // A child that crashes on every call still answers list requests, so those
+                    // don't clear its count of failures.
                     if self.client.is_some() || !self.upstream.is_child() {
                         shared.health.answered();
                     } else {
@@ -89,6 +104,11 @@ impl Attempt {
                 }
                 Err(failure) => failure,
             };
+            // Proof that this request wasn't sent says nothing of an earlier request of the same
+            // call.
+            if is_first {
+                self.note(failure.sent());
+            }
             let again = match failure {
                 Failure::Unreachable(_) | Failure::Stale => {
                     self.link.give_up(&live);
@@ -102,6 +122,39 @@ impl Attempt {
                 self.count_against_health(&live, &failure);
                 return Err(failure);
             }
+        }
+    }
+
+    /// A rejected ping shows that the session is lost only if a new session accepts one. If it
+    /// doesn't, the old session is kept.
+    async fn check_session(
+        &self,
+        old: &Arc<Live>,
+        rejected: PingRejected,
+    ) -> Result<Frame, Failure> {
+        self.link.give_up(old);
+        let is_lost = match self.connect().await {
+            Ok(new) => self.takes_pings(&new).await,
+            Err(_) => false,
+        };
+        if !is_lost {
+            self.link.adopt(old.clone());
+        } else if rejected.is_alike {
+            return Err(Failure::Stale);
+        }
+        // Also if the session is lost: the request may have run and ended it.
+        self.note(Sent::Yes);
+        rejected.reply.ok_or(Failure::Status(rejected.status))
+    }
+
+    async fn takes_pings(&self, live: &Live) -> bool {
+        let own = Self::own(&self.upstream, &self.upstream_client);
+        let mut ticket = own.send(live, &Frame::request("0", "ping", "{}"));
+        match tokio::time::timeout(PING_TIMEOUT, ticket.reply()).await {
+            Ok(Ok(reply)) => {
+                reply.error().is_none() || reply.error_code() == Some(METHOD_NOT_FOUND)
+            }
+            Ok(Err(_)) | Err(_) => false,
         }
     }
 
@@ -138,7 +191,8 @@ impl Attempt {
         })
     }
 
-    /// Progress restarts the timeout, and it doesn't run while the client owes an answer.
+    /// A progress notification restarts the timeout. The timeout doesn't run while the client owes
+    /// an answer.
     async fn await_reply(&self, mut ticket: Ticket) -> Result<Frame, Failure> {
         let restart = || {
             Instant::now()
@@ -154,12 +208,12 @@ impl Attempt {
                     continue;
                 }
                 Err(_) => return Err(Failure::TimedOut),
-                Ok(incoming) => match incoming? {
+                Ok(incoming) => match incoming.inspect(|incoming| self.note_answer(incoming))? {
                     Incoming::Reply(reply) => return reply.map_err(Failure::BadAnswer),
                     Incoming::Question(question) => {
                         asked = true;
                         Event::Questions {
-                            questions: vec![question.holding(asking.clone())],
+                            questions: vec![Untrusted::new(question.holding(asking.clone()))],
                             restart: None,
                         }
                     }
@@ -172,28 +226,43 @@ impl Attempt {
                         else {
                             continue;
                         };
-                        Event::Notice(notice.with_params(
-                            &notice.params().edit().set("progressToken", token).finish(),
-                        ))
+                        let params = notice.params().edit().set("progressToken", token).finish();
+                        Event::Notice(Untrusted::new(notice.with_params(&params)))
                     }
-                    Incoming::Notice(notice) => Event::Notice(notice),
+                    Incoming::Notice(notice) => Event::Notice(Untrusted::new(notice)),
                 },
             };
-            // Nor does the time that a slow client takes to read count against the upstream.
+            // The time that a slow client takes to read doesn't count against the upstream.
             let began = Instant::now();
             self.emit(event).await;
             deadline = deadline.checked_add(began.elapsed()).unwrap_or(deadline);
         }
     }
 
+    fn note(&self, sent: Sent) {
+        if let Some(client) = &self.client {
+            client.sent.set(sent);
+        }
+    }
+
+    /// A log message or a question may only have been attributed to the request, so it doesn't
+    /// prove that the request arrived.
+    fn note_answer(&self, incoming: &Incoming) {
+        let is_progress = matches!(incoming, Incoming::Notice(notice) if notice.method() == "notifications/progress");
+        if is_progress || matches!(incoming, Incoming::Reply(_)) {
+            self.note(Sent::Yes);
+        }
+    }
+
     pub(super) async fn emit(&self, event: Event) {
         if let Some(client) = &self.client {
-            // The receiver owns this errand, so it can't have gone.
+            // The receiver owns this attempt, so the receiver can't have gone.
             let _gone = client.events.send(event).await;
         }
     }
 
-    /// Only ever lowers the level, since clients may share the connection; each gets its own part.
+    /// Only ever lowers the level, since clients may share the connection; each client gets only
+    /// the messages at its own level.
     async fn set_log_level(&self, live: &Live) {
         let Some(level) = self.client.as_ref().and_then(|client| client.logs.chosen()) else {
             return;
@@ -210,8 +279,9 @@ impl Attempt {
         }
     }
 
-    /// A client's failed call may be the fault of one tool, which mustn't shut everybody out. It
-    /// only has the lists fetched again, and that request's fate is what counts.
+    /// A client's failed call may be the fault of one tool, which mustn't shut everybody out. Such
+    /// a failure only has the lists fetched again, and the outcome of that fetch decides the
+    /// upstream's health.
     fn count_against_health(&self, live: &Arc<Live>, failure: &Failure) {
         let shared = &self.upstream.shared;
         match failure {

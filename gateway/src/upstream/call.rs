@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
-use toolward_policy::Permit;
+use toolward_policy::Authorized;
 use toolward_protocol::{
     Answer, Ask, CallStateMachine, Fault, Frame, Json, Logs, Refusal, Step, TaskProgress, TaskWish,
 };
@@ -15,19 +16,21 @@ use toolward_protocol::{
 use super::attempt::{Attempt, ForClient};
 use super::failure::Failure;
 use super::router::Recipient;
-use super::{Upstream, UpstreamClient};
+use super::{SentState, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Account;
 use crate::telemetry::CallSpan;
 
 /// What is to be sent, under the upstream's own names.
 pub(crate) struct CallRequest {
-    pub(crate) request: Frame,
+    pub(crate) authorized: Authorized,
+    /// Where the call notes whether it has reached the upstream.
+    pub(crate) sent: SentState,
     pub(crate) upstream_client: UpstreamClient,
-    /// What the frames that come back are charged to.
+    /// The memory account that the upstream's frames are charged to.
     pub(crate) account: Account,
     /// The definition of the tool called.
     pub(crate) tool: Option<Arc<str>>,
-    /// In place of the upstream's.
+    /// Overrides the upstream's `timeout`.
     pub(crate) timeout: Option<Duration>,
     pub(crate) logs: Logs,
     pub(crate) task_wish: TaskWish,
@@ -36,28 +39,35 @@ pub(crate) struct CallRequest {
 
 pub(crate) enum Event {
     /// Progress, under the client's own token, or a log message.
-    Notice(Frame),
+    Notice(Untrusted<Frame>),
     Questions {
-        questions: Vec<Question>,
-        /// If the upstream holds nothing meanwhile: the state to repeat the call with, as JSON text.
+        questions: Vec<Untrusted<Question>>,
+        /// If the upstream keeps no request open meanwhile: the state to repeat the call with, as
+        /// JSON text.
         restart: Option<String>,
     },
     /// The upstream made a task of the call, or has news of it.
-    Task(TaskProgress),
+    Task(TaskNews),
     /// The reply still has the gateway's id.
-    Done(Result<Frame, Refusal>),
+    Done(Result<Untrusted<Frame>, Refusal>),
 }
 
-/// Dropping it tells the upstream that it can't be answered.
+pub(crate) struct TaskNews {
+    pub(crate) message: Option<Untrusted<Arc<str>>>,
+    pub(crate) ttl: Option<Duration>,
+}
+
+/// An upstream's request to the client, such as an elicitation. Dropping the question tells the
+/// upstream that it can't be answered.
 pub(crate) struct Question {
     pub(crate) ask: Ask,
     answer: oneshot::Sender<Answer>,
-    /// Shows the call that asked it that it is still open.
+    /// Shows the call that asked the question that the question is still open.
     _open: Option<Arc<()>>,
 }
 
-/// It makes progress only while [`Call::next`] is awaited, which is how a slow reader pushes back.
-/// Dropping it cancels the call.
+/// A running call. It makes progress only while [`Call::next`] is awaited, which is how a slow
+/// reader pushes back. Dropping it cancels the call.
 pub(crate) struct Call {
     work: BoxFuture<'static, Result<Frame, Refusal>>,
     outcome: Option<Result<Frame, Refusal>>,
@@ -69,12 +79,8 @@ pub(crate) struct Call {
 }
 
 impl Upstream {
-    pub(crate) fn forward(
-        self: &Arc<Self>,
-        permit: Permit,
-        call: CallRequest,
-    ) -> Result<Call, Refusal> {
-        self.check(&permit)?;
+    pub(crate) fn call(self: &Arc<Self>, call: CallRequest) -> Result<Call, Refusal> {
+        self.check(&call.authorized)?;
         let (sender, events) = mpsc::channel(1);
         let recipient = Recipient {
             owner: Some(call.upstream_client.key.owner.clone()),
@@ -82,7 +88,8 @@ impl Upstream {
             ..Recipient::default()
         };
         let token = call
-            .request
+            .authorized
+            .frame()
             .params()
             .at(&["_meta", "progressToken"])
             .filter(|token| !token.is_null());
@@ -95,6 +102,7 @@ impl Upstream {
             logs: call.logs,
             tool: call.tool.clone(),
             span: call.span.clone(),
+            sent: call.sent.clone(),
         });
         let span = call.span.clone();
         let max_time = self.shared.config.max_time.max(attempt.timeout);
@@ -117,8 +125,8 @@ impl Upstream {
         })
     }
 
-    pub(super) fn check(&self, permit: &Permit) -> Result<(), Refusal> {
-        if permit.target().upstream != &*self.shared.name {
+    pub(super) fn check(&self, authorized: &Authorized) -> Result<(), Refusal> {
+        if authorized.target().upstream != &*self.shared.name {
             return Err(Refusal::Internal {
                 cause: "a permit for another upstream was presented".into(),
             });
@@ -132,24 +140,45 @@ impl Call {
     pub(crate) async fn next(&mut self) -> Event {
         if self.outcome.is_none() {
             let left = self.max_time.saturating_sub(self.started.elapsed());
-            self.outcome = Some(tokio::select! {
+            let outcome = tokio::select! {
                 biased;
                 Some(event) = self.events.recv(), if !left.is_zero() => return event,
                 outcome = &mut self.work => outcome,
-                () = tokio::time::sleep(left) => Err(Refusal::unavailable(Fault::TimedOut, "the call ran past max_time")),
-            });
-            if let Some((span, outcome)) = self.span.as_ref().zip(self.outcome.as_ref()) {
-                span.end(outcome);
-            }
+                () = tokio::time::sleep(left) => past_max_time(),
+            };
+            self.end(outcome);
         }
         let ended = || {
             Err(Refusal::Internal {
                 cause: "a call was read past its end".into(),
             })
         };
-        self.events
-            .try_recv()
-            .unwrap_or_else(|_| Event::Done(self.outcome.replace(ended()).unwrap_or_else(ended)))
+        self.events.try_recv().unwrap_or_else(|_| {
+            let outcome = self.outcome.replace(ended()).unwrap_or_else(ended);
+            Event::Done(outcome.map(Untrusted::new))
+        })
+    }
+
+    /// For a call that nobody awaits: lets it make what progress it can, and says whether it has ended.
+    /// Its events stay for [`Self::next`].
+    pub(crate) fn has_ended(&mut self) -> bool {
+        if self.outcome.is_none() {
+            let is_late = self.started.elapsed() >= self.max_time;
+            if let Some(outcome) = (&mut self.work)
+                .now_or_never()
+                .or_else(|| is_late.then(past_max_time))
+            {
+                self.end(outcome);
+            }
+        }
+        self.outcome.is_some()
+    }
+
+    fn end(&mut self, outcome: Result<Frame, Refusal>) {
+        if let Some(span) = &self.span {
+            span.end(&outcome);
+        }
+        self.outcome = Some(outcome);
     }
 
     pub(crate) fn elapsed(&self) -> Duration {
@@ -161,7 +190,7 @@ impl Call {
         self.max_time = total;
     }
 
-    /// While a call is set aside, its notifications are dropped rather than hold up others.
+    /// While a call is set aside, its notifications are dropped rather than hold up other calls.
     pub(crate) fn set_aside(&self, aside: bool) {
         self.recipient.unread.store(aside, Ordering::Relaxed);
     }
@@ -201,6 +230,13 @@ impl Question {
     }
 }
 
+fn past_max_time() -> Result<Frame, Refusal> {
+    Err(Refusal::unavailable(
+        Fault::TimedOut,
+        "the call ran past max_time",
+    ))
+}
+
 struct Run {
     attempt: Attempt,
     upstream_client: UpstreamClient,
@@ -217,7 +253,7 @@ impl Run {
             machine
                 .insert(CallStateMachine::new(
                     negotiated,
-                    call.request.clone(),
+                    call.authorized.frame().clone(),
                     tool,
                     call.task_wish,
                 ))
@@ -240,8 +276,9 @@ impl Run {
                     delay,
                     task,
                 } => {
-                    if let Some(task) = task {
-                        attempt.emit(Event::Task(task)).await;
+                    if let Some(TaskProgress { message, ttl }) = task {
+                        let message = message.map(|message| Untrusted::new(message.into()));
+                        attempt.emit(Event::Task(TaskNews { message, ttl })).await;
                     }
                     tokio::time::sleep(delay).await;
                     request
@@ -281,7 +318,7 @@ async fn ask(
     asks: Vec<Ask>,
     restart: Option<String>,
 ) -> Result<Vec<(String, String)>, Refusal> {
-    // They may wait for minutes, long after the reply that brought them has gone.
+    // The questions may wait for minutes, long after the reply that brought them has gone.
     let mut charge = attempt.account().charge();
     let texts = asks.iter().map(|ask| &ask.params).chain(&restart);
     if !charge.try_spare(texts.map(String::len).sum()) {
@@ -290,6 +327,7 @@ async fn ask(
     }
     let labels: Vec<_> = asks.iter().map(|ask| (ask.key.clone(), ask.kind)).collect();
     let (questions, answers): (Vec<_>, Vec<_>) = asks.into_iter().map(Question::new).unzip();
+    let questions = questions.into_iter().map(Untrusted::new).collect();
     attempt.emit(Event::Questions { questions, restart }).await;
     let answers = labels.into_iter().zip(answers).map(|((key, kind), answer)| async move {
         match answer.await {

@@ -7,11 +7,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use toolward_protocol::{Frame, Message, Negotiated};
+use toolward_protocol::{Message, Negotiated};
+use url::Url;
 
 use super::connection::{Connection, Outgoing};
 use super::events::{EVENT_STREAM, Events, is_event_stream};
 use super::failure::Failure;
+use super::rejection::Rejection;
 use super::replicas::{Replica, Replicas, Request};
 use crate::budget::Account;
 use crate::cohort;
@@ -19,12 +21,13 @@ use crate::net::{ReadError, Response};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
-const ERROR_BODY: usize = 64 << 10;
+
 const RESUME_AFTER: Duration = Duration::from_millis(100);
 
 pub(super) struct Session {
     replicas: Arc<Replicas>,
-    /// Where the handshake goes. An upstream that gives a session id is kept to there.
+    /// The replica that the handshake goes to. If the upstream gives a session id, every request
+    /// goes to that replica.
     pinned: usize,
     id: OnceLock<HeaderValue>,
 }
@@ -46,17 +49,12 @@ impl Session {
     ) -> Result<(), Failure> {
         let Outgoing {
             frame,
-            mut headers,
+            headers,
             principal,
             id,
             account,
         } = outgoing;
-        headers.insert(CONTENT_TYPE, JSON);
-        headers.insert(
-            ACCEPT,
-            HeaderValue::from_static("application/json, text/event-stream"),
-        );
-        headers.extend(self.id.get().map(|session| (SESSION_ID, session.clone())));
+        let headers = self.post_headers(headers);
         let is_handshake = connection.negotiated.get().is_none();
         let is_free = id.is_some() && !is_handshake && self.id.get().is_none();
         let replica = self.replicas.get(if is_free {
@@ -79,7 +77,7 @@ impl Session {
             .await
             .inspect_err(|failure| rest(replica, failure))?;
         if !response.status.is_success() {
-            return Box::pin(self.read_refusal(connection, response, id))
+            return Box::pin(self.read_refusal(connection, response, id, &replica.url))
                 .await
                 .inspect_err(|failure| rest(replica, failure));
         }
@@ -89,7 +87,7 @@ impl Session {
             }
             (self.replicas.gives_sessions).store(self.id.get().is_some(), Ordering::Relaxed);
         }
-        // The SDKs take a 202 to mean that the reply will come on the session's own stream.
+        // The SDKs take a 202 to mean that the reply will come on the session's standalone stream.
         let comes_later = response.status == StatusCode::ACCEPTED && self.id.get().is_some();
         let Some(id) = id.filter(|_| !comes_later) else {
             response.release();
@@ -114,7 +112,8 @@ impl Session {
         Ok(())
     }
 
-    /// Opens the stream for what belongs to no request, or resumes a stream after `last_event`.
+    /// Opens the standalone stream, for messages that belong to no request, or resumes a stream
+    /// after `last_event`.
     pub(super) async fn get(
         &self,
         connection: &Connection,
@@ -125,7 +124,7 @@ impl Session {
         headers.extend(last_event.map(|id| (HeaderName::from_static("last-event-id"), id)));
         let response = self.without_body(connection, Method::GET, headers).await?;
         if !response.status.is_success() || !is_event_stream(&response) {
-            return Err(Failure::Refused(response.status));
+            return Err(Failure::Status(response.status));
         }
         Ok(response)
     }
@@ -200,52 +199,75 @@ impl Session {
         }
     }
 
+    /// `url` is where the request went.
     async fn read_refusal(
         &self,
         connection: &Connection,
-        mut response: Response,
+        response: Response,
         id: Option<u64>,
+        url: &Url,
     ) -> Result<(), Failure> {
-        let status = response.status;
-        let refused = Failure::Refused(status);
-        if refused.is_about_credentials() {
-            return Err(refused);
+        let failure = Failure::of_status(response.status);
+        if failure.is_about_credentials() {
+            return Err(failure);
         }
-        let body = response.bytes(ERROR_BODY).await.unwrap_or_default();
-        let words = String::from_utf8_lossy(&body).to_lowercase();
-        let error = match Message::parse(body.into(), connection.shared.strictness()) {
-            Ok(Message::One(frame)) if frame.error().is_some() => Some(frame),
-            _ => None,
+        let rejection = Rejection::read(connection, response).await;
+        let Some(id) = id else {
+            return Err(failure);
         };
-        let reply: Option<&Frame> = error
-            .as_ref()
-            .filter(|error| id.is_some() && error.id().as_u64() == id);
+        self.check_session(connection, &rejection, id, url).await?;
+        connection
+            .router
+            .reply(Some(id), Ok(rejection.reply_to(id).ok_or(failure)?));
+        Ok(())
+    }
 
-        // The specification says 404 for a session that is gone, but many servers say 400.
-        let about_session = words.contains("session") || words.contains("not initialized");
-        let may_be_stale = matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
-            && connection.negotiated.get().is_some();
-        let outdated = connection
-            .negotiated
-            .get()
-            .zip(error.as_ref())
-            .is_some_and(|(negotiated, error)| negotiated.are_outdated_by(error));
-        let forgotten = match self.id.get() {
-            // A tool may have sessions of its own to complain of, but not under these codes.
-            Some(_) => reply.is_none_or(|reply| {
-                about_session && matches!(reply.error_code(), Some(-32000 | -32001 | -32600))
-            }),
-            None => reply.is_none() && about_session,
+    /// Fails if the upstream may no longer know the session or the protocol version.
+    async fn check_session(
+        &self,
+        connection: &Connection,
+        rejection: &Rejection,
+        id: u64,
+        url: &Url,
+    ) -> Result<(), Failure> {
+        let Some(negotiated) = connection.negotiated.get() else {
+            return Ok(());
         };
-        if may_be_stale && (outdated || forgotten) {
+        let is_outdated =
+            (rejection.error.as_ref()).is_some_and(|error| negotiated.is_outdated_by(error));
+        if is_outdated
+            && matches!(
+                rejection.status,
+                StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
+            )
+        {
             return Err(Failure::Stale);
         }
-        match reply {
-            Some(reply) => connection.router.reply(id, Ok(reply.clone())),
-            None if status.is_server_error() => return Err(Failure::Lost(refused.to_string())),
-            None => return Err(refused),
+        if !rejection.may_be_about_session(self.id.get().is_some()) {
+            return Ok(());
         }
-        Ok(())
+        let (ping, principal) = (connection.ping(), connection.audience.principal());
+        let request = Request {
+            method: Method::POST,
+            url,
+            headers: self.post_headers(connection.headers(Some(&ping))),
+            body: ping.into_bytes(),
+            principal: principal.as_deref(),
+        };
+        match self.replicas.send(&connection.shared, request).await {
+            Ok(response) => rejection.check_session(connection, id, response).await,
+            Err(_) => Ok(()),
+        }
+    }
+
+    fn post_headers(&self, mut headers: HeaderMap) -> HeaderMap {
+        headers.insert(CONTENT_TYPE, JSON);
+        headers.insert(
+            ACCEPT,
+            HeaderValue::from_static("application/json, text/event-stream"),
+        );
+        headers.extend(self.id.get().map(|session| (SESSION_ID, session.clone())));
+        headers
     }
 }
 

@@ -1,8 +1,9 @@
 //! Where each frame from an upstream goes.
 //!
 //! Ids and progress tokens on a connection are the gateway's own, so a reply can only reach the
-//! request that it answers. A log message or a question names no request. On stdio it goes to a
-//! call in flight only if all such calls have one owner, so that it never reaches a stranger.
+//! request that it answers. A log message or a question names no request. On stdio, such a frame
+//! goes to an active call only if all active calls have one owner, so that it never reaches another
+//! client.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -16,12 +17,15 @@ use toolward_protocol::{Ask, Filter, Frame, FrameKind, Json, ListKind, Message, 
 
 use super::connection::Connection;
 use super::subscription::Subscribers;
-use super::{Change, ClientKey, Mailbox, Owner, Principal, Question, Unsolicited, UpstreamClient};
+use super::{
+    Change, ClientKey, Mailbox, Owner, Principal, Question, Unsolicited, Untrusted, UpstreamClient,
+};
 use crate::budget::Account;
 
 const INBOX: usize = 16;
 const MAX_OPEN_QUESTIONS: usize = 64;
-/// How long a slow reader may hold up a connection. After that, it loses notifications instead.
+/// How long a slow reader may hold up a connection. After that, the reader loses notifications
+/// instead.
 const SLOW_READER_WAIT: Duration = Duration::from_secs(30);
 const SLOW_READER_WAIT_WHEN_SHARED: Duration = Duration::from_millis(250);
 /// How long a call that was given up is taken to be running, unless its reply comes.
@@ -64,13 +68,15 @@ struct Route {
 pub(super) struct Audience {
     /// `None` for a shared child.
     pub(super) key: Option<ClientKey>,
-    /// The party as it was at its latest request, with its freshest credential.
+    /// The upstream client's principal and mailbox as of its latest request, so the credential is
+    /// the freshest.
     latest: Mutex<(Option<Arc<Principal>>, Option<Mailbox>)>,
     pub(super) subscribers: Subscribers,
 }
 
 impl Recipient {
-    /// `None` if there is no room. A frame from a channel that calls share can't wait for any.
+    /// Charges the frame to the recipient, or gives `None` if there is no room. A frame from a
+    /// channel that calls share can't wait for room.
     fn charged(&self, frame: Frame) -> Option<Frame> {
         let Some(account) = self.account.filter(|_| !frame.is_charged()) else {
             return Some(frame);
@@ -108,8 +114,12 @@ impl Audience {
 }
 
 impl Router {
+    pub(super) fn next_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
     pub(super) fn expect(&self, recipient: Recipient) -> (u64, mpsc::Receiver<Incoming>) {
-        let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let id = self.next_id();
         let (inbox, receiver) = mpsc::channel(INBOX);
         if let Ok(reply) = inbox.clone().try_reserve_owned() {
             self.routes.lock().insert(
@@ -153,7 +163,7 @@ impl Router {
         }
     }
 
-    /// The latest of the clients' calls in flight, if they all have one owner.
+    /// The latest of the clients' active calls, if they all have one owner.
     fn sole_caller(&self) -> Option<u64> {
         let routes = self.routes.lock();
         let mut calls = routes
@@ -239,7 +249,7 @@ impl Connection {
                     None => self.audience.subscribers.tell(&self.shared, &notice),
                 }
             }
-            // Any other notification is one that no policy covers, so it stops here.
+            // Apart from `list_changed`, no policy covers any other notification, so it stops here.
             method => {
                 for kind in ListKind::ALL
                     .into_iter()
@@ -261,10 +271,7 @@ impl Connection {
             }
             open.insert(id.clone(), withdrawn.clone());
         }
-        let key = format!(
-            "q{}",
-            self.router.last_id.fetch_add(1, Ordering::Relaxed) + 1
-        );
+        let key = format!("q{}", self.router.next_id());
         let mut charge = self.shared.account.charge();
         let has_room = charge.try_spare(request.text().len());
         if !has_room {
@@ -316,9 +323,9 @@ impl Connection {
                 self.shared
                     .post_notice(&mailbox, notice, Unsolicited::Notice)
             }
-            (None, Incoming::Question(question), Some(mailbox)) => {
-                self.shared.post(&mailbox, Unsolicited::Question(question))
-            }
+            (None, Incoming::Question(question), Some(mailbox)) => self
+                .shared
+                .post(&mailbox, Unsolicited::Question(Untrusted::new(question))),
             _ => {}
         }
     }

@@ -5,27 +5,27 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use toolward_policy::Permit;
-use toolward_protocol::{Frame, Refusal, Subscribing};
+use toolward_policy::Authorized;
+use toolward_protocol::{Frame, Refusal, Sent, Subscribing};
 
 use super::attempt::Attempt;
 use super::failure::Failure;
 use super::listen::Backoff;
 use super::router::Incoming;
-use super::{Mailbox, SharedState, Unsolicited, Upstream, UpstreamClient};
+use super::{Mailbox, SentState, SharedState, Unsolicited, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Charge;
 
-/// What a subscription takes beside its URI, and how many copies of that are kept.
+/// What a subscription takes beside its URI, and how many copies of the URI are kept.
 const OVERHEAD: usize = 4 << 10;
 const COPIES: usize = 8;
 
-/// Dropping it unsubscribes.
+/// A client's subscription to a resource. Dropping it unsubscribes.
 pub(crate) struct Subscription {
     ended: CancellationToken,
     _end: DropGuard,
 }
 
-/// Those who hear the updates that come on a link untagged.
+/// The subscribers to those resource updates on a link that carry no subscription id.
 #[derive(Default)]
 pub(super) struct Subscribers(Mutex<Vec<Arc<Subscriber>>>);
 
@@ -43,13 +43,14 @@ impl Upstream {
     /// The inner error is the upstream's own reply.
     pub(crate) async fn subscribe(
         self: &Arc<Self>,
-        permit: Permit,
+        authorized: Authorized,
         upstream_client: &UpstreamClient,
-        uri: &str,
         prefix: Arc<str>,
         mailbox: Mailbox,
-    ) -> Result<Result<Subscription, Frame>, Refusal> {
-        self.check(&permit)?;
+        sent: &SentState,
+    ) -> Result<Result<Subscription, Untrusted<Frame>>, Refusal> {
+        self.check(&authorized)?;
+        let uri = authorized.target().name;
         let attempt = Attempt::own(self, upstream_client);
         let mut charge = attempt.account().charge();
         if !charge.try_queue(OVERHEAD + uri.len() * COPIES) {
@@ -67,12 +68,16 @@ impl Upstream {
             ended: ended.clone(),
         };
         let (accepted, outcome) = oneshot::channel();
+        sent.set(Sent::Unknown);
         tokio::spawn(keep(attempt, subscriber, ended, Some(accepted)));
         let outcome = tokio::time::timeout(self.shared.config.timeout, outcome)
             .await
             .map_err(|_| Failure::TimedOut)?;
-        let refused = outcome.map_err(|_| Failure::not_sent("the upstream was replaced"))??;
-        Ok(refused.map_or(Ok(subscription), Err))
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(Failure::not_sent("the upstream was replaced")));
+        sent.set(outcome.as_ref().map_or_else(Failure::sent, |_| Sent::Yes));
+        let refused = outcome?;
+        Ok(refused.map(Untrusted::new).map_or(Ok(subscription), Err))
     }
 }
 
@@ -91,7 +96,7 @@ impl Subscribers {
             .for_each(|subscriber| subscriber.tell(shared, notice));
     }
 
-    /// Says whether it was the resource's last subscriber.
+    /// Says whether `subscriber` was the resource's last subscriber.
     fn remove(&self, subscriber: &Arc<Subscriber>) -> bool {
         let mut all = self.0.lock();
         all.retain(|other| !Arc::ptr_eq(other, subscriber));

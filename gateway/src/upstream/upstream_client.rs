@@ -1,4 +1,4 @@
-//! On whose behalf an upstream is spoken to.
+//! The client on whose behalf the gateway speaks to an upstream.
 
 use std::sync::Arc;
 
@@ -8,13 +8,14 @@ use toolward_policy::Caller;
 use toolward_protocol::{Frame, Profile};
 
 use super::credentials::Behalf;
-use super::{Question, SharedState};
+use super::{Question, SharedState, Untrusted};
 use crate::auth::SignIn;
 
 /// A larger notification that belongs to no call is dropped, unless nothing waits before it.
 const WORTH_QUEUEING: usize = 16 << 10;
 
-/// Whose child or session it is. No two owners share one, unless the child is `shared`.
+/// The owner of a child or of an upstream session. No two owners share either, unless the child is
+/// `shared`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Owner {
     /// The gateway, which fetches the lists that are the same for everybody.
@@ -35,7 +36,7 @@ pub(crate) struct UpstreamClient {
     pub(crate) key: ClientKey,
     /// `None` for the gateway itself.
     pub(crate) principal: Option<Arc<Principal>>,
-    /// Where what belongs to no call goes. Only a session has one.
+    /// Where unsolicited messages go. Only a session has a mailbox.
     pub(crate) mailbox: Option<Mailbox>,
 }
 
@@ -50,11 +51,11 @@ pub(crate) type Mailbox = mpsc::Sender<(Arc<str>, Unsolicited)>;
 
 /// What an upstream sends outside any call. It travels with the upstream's name.
 pub(crate) enum Unsolicited {
-    Notice(Frame),
-    Question(Question),
+    Notice(Untrusted<Frame>),
+    Question(Untrusted<Question>),
     /// `notifications/resources/updated`, and what the subscriber puts before that upstream's URIs.
     Updated {
-        notice: Frame,
+        notice: Untrusted<Frame>,
         prefix: Arc<str>,
     },
 }
@@ -65,12 +66,13 @@ impl SharedState {
         let _full = mailbox.try_send((self.name.clone(), unsolicited));
     }
 
-    /// It may wait for as long as a session lasts, so it is dropped if there is no room for it.
+    /// A notification may wait in the mailbox for as long as the session lasts, so it is dropped if
+    /// the memory budget has no room for it.
     pub(super) fn post_notice(
         &self,
         mailbox: &Mailbox,
         notice: Frame,
-        unsolicited: impl FnOnce(Frame) -> Unsolicited,
+        unsolicited: impl FnOnce(Untrusted<Frame>) -> Unsolicited,
     ) {
         let (bytes, mut charge) = (notice.text().len(), self.account.charge());
         let has_room = if mailbox.capacity() == mailbox.max_capacity() {
@@ -79,7 +81,10 @@ impl SharedState {
             bytes <= WORTH_QUEUEING && charge.try_queue(bytes)
         };
         if has_room {
-            self.post(mailbox, unsolicited(notice.charged(Some(charge))));
+            self.post(
+                mailbox,
+                unsolicited(Untrusted::new(notice.charged(Some(charge)))),
+            );
         }
     }
 }

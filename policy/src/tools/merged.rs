@@ -9,7 +9,6 @@ use toolward_protocol::tokens;
 
 use super::ToolEntry;
 use crate::condition::{EvaluationError, Expression, Facts};
-use crate::decision::Request;
 
 /// How a call's arguments are checked. Of several entries, the strictest holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -70,21 +69,12 @@ impl<'p> ToolRules<'p> {
         }
     }
 
-    /// The arguments that the policy fills in, which leave the listed schema.
+    /// The arguments that the policy fills in. They are removed from the schema that clients see.
     pub fn set_names(&self) -> impl Iterator<Item = &'p str> {
         self.set.iter().map(|(name, _)| name.as_str())
     }
 
-    /// The request's arguments with `set` applied. The other members keep their bytes.
-    pub fn apply_set<'r>(&self, request: &Request<'r>) -> Result<Cow<'r, str>, Unevaluable> {
-        self.overwrite(request.arguments, &request.facts())
-    }
-
-    /// The key under which this call's result is kept, if the tool has one.
-    pub fn idempotency(&self, request: &Request) -> Result<Option<Idempotency>, Unevaluable> {
-        self.idempotency_of(&request.facts())
-    }
-
+    /// The arguments with `set` applied. The other members keep their bytes.
     pub(crate) fn overwrite<'r>(
         &self,
         arguments: &'r str,
@@ -93,7 +83,7 @@ impl<'p> ToolRules<'p> {
         if self.set.is_empty() {
             return Ok(Cow::Borrowed(arguments));
         }
-        // `USERID` goes too, or a server that ignores case could prefer it to `userId`.
+        // `USERID` is removed too, or a server that ignores case could prefer it to `userId`.
         let is_set = |key: &str| {
             self.set_names()
                 .any(|name| toolward_protocol::same_but_for_case(name, &tokens::unescape(key)))
@@ -122,6 +112,7 @@ impl<'p> ToolRules<'p> {
         self.set.iter().copied().map(value).collect()
     }
 
+    /// The key under which this call's result is kept, if the tool has an idempotency key.
     pub(crate) fn idempotency_of(&self, facts: &Facts) -> Result<Option<Idempotency>, Unevaluable> {
         let keyed = |(expression, ttl): &(Expression, Duration)| match expression.key(facts) {
             Ok(key) => Ok(Idempotency { key, ttl: *ttl }),

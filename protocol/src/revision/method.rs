@@ -80,6 +80,18 @@ impl Method {
             .find(|known| *known == name)
     }
 
+    /// Whether the request is about a task, which is running already or has ended.
+    pub fn is_about_tasks(self) -> bool {
+        matches!(
+            self,
+            Self::GetTask
+                | Self::TaskResult
+                | Self::UpdateTask
+                | Self::CancelTask
+                | Self::ListTasks
+        )
+    }
+
     pub(super) fn parse(name: &str, revision: Revision) -> Option<Self> {
         let (_, method, eras) = METHODS.iter().find(|(known, ..)| *known == name)?;
         let exists = match eras {
@@ -121,7 +133,7 @@ impl ListKind {
         }
     }
 
-    /// The entry's field that it is called by.
+    /// The field that identifies an entry of the list.
     pub fn key(self) -> &'static str {
         match self {
             Self::Tools | Self::Prompts => "name",
@@ -168,7 +180,7 @@ impl Level {
 #[serde(rename_all = "snake_case")]
 pub enum Logs {
     None,
-    /// Whichever the upstream sends when it isn't told.
+    /// The client set no level, so it gets whatever the upstream sends by default.
     Unsaid,
     From(Level),
 }

@@ -8,9 +8,9 @@ use super::questions::input_requests;
 use super::{Ask, Dialect, Method, RELATED_TASK_KEY, Revision, TASKS_EXTENSION};
 use crate::wire::{Frame, Json, object, quote};
 
-/// A status is kept for as long as its task, so a longer one is left out.
+/// A status message is kept for as long as its task, so a longer message is left out.
 const LONGEST_MESSAGE: usize = 16 << 10;
-/// Polling the gateway costs the upstream nothing, so it needn't follow the upstream's interval.
+/// Polling the gateway costs the upstream nothing, so clients needn't use the upstream's interval.
 const POLL_MS: &str = "500";
 
 /// What a call says about being answered with a task.
@@ -23,7 +23,7 @@ pub enum TaskWish {
 }
 
 impl TaskWish {
-    /// Whether a tool's definition says that it can be asked for a task.
+    /// Whether a tool's definition says that the tool can run as a task.
     pub fn is_supported_by(tool: Json<'_>) -> bool {
         tool.object("execution")
             .string("taskSupport")
@@ -31,7 +31,7 @@ impl TaskWish {
     }
 }
 
-/// What an upstream last said of its task.
+/// The status that an upstream last reported for its task.
 #[derive(Debug, Clone, Default)]
 pub struct TaskProgress {
     pub message: Option<String>,
@@ -61,8 +61,31 @@ pub struct TaskView<'a> {
     pub ttl: Duration,
     pub message: Option<&'a str>,
     pub asks: Vec<&'a Ask>,
-    pub cancelled: bool,
+    pub ending: Option<TaskEnding>,
+    /// Needed only where [`Dialect::shows_result_in_task`].
     pub reply: Option<&'a Frame>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TaskEnding {
+    Completed,
+    /// With a result that has `isError`.
+    ToolError,
+    /// With a JSON-RPC error.
+    Error,
+    Cancelled,
+}
+
+impl TaskEnding {
+    pub fn of(reply: &Frame) -> Self {
+        if reply.error().is_some() {
+            Self::Error
+        } else if reply.outcome().get("isError").is_some_and(Json::is_true) {
+            Self::ToolError
+        } else {
+            Self::Completed
+        }
+    }
 }
 
 impl Dialect {
@@ -92,10 +115,15 @@ impl Dialect {
         object().set("task", summary).finish()
     }
 
+    /// Whether `tasks/get` gives the result, where an older revision has `tasks/result`.
+    pub fn shows_result_in_task(&self) -> bool {
+        self.revision.is_modern()
+    }
+
     /// The result of `tasks/get`.
     pub fn task_state(&self, task: &TaskView<'_>) -> String {
         let summary = self.task_summary(task);
-        if !self.revision.is_modern() || task.cancelled {
+        if !self.revision.is_modern() || task.ending == Some(TaskEnding::Cancelled) {
             return summary;
         }
         let reply = task
@@ -143,10 +171,10 @@ impl Dialect {
 
     fn task_summary(&self, task: &TaskView<'_>) -> String {
         let modern = self.revision.is_modern();
-        let tool_failed = |reply: &Frame| reply.outcome().get("isError").is_some_and(Json::is_true);
-        let status = match task.reply {
-            _ if task.cancelled => "cancelled",
-            Some(reply) if reply.error().is_some() || (!modern && tool_failed(reply)) => "failed",
+        let status = match task.ending {
+            Some(TaskEnding::Cancelled) => "cancelled",
+            Some(TaskEnding::Error) => "failed",
+            Some(TaskEnding::ToolError) if !modern => "failed",
             Some(_) => "completed",
             None if task.asks.is_empty() => "working",
             None => "input_required",

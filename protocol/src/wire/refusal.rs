@@ -12,7 +12,7 @@ use crate::Kind;
 /// text. What the operator reads is in `cause` fields, which go to the log.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Refusal {
-    // At the door.
+    // Before sign-in.
     /// Holds the header's name: `Host` or `Origin`.
     #[error("This {0} is not allowed.")]
     Foreign(&'static str),
@@ -49,6 +49,10 @@ pub enum Refusal {
     TooManyStreams(usize),
     #[error("This caller has too much in flight (bounds.in_flight). Try again shortly.")]
     NoRoom,
+    #[error(
+        "This caller has too many tasks that are running or unread. Read or cancel some, and try again."
+    )]
+    TooManyTasks,
     /// The revision decides the status.
     #[error("Method not found: {method}")]
     UnknownMethod { method: String, status: StatusCode },
@@ -80,11 +84,11 @@ pub enum Refusal {
     Internal { cause: String },
 }
 
-/// Whether an upstream got a request. Only `No` lets the request be sent again, so it takes proof.
+/// Whether an upstream got a request. Only `No` lets the request be sent again, so `No` needs proof.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sent {
-    /// It was never written, or the upstream turned it away unread.
+    /// The request was never written, or the upstream rejected it unread.
     No,
     Yes,
     Unknown,
@@ -104,12 +108,16 @@ pub enum Fault {
     )]
     TimedOut,
     #[error(
+        "The server answered with an unexpected HTTP status, so the outcome is unknown. Check before repeating the request."
+    )]
+    BadStatus,
+    #[error(
         "The server's answer was malformed or too large (bounds.response, bounds.in_flight). The request may have run."
     )]
     BadAnswer,
-    /// The audit log or the store.
+    /// The audit log or the store failed.
     #[error("The gateway can't keep its records, so the request was not run. Try again shortly.")]
-    Records,
+    Storage,
     #[error(
         "The gateway can't keep its records, so the result is withheld. The request may have run."
     )]
@@ -174,6 +182,7 @@ impl Refusal {
             | Self::TooManySignIns { .. }
             | Self::InsufficientScope(_)
             | Self::TooManyStreams(_)
+            | Self::TooManyTasks
             | Self::NoRoom
             | Self::MissingMeta(_) => (status, error(category.code())),
 
@@ -193,7 +202,8 @@ impl Refusal {
             | Self::RateLimited { .. }
             | Self::Unavailable { .. }
             | Self::Internal { .. } => {
-                // Not in `structuredContent`: clients check that against the tool's output schema.
+                // The details are not in `structuredContent`, which clients check against the
+                // output schema.
                 let text = object()
                     .set("type", "\"text\"")
                     .set_string("text", &message)
@@ -252,6 +262,7 @@ impl Refusal {
             Self::RateLimited { .. }
             | Self::TooManySignIns { .. }
             | Self::TooManyStreams(_)
+            | Self::TooManyTasks
             | Self::NoRoom => (C::RateLimited, S::TOO_MANY_REQUESTS),
             Self::SignInUnavailable => (C::DependencyUnavailable, S::SERVICE_UNAVAILABLE),
             Self::Unavailable {
@@ -268,11 +279,12 @@ impl Refusal {
             self,
             Self::RateLimited { .. }
                 | Self::TooManySignIns { .. }
+                | Self::TooManyTasks
                 | Self::NoRoom
                 | Self::ApprovalRequired { .. }
                 | Self::SignInUnavailable
                 | Self::Unavailable {
-                    fault: Fault::NotSent | Fault::Records,
+                    fault: Fault::NotSent | Fault::Storage,
                     ..
                 }
         );
@@ -301,7 +313,7 @@ impl Refusal {
     fn wait(&self) -> Option<Duration> {
         match self {
             Self::RateLimited { wait } | Self::TooManySignIns { wait } => Some(*wait),
-            Self::NoRoom => Some(Duration::from_secs(1)),
+            Self::NoRoom | Self::TooManyTasks => Some(Duration::from_secs(1)),
             _ => None,
         }
     }
