@@ -41,10 +41,11 @@ pub fn with_one_mib(setup: Setup) -> Setup {
     setup.set("bounds", json!({ "request": "64KiB", "in_flight": "1MiB" }))
 }
 
+/// The records of the calls of `tool` that have ended.
 pub fn recorded(gateway: &Gateway, tool: &str) -> Vec<serde_json::Value> {
     let records = gateway.folder.audit().into_iter();
     records
-        .filter(|record| record["toolName"] == tool)
+        .filter(|record| record["toolName"] == tool && record["ahead"] != true)
         .collect()
 }
 

@@ -8,7 +8,7 @@ use crate::fixture::{STORES, Site, copy, each, on_each_store, v1};
 fn stored(store: &str) -> Vec<Value> {
     let folder = Folder::default();
     copy(&v1().join(store), &folder.path(""));
-    let records = folder.audit();
+    let records = folder.raw_audit();
     assert!(records.iter().any(|record| record["ahead"] == true));
     assert!(records.iter().any(|record| record["event"].is_string()));
     records
@@ -37,7 +37,7 @@ fn the_chain_verifies_and_goes_on_with_new_records() {
         bob.call("shop_reply", json!({})).result();
         site.gateway.stop();
 
-        let records = site.gateway.folder.audit();
+        let records = site.gateway.folder.raw_audit();
         let (old, new) = records.split_at(stored.len());
         assert_eq!(old, stored);
         assert!(new.iter().any(|record| record["toolName"] == "reply"));
@@ -59,7 +59,7 @@ fn a_change_to_an_old_record_breaks_the_chain() {
 }
 
 #[test]
-fn tail_shows_every_record_and_filters_them() {
+fn tail_shows_each_request_and_event_once_and_filters_them() {
     for store in STORES {
         Site::open(&v1(), store, |folder, _| {
             let tail = |options: &[&str]| {
@@ -68,7 +68,7 @@ fn tail_shows_every_record_and_filters_them() {
             };
             let whole = tail(&["--json"]);
             let whole = whole.iter().map(|line| serde_json::from_str(line).unwrap());
-            assert_eq!(whole.collect::<Vec<Value>>(), stored(store));
+            assert_eq!(whole.collect::<Vec<Value>>(), folder.audit());
 
             let denied = tail(&["--tool", "reply", "--decision", "deny"]);
             assert!(

@@ -83,7 +83,7 @@ fn a_cancellation_reaches_the_upstream_in_its_own_form_and_is_audited() {
                 .folder
                 .audit()
                 .iter()
-                .any(|record| record["toolName"] == "work")
+                .any(|record| record["toolName"] == "work" && record["ahead"] != true)
         });
         alice.call("up_echo", json!({})).result();
     });

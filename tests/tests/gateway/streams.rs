@@ -39,7 +39,7 @@ fn a_dropped_stream_is_no_cancellation_and_resumes_after_the_last_event_for_its_
                 .folder
                 .audit()
                 .iter()
-                .any(|record| record["toolName"] == "work")
+                .any(|record| record["toolName"] == "work" && record["ahead"] != true)
         });
 
         assert_eq!(
