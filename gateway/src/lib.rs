@@ -21,4 +21,5 @@ mod session;
 mod snapshot;
 mod store;
 mod telemetry;
+mod text;
 mod upstream;

@@ -29,6 +29,8 @@ pub struct Folder {
     env: Vec<(String, String)>,
     /// A program and its arguments, through which `toolward` is run.
     wrapper: Vec<String>,
+    /// In place of the `toolward` that is under test.
+    pub(crate) program: Option<PathBuf>,
     /// The store that its config names, if that is the folder's own.
     pub(crate) redis: Option<Box<crate::Redis>>,
     /// The upstreams that its config names, which so serve for as long as it lasts.
@@ -50,6 +52,7 @@ impl Default for Folder {
             root: TempDir::new().expect("a temporary folder is made"),
             env: Vec::new(),
             wrapper: Vec::new(),
+            program: None,
             redis: None,
             upstreams: Vec::new(),
         }
@@ -98,7 +101,8 @@ impl Folder {
     /// `toolward`, ready to run here.
     pub fn command(&self, args: &[&str]) -> Command {
         let wrapper = self.wrapper.iter().map(PathBuf::from);
-        let words = Vec::from_iter(wrapper.chain([binary("toolward")]));
+        let program = self.program.clone().unwrap_or_else(|| binary("toolward"));
+        let words = Vec::from_iter(wrapper.chain([program]));
         let mut command = Command::new(&words[0]);
         command
             .args(&words[1..])

@@ -1,5 +1,7 @@
 //! The files that a gateway starts from.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::{Folder, Gateway, Upstream};
@@ -87,6 +89,12 @@ impl Setup {
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.folder = self.folder.env(name, value);
+        self
+    }
+
+    /// Runs another build of `toolward` than the one under test.
+    pub fn program(mut self, path: Option<PathBuf>) -> Self {
+        self.folder.program = path;
         self
     }
 

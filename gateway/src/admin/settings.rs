@@ -6,7 +6,7 @@ use super::reply::{Answer, Reply};
 use crate::catalog::drift;
 use crate::config;
 use crate::gateway::Gateway;
-use crate::telemetry::scrub_within;
+use crate::text::scrub_within;
 
 pub(super) fn policy(gateway: &Gateway) -> Answer {
     let (snapshot, loads) = (gateway.snapshot(), gateway.current.loads());

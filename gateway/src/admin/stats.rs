@@ -16,7 +16,7 @@ use crate::cluster::{HEARTBEAT, Pulse};
 use crate::config::Transport;
 use crate::gateway::Gateway;
 use crate::telemetry::counters::{MINUTES, Requests, Usage, this_minute};
-use crate::telemetry::scrub_within;
+use crate::text::scrub_within;
 
 const TOP: usize = 10;
 const DENIALS: usize = 5;

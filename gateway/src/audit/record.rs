@@ -15,7 +15,7 @@ use toolward_protocol::{Method, Sent};
 use super::Arguments;
 use super::filter::READINGS;
 use crate::store::Keyring;
-use crate::telemetry::scrub_within;
+use crate::text::scrub_within;
 
 /// The most bytes kept of a name, a URI or an event's detail.
 const TEXT: usize = 2048;

@@ -7,7 +7,7 @@ use ring::digest::{SHA256, digest};
 use toolward_protocol::{Json, quote};
 
 use crate::config::{Lock, Reviewed};
-use crate::telemetry::printable;
+use crate::text::printable;
 
 /// No frame nests as deep, so only a damaged lock file reaches this depth.
 const DEEPEST: usize = 256;

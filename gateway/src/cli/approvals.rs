@@ -17,7 +17,7 @@ use super::{Global, Outcome};
 use crate::admin::{APPROVALS_PATH, List, Listed};
 use crate::config;
 use crate::net::{Client, Trust};
-use crate::telemetry::printable;
+use crate::text::printable;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_REPLY: usize = 64 * 1024 * 1024;

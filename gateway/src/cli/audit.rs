@@ -14,7 +14,8 @@ use super::{Global, Outcome, running};
 use crate::audit::{self, Decision, End, Filter, Running, StoredRecord, Verdict, Verifier};
 use crate::config::{self, Config};
 use crate::store::Keyring;
-use crate::telemetry::{Metrics, printable};
+use crate::telemetry::Metrics;
+use crate::text::printable;
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
 const HOLD_AHEAD_FOR: Duration = Duration::from_secs(5);

@@ -18,7 +18,7 @@ use crate::catalog::Survey;
 use crate::catalog::pins::{Fingerprint, Pinned, Pins};
 use crate::config::{self, Command, Config, Loaded, Transport, describe};
 use crate::net::{Client, Trust, check_certificate};
-use crate::telemetry::printable;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -13,7 +13,7 @@ use toolward_policy::{
 use super::output::{note, print, print_json, table};
 use super::{Global, Outcome};
 use crate::config::{self, Config, Loaded};
-use crate::telemetry::printable;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -17,7 +17,7 @@ use super::import::{self, Import, SECRETS};
 use super::output::{print, print_json};
 use super::{Global, Outcome};
 use crate::config::{self, KeysFile};
-use crate::telemetry::printable;
+use crate::text::printable;
 
 const CONFIG: &str = "toolward.yaml";
 const SUBJECT: &str = "admin";

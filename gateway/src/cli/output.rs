@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Write};
 use miette::{IntoDiagnostic, WrapErr};
 use serde::Serialize;
 
-use crate::telemetry::printable;
+use crate::text::printable;
 
 /// Prints `text` and a line end to standard output.
 pub(super) fn print(text: impl Display) -> miette::Result<()> {

@@ -10,7 +10,7 @@ use super::tools::survey;
 use super::{Global, Outcome};
 use crate::catalog::drift::{Change, Upstreams, changes, for_review};
 use crate::config::{self, Lock};
-use crate::telemetry::printable;
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -18,7 +18,7 @@ use crate::edge::Edge;
 use crate::gateway::Gateway;
 use crate::net::handover::{self, Offer, Predecessor};
 use crate::net::{Drain, Listener};
-use crate::telemetry::{printable, scrub_within};
+use crate::text::{printable, scrub_within};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

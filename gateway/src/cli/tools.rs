@@ -79,7 +79,7 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
         for Unavailable { upstream, cause } in &report.unavailable {
             output::note(format_args!(
                 "{upstream} is unavailable: {}",
-                crate::telemetry::printable(cause)
+                crate::text::printable(cause)
             ));
         }
     }

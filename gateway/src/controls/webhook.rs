@@ -11,7 +11,7 @@ use url::Url;
 use super::approvals::Approval;
 use crate::config::Secret;
 use crate::net::Client;
-use crate::telemetry::{printable, scrub_within};
+use crate::text::{printable, scrub_within};
 
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSES: [u64; 3] = [0, 1, 10];

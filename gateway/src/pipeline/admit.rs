@@ -38,7 +38,8 @@ pub(super) struct Taken {
 }
 
 impl Admitted {
-    pub(super) async fn new(
+    /// A call that must be judged anew, or that has run before, is not admitted.
+    pub(super) async fn try_new(
         context: &mut RequestContext,
         authorized: Authorized,
     ) -> Result<Admit, Refusal> {

@@ -35,7 +35,7 @@ pub(super) async fn pass(
         if let Some(id) = authorized.call().resumes() {
             return Ok(Passed::Resume(authorized.call().clone(), id.to_owned()));
         }
-        match Admitted::new(context, authorized).await? {
+        match Admitted::try_new(context, authorized).await? {
             Admit::Send(admitted) => return Ok(Passed::Send(admitted)),
             Admit::Replay(call, reply) => return Ok(Passed::Replay(call, reply)),
             // The request waited for a person or for another call, so it is judged anew.

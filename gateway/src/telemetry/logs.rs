@@ -12,7 +12,8 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-use super::{printable, scrub_within};
+use super::stderr::Stderr;
+use crate::text::{printable, scrub_within};
 
 /// pingora logs each dropped connection as an error; the gateway itself logs the ones that matter.
 const DEFAULT_FILTER: &str = "warn,toolward=info,pingora=off";
@@ -36,7 +37,7 @@ pub(crate) fn init_logs(json: bool) {
     let logger = tracing_subscriber::fmt()
         .log_internal_errors(false)
         .with_env_filter(filter)
-        .with_writer(std::io::stderr);
+        .with_writer(|| Stderr);
     // This fails only when logging has been started already.
     let _ = logger
         .event_format(Lines { json })

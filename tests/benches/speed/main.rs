@@ -13,10 +13,12 @@ mod rig;
 mod upstream;
 mod wire;
 
+use std::cell::LazyCell;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use toolward_tests::{Redis, json};
+use toolward_tests::{Redis, Setup, json};
 
 use crate::driver::{Caller, Load};
 use crate::rig::{Rig, Size, alternate};
@@ -52,65 +54,101 @@ fn main() {
     }
 }
 
+/// Sets a load up for a build of the gateway, or with `None` for the one under test.
+type Scene<'a> = &'a dyn Fn(Option<PathBuf>) -> (Rig, Load);
+
 fn cpu(wanted: &dyn Fn(&str) -> bool) {
-    let usual = || Rig::new(Size::USUAL, |setup| setup);
+    let (issuer, credential) = rig::issuer("toolward");
+    let redis = LazyCell::new(|| Redis::with(&["--appendonly", "no"]));
     let modern = |rig: &Rig| small(vec![rig.modern(0)]);
-    let on = |rig: Rig, load: &dyn Fn(&Rig) -> Load| rig.compare(&load(&rig));
-    let loads: [(&str, &dyn Fn() -> [rig::Cost; 2]); 7] = [
-        ("small, legacy", &|| {
-            on(usual(), &|rig| small(vec![rig.legacy(0)]))
+    let scene = |build, adjust: &dyn Fn(Setup) -> Setup, load: &dyn Fn(&Rig) -> Load| {
+        let rig = Rig::new(Size::USUAL, |setup| adjust(setup.program(build)));
+        let load = load(&rig);
+        (rig, load)
+    };
+    let usual = |build, load: &dyn Fn(&Rig) -> Load| scene(build, &|setup| setup, load);
+    let loads: [(&str, Scene<'_>); 8] = [
+        ("small, legacy", &|build| {
+            usual(build, &|rig| small(vec![rig.legacy(0)]))
         }),
-        ("small, modern", &|| on(usual(), &modern)),
-        ("256 KiB each way", &|| {
-            on(usual(), &|rig| Load {
+        ("small, modern", &|build| usual(build, &modern)),
+        ("small, written ahead", &|build| {
+            scene(
+                build,
+                &|setup| setup.set("audit.write_ahead", true),
+                &modern,
+            )
+        }),
+        ("256 KiB each way", &|build| {
+            usual(build, &|rig| Load {
                 query: prose(256 << 10),
                 connections: 8,
                 ..modern(rig)
             })
         }),
-        ("streamed reply", &|| {
-            on(usual(), &|rig| Load {
+        ("streamed reply", &|build| {
+            usual(build, &|rig| Load {
                 tools: vec!["stream"],
                 ..modern(rig)
             })
         }),
-        ("JWT caller", &|| {
-            let (issuer, credential) = rig::issuer("toolward");
+        ("JWT caller", &|build| {
             let trusted = json!([{ "issuer": issuer.url(""), "jwks_url": issuer.url("/keys"), "audience": "toolward" }]);
-            let rig = Rig::new(Size::USUAL, |setup| setup.set("auth.oauth", trusted));
-            rig.compare(&small(vec![Caller {
-                credential,
+            let caller = || Caller {
+                credential: credential.clone(),
                 session: None,
-            }]))
+            };
+            let adjust = |setup: Setup| setup.set("auth.oauth", trusted.clone());
+            scene(build, &adjust, &|_| small(vec![caller()]))
         }),
-        ("stdio upstream", &|| {
+        ("stdio upstream", &|build| {
             let program = std::env::current_exe().expect("the benchmark knows its own path");
             let child = json!({ "command": program, "args": [upstream::AS_CHILD], "shared": true, "prefix": "" });
-            on(
-                Rig::new(Size::USUAL, |setup| setup.set("upstreams.fast", child)),
-                &modern,
-            )
+            let adjust = |setup: Setup| setup.set("upstreams.fast", child.clone());
+            scene(build, &adjust, &modern)
         }),
-        ("limits in Redis", &|| {
-            let redis = Redis::with(&["--appendonly", "no"]);
-            on(Rig::new(Size::USUAL, |setup| setup.redis(&redis)), &modern)
+        ("limits in Redis", &|build| {
+            scene(build, &|setup| setup.redis(&redis), &modern)
         }),
     ];
 
+    let baseline = std::env::var_os("BASELINE").map(PathBuf::from);
     let mut ratios = Vec::new();
-    for (name, measure) in loads
+    for (name, scene) in loads
         .into_iter()
         .filter(|(name, _)| wanted(name) || wanted("cpu"))
     {
         if ratios.is_empty() {
-            println!(
-                "| Load | nginx | Toolward | Ratio | Toolward's calls a second |\n|---|---|---|---|---|"
-            );
+            let (titles, rules) = match baseline {
+                Some(_) => (" Baseline | Toolward to baseline |", "---|---|"),
+                None => ("", ""),
+            };
+            println!("| Load | nginx | Toolward | Ratio | Toolward's calls a second |{titles}");
+            println!("|---|---|---|---|---|{rules}");
         }
-        let [nginx, gateway] = measure();
+        let (rig, load) = scene(None);
+        let (nginx, gateway, beside) = match baseline.clone().map(|build| scene(Some(build))) {
+            None => {
+                let [nginx, gateway] = rig.compare(&load);
+                (nginx, gateway, String::new())
+            }
+            Some((other, other_load)) => {
+                let [nginx, gateway, baseline] = alternate([
+                    (rig.nginx_as_proxy(), &load),
+                    (rig.as_proxy(), &load),
+                    (other.as_proxy(), &other_load),
+                ]);
+                let (ours, theirs) = (micros(gateway.cpu_per_call), micros(baseline.cpu_per_call));
+                (
+                    nginx,
+                    gateway,
+                    format!(" {theirs:.1} µs | {:.3}× |", ours / theirs),
+                )
+            }
+        };
         let (theirs, ours) = (micros(nginx.cpu_per_call), micros(gateway.cpu_per_call));
         println!(
-            "| {name} | {theirs:.1} µs | {ours:.1} µs | {:.1}× | {:.0} |",
+            "| {name} | {theirs:.1} µs | {ours:.1} µs | {:.1}× | {:.0} |{beside}",
             ours / theirs,
             gateway.per_second
         );

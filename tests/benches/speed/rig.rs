@@ -100,12 +100,13 @@ impl Rig {
         (self.gateway.address(), self.gateway.pid())
     }
 
+    pub fn nginx_as_proxy(&self) -> (SocketAddr, u32) {
+        (self.nginx.address(), self.nginx.pid())
+    }
+
     /// nginx's cost and the gateway's.
     pub fn compare(&self, load: &Load) -> [Cost; 2] {
-        alternate([
-            ((self.nginx.address(), self.nginx.pid()), load),
-            (self.as_proxy(), load),
-        ])
+        alternate([(self.nginx_as_proxy(), load), (self.as_proxy(), load)])
     }
 }
 

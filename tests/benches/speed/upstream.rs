@@ -105,9 +105,11 @@ fn introduce(request: &str, tools: usize) -> Option<String> {
     Some(json!({ "jsonrpc": "2.0", "id": id, "result": result }).to_string())
 }
 
+/// Only `write` may change anything, so only its calls get an audit record ahead of them.
 fn tool(name: String) -> Value {
     json!({
         "name": name,
+        "annotations": { "readOnlyHint": name != "write" },
         "description": "Finds orders by their text.",
         "inputSchema": {
             "type": "object",

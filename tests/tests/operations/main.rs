@@ -7,6 +7,7 @@ mod cardinality;
 mod collector;
 mod compose;
 mod dashboard;
+mod layout;
 mod packaging;
 mod prometheus;
 mod traces;

@@ -17,9 +17,13 @@ struct Disk {
 }
 
 impl Disk {
-    /// `None` for a user who may not mount.
+    /// `None` for a user who may not mount. In CI, that fails the test.
     fn mount() -> Option<Self> {
         if Ran::from(Command::new("unshare").args(["--mount", "true"])).code != Some(0) {
+            assert!(
+                std::env::var_os("CI").is_none(),
+                "this test needs the right to mount a tmpfs"
+            );
             eprintln!("skipped: this test needs the right to mount a tmpfs");
             return None;
         }

@@ -118,3 +118,29 @@ fn sigterm_ends_a_gateway_whose_log_hangs() {
         assert!(gateway.log().contains("the records that wait are lost"));
     }
 }
+
+#[test]
+fn while_nobody_reads_stderr_calls_and_health_checks_are_answered() {
+    let (shop, _) = shop();
+    shop.on_tool("broken", |call| call.hang_up());
+    let folder = (setup(&shop, "").set("threads", 1).write()).through(&[
+        "sh",
+        "-c",
+        r#"exec "$@" 2> pipe"#,
+        "sh",
+    ]);
+    make_fifo(&folder.path("pipe"));
+    let _unread = open_fifo(&folder.path("pipe"));
+    let gateway = Gateway::start(folder, &["serve"]);
+
+    // Each failure logs a line, and together they are more than a pipe's 64 KiB.
+    for _ in 0..800 {
+        assert_eq!(
+            gateway.modern("alice").call("broken", json!({})).category(),
+            "DEPENDENCY_UNAVAILABLE"
+        );
+    }
+
+    search(&gateway).result();
+    assert_eq!(gateway.admin("GET", "/healthz").send().status, 200);
+}

@@ -23,7 +23,7 @@ use crate::audit::Record;
 use crate::config::{Transport, Upstream};
 use crate::store::Keyring;
 use crate::telemetry::metrics::method_label;
-use crate::telemetry::scrub_within;
+use crate::text::scrub_within;
 
 const LONGEST_TEXT: usize = 256;
 
