@@ -41,5 +41,5 @@ export function signInPage(enter, reason) {
     el("small", {}, "It is kept in this tab only, and forgotten when you close it."),
   );
   const help = el("small", {}, "No key? ", code("toolward key new NAME --group admin"));
-  return el("main", { class: "door" }, brand(), form, help);
+  return el("main", { class: "sign-in" }, brand(), form, help);
 }
