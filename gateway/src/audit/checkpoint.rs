@@ -42,6 +42,8 @@ pub(super) struct Checkpoints {
 struct Progress {
     /// Whether the heads that earlier processes stored have been compared with the files.
     has_compared: bool,
+    /// The next head may be a `chain_cut` event, which nobody must be able to pass off as torn.
+    must_be_whole: bool,
     /// Records up to this one are on the disk.
     synced_seq: u64,
     /// The `seq` that this process stored last, and the file that was being written then.
@@ -105,7 +107,8 @@ impl Checkpoints {
         }
         if !progress.has_compared {
             self.report_deleted_chains(heads).await?;
-            progress.synced_seq = self.report_cut(heads).await?;
+            let agreed = self.report_cut(heads).await?;
+            (progress.synced_seq, progress.must_be_whole) = (agreed.unwrap_or(0), agreed.is_none());
             progress.has_compared = true;
         }
 
@@ -128,21 +131,22 @@ impl Checkpoints {
             number: self.chain.number,
             seq: head.seq,
             hash: head.hash.escape_ascii().to_string(),
-            closed,
+            closed: closed || progress.must_be_whole,
             location: self.location.clone().unwrap_or_default(),
         };
         // Once `keep` has passed the record may be deleted, so its head can go too.
         let expires = self.keep.map_or(Millis::NEVER, Millis::after);
         heads.put(&stored, expires).await?;
+        progress.must_be_whole = false;
         (progress.synced_seq, progress.stored) = (head.seq, Some((head.seq, file)));
         Ok(())
     }
 
     /// Compares the files with the head that is about to be replaced, and gives that head's `seq` if
     /// they agree. If they don't, an event in the chain keeps the evidence for `verify`.
-    async fn report_cut(&self, heads: Heads<'_>) -> Result<u64, Failure> {
+    async fn report_cut(&self, heads: Heads<'_>) -> Result<Option<u64>, Failure> {
         let (detail, fields) = match heads.get(&self.chain.id).await? {
-            None => return Ok(0),
+            None => return Ok(Some(0)),
             Some(Err(Forged)) => {
                 let detail = "the chain's head in the store was not made with this secret";
                 let first_seq = self.chain.last_seq.saturating_add(1);
@@ -156,8 +160,14 @@ impl Checkpoints {
                     let files = files::chains(&chain.dir)?.remove(&chain.number);
                     head.is_in(&files.unwrap_or_default())
                 };
-                if off_the_runtime(is_in_files).await? {
-                    return Ok(last_seq);
+                // Or a file that repeats an early record would take the head back to that record.
+                let goes_on = self
+                    .chain
+                    .last_seq
+                    .saturating_add(self.chain.was_torn.into())
+                    >= last_seq;
+                if goes_on && off_the_runtime(is_in_files).await? {
+                    return Ok(Some(last_seq));
                 }
                 let first_seq = last_seq.min(self.chain.last_seq.saturating_add(1));
                 (
@@ -172,7 +182,7 @@ impl Checkpoints {
         );
         let event = Members::upkeep("chain_cut", Some(&detail), &fields);
         self.queue.push(event).map_err(|_| UNWRITABLE)?;
-        self.flush().await.map(|()| 0)
+        self.flush().await.map(|()| None)
     }
 
     /// A deleted chain's head stays in the store, where `verify` finds it too.

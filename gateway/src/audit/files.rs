@@ -20,6 +20,8 @@ pub(super) struct Opened {
     pub(super) number: u32,
     pub(super) id: String,
     pub(super) last_seq: u64,
+    /// Whether half a line came after that record.
+    pub(super) was_torn: bool,
 }
 
 /// The log files among `paths`. A folder stands for its `*.jsonl` files, each chain's oldest first.

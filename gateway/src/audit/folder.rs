@@ -65,9 +65,16 @@ impl Folder {
                 }
             }
         };
-        let files = files::chains(dir)?.remove(&number).unwrap_or_default();
-        let newest = files.values().next_back();
+        let mut files = files::chains(dir)?.remove(&number).unwrap_or_default();
         let head = files::last_record(&files)?;
+        // A power cut can lose the end of a file and keep the empty next one, whose name is then wrong.
+        if let Some(newest) = files.last_entry()
+            && *newest.key() > head.seq.saturating_add(1)
+            && fs::metadata(newest.get())?.len() == 0
+        {
+            fs::remove_file(newest.remove())?;
+        }
+        let newest = files.values().next_back();
         let ending = newest.map(|path| mend(path)).transpose()?;
         let id = files::chain_id(&files)?;
         // Only a file's first record has the id, so a chain that gets its id now begins a new file.
@@ -81,6 +88,7 @@ impl Folder {
                 number,
                 id: id.unwrap_or_else(random_id),
                 last_seq: head.seq,
+                was_torn: matches!(ending, Some(Ending::Torn(_))),
             },
             rotate,
             keep,

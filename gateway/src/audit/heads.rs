@@ -22,7 +22,7 @@ pub(super) struct StoredHead {
     pub(super) number: u32,
     pub(super) seq: u64,
     pub(super) hash: String,
-    /// The process stored it at a clean exit, so no crash can have torn the record.
+    /// The record can't pass as torn by a crash: the process exited cleanly, or it reports a cut.
     pub(super) closed: bool,
     #[serde(skip)]
     pub(super) location: String,

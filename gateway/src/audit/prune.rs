@@ -32,9 +32,18 @@ impl Expired {
         let older = own.range(..spared_from).map(|(_, path)| path);
         let old = Vec::from_iter(older.take_while(|path| is_older(path, keep)).cloned());
         let first_left = own.keys().nth(old.len()).copied().unwrap_or(spared_from);
-        let abandoned = chains
-            .into_iter()
-            .filter_map(|(number, files)| Abandoned::take(&chain.dir, number, files, keep));
+        let ids = chains
+            .values()
+            .filter_map(|files| files::chain_id(files).ok().flatten());
+        let ids = Vec::from_iter(ids.chain([chain.id.clone()]));
+        let abandoned = chains.into_iter().filter_map(|(number, files)| {
+            let mut abandoned = Abandoned::take(&chain.dir, number, files, keep)?;
+            // A file can claim any id, and must not get another chain's head deleted.
+            abandoned
+                .id
+                .take_if(|id| ids.iter().filter(|other| *other == id).count() > 1);
+            Some(abandoned)
+        });
         let expired = Self {
             kept_from: (!old.is_empty()).then_some(first_left),
             own: old,

@@ -119,9 +119,18 @@ impl<'a> Verifier<'a> {
         }
 
         let mut verdicts = Vec::from_iter(verdicts.into_values());
-        // A file under another name is in no chain, yet `tail` and `replay` would read it.
+        // A file under another name, or a second one for the same place, is in no chain,
+        // yet `tail` and `replay` would read it.
         let all = files::logs_in(dir).map_err(AuditError::at(dir))?;
-        for stray in all.iter().filter(|path| files::place(path).is_none()) {
+        let is_stray = |path: &&PathBuf| {
+            files::place(path).is_none_or(|(number, first)| {
+                chains
+                    .get(&number)
+                    .and_then(|files| files.get(&first))
+                    .is_some_and(|chained| chained != *path)
+            })
+        };
+        for stray in all.iter().filter(is_stray) {
             verdicts.push(verify_file(stray, self.keyring)?);
         }
         Ok(verdicts)

@@ -120,6 +120,17 @@ pub(super) async fn subscribe(
     Ok((call, subscribed?))
 }
 
+/// An answer lets `call` go on, so it too is not sent while it could not be recorded.
+pub(super) async fn before_answering(
+    context: &RequestContext,
+    call: &Prepared,
+) -> Result<(), Refusal> {
+    let (audit, may_write) = (&context.gateway.audit, call.found().may_write());
+    Ok(audit
+        .before_forward(&context.audit.record, may_write)
+        .await?)
+}
+
 /// Nothing is sent that could not be recorded, or whose reply could not mark its caller.
 async fn before_sending(context: &mut RequestContext, call: &Prepared) -> Result<(), Refusal> {
     let (gateway, record) = (&context.gateway, &mut context.audit.record);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::StatusCode;
+use tokio_util::sync::DropGuard;
 use toolward_protocol::{Dialect, Fault, Frame, Framing, Json, Method, Refusal, Sent, TaskWish};
 
 use super::target::named_in;
@@ -29,6 +30,8 @@ pub(crate) struct RequestAudit {
     pub(crate) is_permitted: bool,
     /// Set once the request has a call at an upstream.
     pub(crate) sent: Option<SentState>,
+    /// Cancels what the request has begun, unless the client gets the reply that names it.
+    pub(crate) unless_answered: Option<DropGuard>,
     method: Option<Method>,
     in_band: bool,
     tool_result: bool,
@@ -137,6 +140,7 @@ impl RequestAudit {
             span,
             is_permitted: false,
             sent: None,
+            unless_answered: None,
             method: None,
             in_band: !transport.own_exchange || snapshot.config.refusals == Refusals::InBand,
             tool_result: false,
@@ -147,6 +151,7 @@ impl RequestAudit {
     fn reply(mut self, gateway: &Gateway, outcome: Result<Frame, Refusal>) -> Reply {
         let reply = match outcome {
             Ok(reply) => {
+                self.unless_answered.take().map(DropGuard::disarm);
                 let (status, frame) = self.dialect.dress(self.method, reply.into_id(&self.id));
                 Reply {
                     status,

@@ -179,6 +179,8 @@ impl Call {
             span.end(&outcome);
         }
         self.outcome = Some(outcome);
+        // Cancels the request, if it is still open.
+        self.work = Box::pin(std::future::pending());
     }
 
     pub(crate) fn elapsed(&self) -> Duration {

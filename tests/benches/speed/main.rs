@@ -133,16 +133,23 @@ fn cpu(wanted: &dyn Fn(&str) -> bool) {
                 (nginx, gateway, String::new())
             }
             Some((other, other_load)) => {
-                let [nginx, gateway, baseline] = alternate([
+                let rounds = rig::rounds([
                     (rig.nginx_as_proxy(), &load),
                     (rig.as_proxy(), &load),
                     (other.as_proxy(), &other_load),
                 ]);
-                let (ours, theirs) = (micros(gateway.cpu_per_call), micros(baseline.cpu_per_call));
+                let [nginx, gateway, baseline] = rig::medians(&rounds);
+                let theirs = micros(baseline.cpu_per_call);
+                // Round by round, since the machine's speed changes least within a round.
+                let ratio = |[_, ours, theirs]: &[rig::Cost; 3]| {
+                    ours.cpu_per_call.div_duration_f64(theirs.cpu_per_call)
+                };
+                let mut ratios = Vec::from_iter(rounds.iter().map(ratio));
+                ratios.sort_by(f64::total_cmp);
                 (
                     nginx,
                     gateway,
-                    format!(" {theirs:.1} µs | {:.3}× |", ours / theirs),
+                    format!(" {theirs:.1} µs | {:.3}× |", ratios[ratios.len() / 2]),
                 )
             }
         };

@@ -117,8 +117,16 @@ impl Drop for Rig {
     }
 }
 
-/// Gives each proxy its load in turn, round after round, so that the machine's moods fall on all alike.
+/// Each proxy's cost in its median round.
 pub fn alternate<const N: usize>(contenders: [((SocketAddr, u32), &Load); N]) -> [Cost; N] {
+    medians(&rounds(contenders))
+}
+
+/// Gives each proxy its load in turn, round after round, so that the machine's moods fall on all
+/// alike. `ROUNDS` in the environment asks for more rounds, on a machine whose speed varies.
+pub fn rounds<const N: usize>(contenders: [((SocketAddr, u32), &Load); N]) -> Vec<[Cost; N]> {
+    let count =
+        std::env::var("ROUNDS").map_or(ROUNDS, |count| count.parse().expect("ROUNDS is a number"));
     let round = |_| {
         contenders.map(|((address, pid), load)| {
             let before = Usage::of(pid).cpu;
@@ -129,12 +137,15 @@ pub fn alternate<const N: usize>(contenders: [((SocketAddr, u32), &Load); N]) ->
             }
         })
     };
-    let rounds = Vec::from_iter((0..=ROUNDS).map(round));
+    // The first round only warms up.
+    Vec::from_iter((0..=count).map(round)).split_off(1)
+}
+
+pub fn medians<const N: usize>(rounds: &[[Cost; N]]) -> [Cost; N] {
     std::array::from_fn(|index| {
-        // The first round only warms up.
-        let mut costs = Vec::from_iter(rounds[1..].iter().map(|round| round[index]));
+        let mut costs = Vec::from_iter(rounds.iter().map(|round| round[index]));
         costs.sort_by_key(|cost| cost.cpu_per_call);
-        costs[ROUNDS / 2]
+        costs[costs.len() / 2]
     })
 }
 

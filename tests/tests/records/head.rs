@@ -312,3 +312,99 @@ fn a_log_with_no_chain_id_and_no_head_verifies_and_is_carried_on() {
     fs::remove_file(files(&gateway.folder).pop().unwrap()).unwrap();
     assert_eq!(fault(&gateway.folder)[1], "removed");
 }
+
+fn line(path: &Path, number: usize) -> String {
+    let text = fs::read_to_string(path).unwrap();
+    text.split_inclusive('\n')
+        .nth(number - 1)
+        .unwrap()
+        .to_owned()
+}
+
+#[test]
+fn a_file_that_repeats_an_early_record_does_not_take_the_head_back() {
+    let gateway = stopped_after_20_calls(plain_setup());
+    let (file, planted) = (
+        &files(&gateway.folder)[0],
+        "state/audit/audit-0-000000000021.jsonl",
+    );
+    gateway.folder.write(planted, line(file, 5));
+    gateway.restart();
+    gateway.wait_for_log("the audit log is broken");
+    gateway.stop();
+
+    fs::remove_file(gateway.folder.path(planted)).unwrap();
+    cut(file, 15);
+
+    assert_eq!(faults(&gateway.folder), json!([6]));
+}
+
+#[test]
+fn the_event_that_reports_a_cut_does_not_pass_as_a_torn_line() {
+    let gateway = stopped_after_20_calls(plain_setup());
+    let file = &files(&gateway.folder)[0];
+    cut(file, 15);
+    gateway.restart();
+    eventually("the event is the stored head", || {
+        let copy = Folder::default();
+        let log = fs::read_to_string(file).unwrap();
+        let before_the_event = String::from_iter(log.split_inclusive('\n').take(5));
+        copy.write("audit-0-000000000001.jsonl", before_the_event);
+        let verified = gateway
+            .folder
+            .run(&["audit", "verify", copy.path("").to_str().unwrap()]);
+        verified.stdout.contains("BROKEN") && !verified.stdout.contains("to 20")
+    });
+    gateway.kill();
+
+    let log = fs::read(file).unwrap();
+    fs::write(file, &log[..log.len() - 50]).unwrap();
+
+    assert_eq!(faults(&gateway.folder), json!([6]));
+}
+
+#[test]
+fn an_old_file_that_claims_a_live_chains_id_does_not_get_its_head_deleted() {
+    let gateway = stopped_after_20_calls(plain_setup().set("audit.keep", "30d"));
+    let (file, planted) = (
+        &files(&gateway.folder)[0],
+        "state/audit/audit-9-000000000001.jsonl",
+    );
+    cut(file, 15);
+    gateway.folder.write(
+        planted,
+        line(file, 1).replace(r#""seq":1,"#, r#""seq":999,"#),
+    );
+    backdate(&gateway.folder.path(planted));
+
+    gateway.restart();
+    gateway.stop();
+
+    assert_eq!(faults(&gateway.folder), json!([6]));
+}
+
+#[test]
+fn a_second_file_for_the_same_place_in_a_chain_is_checked_too() {
+    let gateway = stopped_after_20_calls(plain_setup());
+    let forged = line(&files(&gateway.folder)[0], 1).replace("alice", "bob");
+
+    gateway
+        .folder
+        .write("state/audit/audit-0-0000000000001.jsonl", forged);
+
+    assert_eq!(faults(&gateway.folder), json!([null, 1]));
+}
+
+#[test]
+fn an_empty_file_that_outlasted_the_records_before_it_is_no_fault() {
+    let gateway = stopped_after_20_calls(plain_setup());
+    gateway
+        .folder
+        .write("state/audit/audit-0-000000000031.jsonl", "");
+
+    gateway.restart();
+    call(&gateway, 1);
+    gateway.stop();
+
+    assert_eq!(faults(&gateway.folder), json!([null]));
+}

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use toolward_tests::{Gateway, Ran, Upstream, eventually, json};
+use toolward_tests::{ELICIT, Gateway, MODERN, Ran, Upstream, eventually, json, question};
 
 use crate::{at_once, records, setup, shop};
 
@@ -143,4 +143,32 @@ fn while_nobody_reads_stderr_calls_and_health_checks_are_answered() {
 
     search(&gateway).result();
     assert_eq!(gateway.admin("GET", "/healthz").send().status, 200);
+}
+
+#[test]
+fn while_the_log_cannot_be_written_no_answer_lets_a_suspended_call_go_on() {
+    let shop = Upstream::legacy().on_tool("ask", |call| {
+        call.ask_while_connected(ELICIT, question("Delete?"));
+        call.reply_text("deleted");
+    });
+    // Every record needs a new file, so the fault shows at once.
+    let gateway = setup(&shop, "").set("audit.rotate", "1KiB").start();
+    let alice = gateway.capable("alice", MODERN);
+    let params = json!({ "name": "ask", "arguments": { "pad": "x ".repeat(600) } });
+    let retry =
+        (alice.request("tools/call", params.clone())).retry(params, &json!({ "action": "accept" }));
+    let (dir, away) = (
+        gateway.folder.path("state/audit"),
+        gateway.folder.path("state/away"),
+    );
+    fs::rename(&dir, &away).unwrap();
+    fs::write(&dir, "in the way").unwrap();
+
+    let refused = alice.request("tools/call", retry.clone());
+
+    assert!(refused.message().contains("was not run"), "{}", refused.raw);
+    assert!(!shop.frames().iter().any(|sent| sent.raw.contains("accept")));
+    fs::remove_file(&dir).unwrap();
+    fs::rename(&away, &dir).unwrap();
+    assert_eq!(alice.request("tools/call", retry).text(), "deleted");
 }

@@ -7,7 +7,7 @@ use toolward_protocol::{Asking, Dialect, Frame, Json, METHOD_NOT_FOUND, Refusal,
 
 use super::{questions, task_call};
 use crate::audit::Decision;
-use crate::pipeline::active::ActiveCall;
+use crate::pipeline::active::{ActiveCall, before_answering};
 use crate::pipeline::deliver::{Notification, Recipient, Reply, TaskStatus, deliver};
 use crate::pipeline::prepare::Prepared;
 use crate::pipeline::resolve::Purpose;
@@ -39,6 +39,7 @@ pub(super) async fn call(
                 message: None,
             };
             Box::pin(deliver(Recipient::of(context), shown)).await?;
+            Box::pin(before_answering(context, &call)).await?;
             resume(context, suspended, &id)?
         }
         Passed::Replay(call, _) if lacks_room(context, tasks, &call) => {

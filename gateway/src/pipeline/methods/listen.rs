@@ -36,7 +36,7 @@ struct Listener {
     /// Keeps what the client has been told and what it subscribes to. A modern client's stream has
     /// one of its own.
     session: Arc<Session>,
-    /// The URIs whose last subscription failed. They are tried again, but recorded only on success.
+    /// The URIs whose last subscription failed. They are tried again, but recorded only if they reach the upstream.
     refused: HashSet<String>,
     outlet: mpsc::Sender<Outbound>,
     changed: watch::Receiver<()>,
@@ -223,7 +223,7 @@ impl Listener {
         let subscribed = tokio::spawn(async move {
             let outcome = subscriptions::start(&mut context, &session).await;
             let is_subscribed = outcome.as_ref().is_ok_and(|reply| reply.error().is_none());
-            if is_subscribed || !was_refused {
+            if !was_refused || context.audit.sent.is_some() {
                 context.audit.close(&context.gateway, outcome).await;
             }
             is_subscribed

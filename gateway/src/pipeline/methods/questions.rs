@@ -160,7 +160,12 @@ async fn answer(
     if answer.is_ok() {
         record.decision = Decision::Allow;
     }
-    if let (Ok(()), Ok(answer)) = (gateway.record_findings(&record).await, answer) {
+    let is_recorded = gateway.record_findings(&record).await.is_ok();
+    // Nothing is forwarded while the log can't be written.
+    if let Ok(answer) = answer
+        && is_recorded
+        && gateway.audit.flush().await.is_ok()
+    {
         answer.send(question);
     }
 }

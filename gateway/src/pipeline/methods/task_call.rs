@@ -41,7 +41,7 @@ pub(super) async fn start(
     task.update(|state| state.message = news.message);
     active.upstream.allow_time(task.ttl);
     // A task whose id never reaches the client could be neither read nor cancelled.
-    let unannounced = task.cancel.clone().drop_guard();
+    context.audit.unless_answered = Some(task.cancel.clone().drop_guard());
     tokio::spawn(follow(
         context.gateway.clone(),
         context.client.clone(),
@@ -49,9 +49,7 @@ pub(super) async fn start(
         task.clone(),
         active,
     ));
-    let created = tasks::created(context, &task).await?;
-    unannounced.disarm();
-    Ok(created)
+    tasks::created(context, &task).await
 }
 
 /// The same for a call whose reply is in.

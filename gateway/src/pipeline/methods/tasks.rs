@@ -7,6 +7,7 @@ use toolward_policy::{Request, Verdict};
 use toolward_protocol::{Dialect, Frame, Refusal, TaskEnding, TaskView, array, object};
 
 use super::questions;
+use crate::pipeline::active::before_answering;
 use crate::pipeline::deliver::{Recipient, Reply, TaskStatus, as_result, deliver};
 use crate::pipeline::prepare::Prepared;
 use crate::pipeline::resolve;
@@ -80,6 +81,7 @@ pub(super) async fn update(
     tasks: &Tasks<Prepared>,
 ) -> Result<Frame, Refusal> {
     let task = find_readable(context, tasks).await?;
+    before_answering(context, &task.call).await?;
     task.update(|state| questions::answer_from(context, task.call.target(), &mut state.questions));
     Ok(context.success("{}"))
 }
