@@ -234,11 +234,10 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::telemetry::Metrics;
 
     #[test]
     fn a_stalled_queue_stops_growing_and_then_reports_what_it_lost() {
-        let queue = Queue::new(Metrics::default().audit_failures());
+        let queue = Queue::new(prometheus::IntCounter::new("failures", "Failures").unwrap());
         let push = || queue.push(Members::upkeep("test", None, &[])).is_ok();
         assert!(push());
         queue.start_write(Batch::new());

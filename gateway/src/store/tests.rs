@@ -6,7 +6,6 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::config::{self, Secret};
-use crate::telemetry::Metrics;
 
 const LONG: Duration = Duration::from_secs(600);
 
@@ -186,7 +185,7 @@ async fn keys(store: &Store, owner: Option<&str>) -> Vec<String> {
 }
 
 fn embedded(dir: &TempDir) -> Store {
-    let failures = Metrics::default().store_failures();
+    let failures = prometheus::IntCounter::new("failures", "Failures").unwrap();
     Store(Arc::new(
         sqlite::Sqlite::open(dir.path(), failures).unwrap(),
     ))
@@ -219,7 +218,7 @@ impl Server {
             password: None,
             ca: None,
         };
-        let failures = Metrics::default().store_failures();
+        let failures = prometheus::IntCounter::new("failures", "Failures").unwrap();
         let redis = Redis::open(&settings, &Keyring::given(""), &random_id(), failures);
         Store(Arc::new(redis.unwrap()))
     }
