@@ -74,12 +74,15 @@ fn cost_of_request(body: usize) -> usize {
 }
 
 static LISTS: AtomicUsize = AtomicUsize::new(0);
+static LIST_CONNECTIONS: AtomicUsize = AtomicUsize::new(0);
 static TASKS: AtomicUsize = AtomicUsize::new(0);
 static STORE: AtomicUsize = AtomicUsize::new(0);
 
 impl Account {
     /// Cached lists, which callers share.
     pub(crate) const LISTS: Self = Self(&LISTS);
+    /// Upstream sessions that only fetch a caller's own lists.
+    pub(crate) const LIST_CONNECTIONS: Self = Self(&LIST_CONNECTIONS);
     /// The requests and results of finished tasks.
     pub(crate) const TASKS: Self = Self(&TASKS);
     /// The copies of a large value on its way to or from the store.

@@ -94,6 +94,7 @@ impl Upstream {
             .at(&["_meta", "progressToken"])
             .filter(|token| !token.is_null());
         let mut attempt = Attempt::own(self, &call.upstream_client);
+        attempt.link.note_call();
         attempt.timeout = call.timeout.unwrap_or(attempt.timeout);
         attempt.client = Some(ForClient {
             recipient: recipient.clone(),

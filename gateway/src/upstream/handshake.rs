@@ -27,7 +27,7 @@ const GOODBYE: Duration = Duration::from_secs(2);
 
 impl Upstream {
     /// The link's connection, opened now if it has none.
-    pub(super) async fn connect(&self, link: &Link) -> Result<Arc<Live>, Failure> {
+    pub(super) async fn connect(&self, link: &Arc<Link>) -> Result<Arc<Live>, Failure> {
         if let Some(live) = link.live() {
             return Ok(live);
         }
@@ -65,6 +65,9 @@ impl Upstream {
             Ok(live) => {
                 health.reached();
                 link.adopt(live.clone());
+                if !self.is_child() {
+                    self.shared.services.list_connections.add(link);
+                }
                 listen::start(&live.connection, opener.profile.clone()).await;
                 Ok(live)
             }

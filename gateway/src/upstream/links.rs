@@ -13,6 +13,7 @@ use toolward_protocol::{Level, Negotiated};
 use super::connection::Connection;
 use super::router::Audience;
 use super::{ClientKey, Owner, SharedState, Upstream, UpstreamClient};
+use crate::budget::{Account, Charge};
 use crate::config::Transport;
 
 /// An HTTP session holds a stream open, so an unused session is given up too.
@@ -32,6 +33,14 @@ pub(super) struct Link {
     pub(super) opening: tokio::sync::Mutex<()>,
     live: Mutex<Option<Arc<Live>>>,
     used: Mutex<Instant>,
+    usage: Mutex<Usage>,
+}
+
+enum Usage {
+    /// With the connection's charge, while a caller's own connection is open.
+    OnlyListing(Option<Charge>),
+    /// A client may have state at the upstream.
+    Calls,
 }
 
 /// A connection whose handshake is done. It closes when the link and its requests have let go.
@@ -61,6 +70,7 @@ impl Links {
                 audience: Arc::new(Audience::new(key.clone())),
                 opening: tokio::sync::Mutex::default(),
                 live: Mutex::default(),
+                usage: Mutex::new(Usage::OnlyListing(None)),
                 used: Mutex::new(Instant::now()),
             })
         }))
@@ -151,6 +161,32 @@ impl Link {
         self.live
             .lock()
             .take_if(|current| Arc::ptr_eq(current, live));
+    }
+
+    /// To be called before the link carries a client's call or subscription.
+    pub(super) fn note_call(&self) {
+        *self.usage.lock() = Usage::Calls;
+    }
+
+    /// Says whether the link is a caller's own, and has only fetched lists so far.
+    pub(super) fn charge_while_only_listing(&self, account: Account, bytes: usize) -> bool {
+        let (Some(Owner::Caller(_)), Usage::OnlyListing(charge)) =
+            (self.owner(), &mut *self.usage.lock())
+        else {
+            return false;
+        };
+        charge.get_or_insert_with(|| account.charge()).force(bytes);
+        true
+    }
+
+    pub(super) fn is_charged(&self) -> bool {
+        matches!(*self.usage.lock(), Usage::OnlyListing(Some(_)))
+    }
+
+    pub(super) fn close_if_only_listing(&self) {
+        if let Usage::OnlyListing(charge) = &mut *self.usage.lock() {
+            (*charge, *self.live.lock()) = (None, None);
+        }
     }
 
     pub(super) fn touch(&self) {

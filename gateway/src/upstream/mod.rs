@@ -16,6 +16,7 @@ mod handshake;
 mod health;
 mod http;
 mod links;
+mod list_connections;
 mod listen;
 mod old_sse;
 pub(crate) mod reaper;
@@ -41,6 +42,7 @@ use self::credentials::Credentials;
 pub(crate) use self::credentials::Signer;
 use self::health::Health;
 use self::links::Links;
+use self::list_connections::ListConnections;
 use self::replicas::Replicas;
 pub(crate) use self::sent::SentState;
 pub(crate) use self::subscription::Subscription;
@@ -63,6 +65,7 @@ pub(crate) struct Services {
     /// The clean-up tasks that a stopping process waits for: children ending, sessions being
     /// deleted.
     goodbyes: TaskTracker,
+    list_connections: Arc<ListConnections>,
 }
 
 /// An event after which cached lists may be stale. The key names the upstream client whose link
@@ -111,6 +114,7 @@ impl Services {
             metrics,
             stop: CancellationToken::new(),
             goodbyes: TaskTracker::new(),
+            list_connections: Arc::default(),
         }
     }
 

@@ -52,6 +52,7 @@ impl Upstream {
         self.check(&authorized)?;
         let uri = authorized.target().name;
         let attempt = Attempt::own(self, upstream_client);
+        attempt.link.note_call();
         let mut charge = attempt.account().charge();
         if !charge.try_queue(OVERHEAD + uri.len() * COPIES) {
             return Err(Refusal::NoRoom);

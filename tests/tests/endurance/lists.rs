@@ -1,8 +1,11 @@
 //! Large lists, for many clients at once and for many callers who each have their own.
 
-use toolward_tests::{Gateway, Upstream, Value, json, wait_for};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::cap::{assert_serves_bob, capped};
+use toolward_tests::{Gateway, Upstream, Value, eventually, json, wait_for};
+
+use crate::cap::{assert_serves_bob, capped, with_one_mib};
 use crate::herd::{
     assert_whole_or_refused, member, name, plain, text_unless_refused, with_callers,
 };
@@ -94,4 +97,33 @@ fn a_hundred_callers_whose_own_lists_differ_each_get_the_whole_of_theirs_or_429(
 
     assert!(served.count() > 0, "every request was refused");
     assert_serves_bob(&gateway);
+}
+
+#[test]
+fn sessions_that_only_listed_for_a_caller_are_closed_past_a_bound_and_one_with_a_call_stays() {
+    let upstream = Upstream::legacy();
+    let closed = Arc::new(AtomicUsize::new(0));
+    let deletes = closed.clone();
+    upstream.intercept(move |exchange| {
+        deletes.fetch_add(usize::from(exchange.method == "DELETE"), Ordering::SeqCst);
+        false
+    });
+    let gateway = capped(&upstream, |setup| {
+        with_one_mib(with_callers(setup, 10)).set("upstreams.up.identity", "meta")
+    });
+    let session_of_a_call = || {
+        gateway.modern("alice").call("echo", json!({})).result();
+        upstream.calls().last().unwrap().session.clone()
+    };
+    let session = session_of_a_call();
+
+    for caller in 0..10 {
+        assert_eq!(member(&gateway, caller).tools(), ["echo"]);
+    }
+
+    // An eighth of 1 MiB has room for one such session.
+    eventually("the others are closed", || {
+        closed.load(Ordering::SeqCst) == 9
+    });
+    assert_eq!(session_of_a_call(), session);
 }
