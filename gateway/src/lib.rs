@@ -14,7 +14,6 @@ mod controls;
 mod edge;
 mod gateway;
 mod net;
-mod patience;
 mod pipeline;
 mod request;
 mod session;

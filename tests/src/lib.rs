@@ -64,4 +64,4 @@ pub use serde_json::{Value, json};
 pub use setup::{ALLOW_ALL, Setup, key_of};
 pub use upstream::{Call, Child, Kind, Received, Stage, Tasks, Upstream};
 pub use usage::Usage;
-pub use wait::{Gate, PATIENCE, eventually, wait_for};
+pub use wait::{Gate, WAIT_TIMEOUT, eventually, wait_for};

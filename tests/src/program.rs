@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 
-use crate::{Folder, PATIENCE};
+use crate::{Folder, WAIT_TIMEOUT};
 
 /// Killed when dropped. If the test is failing, its stderr is printed.
 pub struct Program {
@@ -47,7 +47,7 @@ impl Program {
     #[track_caller]
     pub fn next_line(&self, awaited: &str) -> Option<String> {
         // Interpreters start slowly on a loaded machine.
-        match self.lines.recv_timeout(2 * PATIENCE) {
+        match self.lines.recv_timeout(2 * WAIT_TIMEOUT) {
             Ok(line) => Some(line),
             Err(RecvTimeoutError::Disconnected) => None,
             Err(RecvTimeoutError::Timeout) => panic!("gave up waiting for {awaited}"),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long anything may take before its test fails. Generous, since test machines are loaded.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Waits until `holds` is true. `what` completes the sentence "gave up waiting until".
 #[track_caller]
@@ -22,7 +22,7 @@ pub fn wait_for<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         let waited = start.elapsed();
-        assert!(waited < PATIENCE, "gave up waiting until {what}");
+        assert!(waited < WAIT_TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(
             (waited / 4).clamp(Duration::from_millis(2), Duration::from_millis(100)),
         );

@@ -10,13 +10,13 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
+use tokio::time::timeout;
 use toolward_policy::Target;
 use toolward_protocol::{Fault, ListKind, Refusal};
 
 use super::cache::ListCache;
 use super::offers::{Naming, Offers, Shown, policy_kind};
 use super::{Catalog, ClientContext, Found};
-use crate::patience::timeout;
 
 /// `_` and eight hex digits.
 const SUFFIX: usize = 9;

@@ -23,7 +23,7 @@ use super::pool::{Line, Pool};
 use super::response::{Connection, describe};
 use super::tls::{ClientTls, TlsError, Trust};
 use super::{Response, http2};
-use crate::{cohort, patience};
+use crate::cohort;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -246,7 +246,7 @@ async fn write(stream: &mut Stream, bytes: &[u8]) -> Result<(), String> {
         stream.write_all(bytes).await?;
         stream.flush().await
     });
-    let written = patience::timeout(WRITE_TIMEOUT, written)
+    let written = timeout(WRITE_TIMEOUT, written)
         .await
         .map_err(|_| "it stopped reading the request")?;
     written.map_err(|error| error.to_string())

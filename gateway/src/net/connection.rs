@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::drain::{QUIET, Traffic};
 use super::pending::{PendingConnections, PendingSlot};
 use super::{Exchange, Handler, http2};
-use crate::{cohort, patience};
+use crate::cohort;
 
 /// Longer than the 60 s that load balancers keep a connection, so that they close first.
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -160,7 +160,7 @@ impl<H: Handler> Connection<H> {
         session.set_pipelining_enabled(true);
         // pingora's error quotes the request, credentials and all, so it stays out of the log.
         let left = deadline.saturating_duration_since(Instant::now());
-        let head = patience::timeout(left, pin!(session.read_request())).await;
+        let head = timeout(left, pin!(session.read_request())).await;
         if !matches!(head, Ok(Ok(true))) {
             timeout(QUIET, session.respond_error(400)).await.ok();
             return None;

@@ -12,6 +12,7 @@ use pingora_core::protocols::http::v1::common::{
     header_value_content_length, is_expect_continue_req,
 };
 use pingora_core::protocols::http::{ReusableHttpStream, ServerSession};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use toolward_protocol::Gathered;
 
@@ -20,7 +21,6 @@ use super::http2::STREAM_WINDOW;
 use super::pending::PendingSlot;
 use crate::budget::Charge;
 use crate::cohort;
-use crate::patience::timeout;
 
 /// A client has this long to take each [`WRITE_PIECE`]: a slow client is served, a stalled client
 /// is not.
@@ -301,7 +301,7 @@ impl Exchange {
         }
         if !self.session.is_body_done() {
             self.wait_as_pending();
-            let drain = tokio::time::timeout(LINGER, self.session.drain_request_body());
+            let drain = timeout(LINGER, self.session.drain_request_body());
             self.stop.run_until_cancelled(drain).await?.ok()?.ok()?;
         }
         Some(())

@@ -69,10 +69,11 @@ impl Pipeline {
         refusal: Refusal,
         sent: Sent,
     ) -> QueuedReply {
-        let audit = RequestAudit::of(transport, frame);
-        let dialect = Dialect::of(frame, transport.mirrors(), transport.agreed().as_ref());
-        let Some(client) = transport.client(dialect.unwrap_or_default(), &audit.record.request_id)
-        else {
+        let mut audit = RequestAudit::of(transport, frame);
+        let dialect = Dialect::of(frame, transport.mirrors(), transport.agreed().as_ref())
+            .unwrap_or_default();
+        audit.understood(&dialect, frame);
+        let Some(client) = transport.client(dialect, &audit.record.request_id) else {
             return audit.refuse(&self.gateway, refusal);
         };
         let mut context = RequestContext::new(

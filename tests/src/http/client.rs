@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::{Framing, Headers, read_head};
-use crate::PATIENCE;
+use crate::WAIT_TIMEOUT;
 
 /// A request that is sent as written, on a connection of its own.
 #[derive(Clone, Debug)]
@@ -88,8 +88,8 @@ impl Connection {
     pub fn open(address: SocketAddr) -> io::Result<Self> {
         let socket = TcpStream::connect(address)?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(WAIT_TIMEOUT))?;
+        socket.set_write_timeout(Some(WAIT_TIMEOUT))?;
         Ok(Self(BufReader::new(socket)))
     }
 
@@ -98,12 +98,12 @@ impl Connection {
         self.0.get_mut().write_all(bytes).is_ok()
     }
 
-    /// Sets how long a read may wait, in place of [`PATIENCE`].
+    /// Sets how long a read may wait, in place of [`WAIT_TIMEOUT`].
     #[must_use]
-    pub fn patience(self, patience: Duration) -> Self {
+    pub fn read_timeout(self, timeout: Duration) -> Self {
         self.0
             .get_ref()
-            .set_read_timeout(Some(patience))
+            .set_read_timeout(Some(timeout))
             .expect("the timeout is set");
         self
     }
@@ -207,14 +207,14 @@ impl Response {
 
     /// Skips to the next event that has data. Comments don't extend the wait.
     pub fn data_event(&mut self) -> io::Result<Option<Event>> {
-        let patience = self
+        let timeout = self
             .connection
             .0
             .get_ref()
             .read_timeout()?
-            .unwrap_or(PATIENCE);
+            .unwrap_or(WAIT_TIMEOUT);
         let start = Instant::now();
-        while start.elapsed() < patience {
+        while start.elapsed() < timeout {
             match self.event()? {
                 Some(event) if event.data.is_empty() => {}
                 other => return Ok(other),

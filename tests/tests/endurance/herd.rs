@@ -34,7 +34,7 @@ pub fn plain(client: &Client, method: &str, params: Value) -> Request {
 /// The reply's text, or `None` for 429. It is not parsed, which a debug build does slowly.
 #[track_caller]
 pub fn text_unless_refused(connection: Connection) -> Option<String> {
-    let response = connection.patience(READ_TIMEOUT).response();
+    let response = connection.read_timeout(READ_TIMEOUT).response();
     let mut response = response.expect("the gateway is still running");
     let text = response.text();
     assert!(

@@ -39,7 +39,10 @@ fn a_35_second_call_arrives_while_comments_keep_silent_streams_open() {
         while !stream.response.event().unwrap().unwrap().is_comment {}
     }
     for call in calls {
-        let response = call.patience(Duration::from_secs(90)).response().unwrap();
+        let response = call
+            .read_timeout(Duration::from_secs(90))
+            .response()
+            .unwrap();
         assert_eq!(Frames::from(response).reply().text(), "at last");
     }
 }

@@ -5,7 +5,7 @@ use std::process::{Child, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 
 use toolward_tests::{
-    Client, Folder, Kind, LEGACY, MODERN, PATIENCE, Setup, Upstream, Value, eventually, json,
+    Client, Folder, Kind, LEGACY, MODERN, Setup, Upstream, Value, WAIT_TIMEOUT, eventually, json,
     wait_for,
 };
 
@@ -76,7 +76,7 @@ impl Desktop {
 
     #[track_caller]
     fn frame(&self) -> Value {
-        serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap()
+        serde_json::from_str(&self.lines.recv_timeout(WAIT_TIMEOUT).unwrap()).unwrap()
     }
 }
 

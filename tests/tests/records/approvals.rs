@@ -1,7 +1,9 @@
 use std::sync::mpsc;
 
 use toolward_tests::http::Server;
-use toolward_tests::{Gateway, PATIENCE, Ran, Reply, Value, eventually, json, key_of, wait_for};
+use toolward_tests::{
+    Gateway, Ran, Reply, Value, WAIT_TIMEOUT, eventually, json, key_of, wait_for,
+};
 
 use crate::{approval_id, at_once, decide, policy, records, setup, shop, waiting_for};
 
@@ -278,7 +280,7 @@ fn the_webhook_hears_of_each_request_once_with_no_markup_and_no_arguments() {
             )
         };
         let id = at_once(5, ask).remove(0);
-        let message = told.recv_timeout(PATIENCE).unwrap();
+        let message = told.recv_timeout(WAIT_TIMEOUT).unwrap();
         let text = message["text"].as_str().unwrap();
         assert!(text.contains(&id) && text.contains("shop/refund"), "{text}");
         assert!(!text.contains('<') && !text.contains("elsewhere"), "{text}");

@@ -22,7 +22,7 @@ fn a_task_keeps_its_slot_on_every_replica_until_it_is_cancelled_on_any() {
 }
 
 #[test]
-fn a_call_whose_home_is_killed_is_recorded_as_perhaps_sent_by_the_replica_that_passed_it_on() {
+fn a_call_whose_owner_is_killed_is_recorded_as_perhaps_sent_by_the_replica_that_forwarded_it() {
     each([json!({}), json!({ "progressToken": 1 })], |meta| {
         let pair = Pair::new(Kind::Stdio, "");
         let [on_a, on_b] = pair.both(&pair.a.legacy("alice"));
@@ -35,6 +35,7 @@ fn a_call_whose_home_is_killed_is_recorded_as_perhaps_sent_by_the_replica_that_p
 
         let reply = Frames::from(call.response().unwrap()).reply();
         pair.gate.open();
+        assert_eq!(reply.frame["result"]["isError"], true, "{}", reply.raw);
         let mut records = pair.b.folder.audit();
         records.retain(|record| record["requestId"] == reply.detail()["requestId"]);
         assert_eq!(records.len(), 1, "{}", reply.raw);

@@ -97,6 +97,7 @@ fn counted(method: Option<&Method>, frame: &Frame) -> Counted {
             | Method::Ping
             | Method::List(_)
             | Method::SetLevel
+            | Method::Unsubscribe
             | Method::Listen,
         ) => Counted::BothApart,
         _ => Counted::Both,
