@@ -81,7 +81,8 @@ tools:
 #[test]
 fn respelling_a_value_gives_no_new_key_and_leaving_it_out_gives_none() {
     let policy = compile(
-        "tools: [{match: [kb/a], idempotency: {key: args.id}}]
+        "rules: [{name: r, allow: {tools: [kb/a]}}]
+tools: [{match: [kb/a], idempotency: {key: args.id}}]
 limits: [{name: l, per: [tenant, args.id], rate: 3/d}]",
     );
     let sam = sam();

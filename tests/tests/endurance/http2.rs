@@ -143,7 +143,7 @@ fn the_largest_bodies_on_many_streams_are_refused_past_their_callers_share() {
     let crowd = secure.crowd(crowd);
 
     let mut tally = outcomes(&crowd, 3000 - 4);
-    // Those past the lobby's room don't get to wait.
+    // Connections past the bound on pending ones don't get to wait.
     tally.remove("408");
     assert_eq!(Vec::from_iter(tally.keys()), ["429"]);
     secure.assert_serves_bob();

@@ -2,7 +2,7 @@
 
 use toolward_tests::{Folder, MODERN, Value, json};
 
-use crate::fixture::{STORES, Site, copy, each, on_each_store, v1};
+use crate::fixture::{Deployment, STORES, copy, each, on_each_store, v1};
 
 /// The fixture's records, as it holds them.
 fn stored(store: &str) -> Vec<Value> {
@@ -28,27 +28,30 @@ fn verified(folder: &Folder) -> Value {
 fn the_chain_verifies_and_goes_on_with_new_records() {
     for store in STORES {
         let stored = stored(store);
-        let site = Site::open(&v1(), store, |folder, _| {
+        let deployment = Deployment::open(&v1(), store, |folder, _| {
             let chain = verified(folder);
             assert_eq!(chain["records"], stored.len());
             assert_eq!(chain["lastHash"], stored.last().unwrap()["hash"]);
         });
-        let bob = site.client("bob").speaking(MODERN);
+        let bob = deployment.client("bob").speaking(MODERN);
         bob.call("shop_reply", json!({})).result();
-        site.gateway.stop();
+        deployment.gateway.stop();
 
-        let records = site.gateway.folder.raw_audit();
+        let records = deployment.gateway.folder.raw_audit();
         let (old, new) = records.split_at(stored.len());
         assert_eq!(old, stored);
         assert!(new.iter().any(|record| record["toolName"] == "reply"));
-        assert_eq!(verified(&site.gateway.folder)["records"], records.len());
+        assert_eq!(
+            verified(&deployment.gateway.folder)["records"],
+            records.len()
+        );
     }
 }
 
 #[test]
 fn a_change_to_an_old_record_breaks_the_chain() {
-    on_each_store(|site| {
-        let folder = &site.gateway.folder;
+    on_each_store(|deployment| {
+        let folder = &deployment.gateway.folder;
         let first = "state/audit/audit-0-000000000001.jsonl";
         folder.write(first, folder.read(first).replacen("alice", "alike", 1));
 
@@ -61,7 +64,7 @@ fn a_change_to_an_old_record_breaks_the_chain() {
 #[test]
 fn tail_shows_each_request_and_event_once_and_filters_them() {
     for store in STORES {
-        Site::open(&v1(), store, |folder, _| {
+        Deployment::open(&v1(), store, |folder, _| {
             let tail = |options: &[&str]| {
                 let ran = folder.run(&[&["audit", "tail", "-n", "1000"], options].concat());
                 Vec::from_iter(ran.ok().lines().map(str::to_owned))
@@ -81,8 +84,8 @@ fn tail_shows_each_request_and_event_once_and_filters_them() {
 
 #[test]
 fn replay_judges_the_old_calls_by_their_callers_and_arguments() {
-    on_each_store(|site| {
-        let folder = &site.gateway.folder;
+    on_each_store(|deployment| {
+        let folder = &deployment.gateway.folder;
         let replay = |policy| folder.run(&["replay", "--json", "--policy", policy]).json();
         let same = replay("policy.yaml");
         assert_eq!([&same["changed"], &same["unknown"]], [0, 0], "{same}");
@@ -100,12 +103,12 @@ fn replay_judges_the_old_calls_by_their_callers_and_arguments() {
 
 #[test]
 fn a_repeat_of_an_old_call_has_the_same_digests() {
-    on_each_store(|site| {
-        let alice = site.resuming("alice");
+    on_each_store(|deployment| {
+        let alice = deployment.resuming("alice");
         let search = json!({ "query": "订单 A-1", "password": "hunter2222" });
         alice.call("shop_search", search).result();
 
-        let mut searches = site.gateway.folder.audit();
+        let mut searches = deployment.gateway.folder.audit();
         searches.retain(|record| record["toolName"] == "search" && record["ahead"] != true);
         assert_eq!(searches.len(), 2);
         for digest in ["argumentsDigest", "toolDigest", "sessionId"] {

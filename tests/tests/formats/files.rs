@@ -2,28 +2,28 @@
 
 use toolward_tests::{LEGACY, MODERN, json};
 
-use crate::fixture::{STORES, Site, on_each_store, v1};
+use crate::fixture::{Deployment, STORES, on_each_store, v1};
 
 #[test]
 fn the_config_and_the_policy_pass_the_check_and_the_policy_still_decides() {
-    on_each_store(|site| {
-        site.gateway.folder.run(&["check"]).ok();
+    on_each_store(|deployment| {
+        deployment.gateway.folder.run(&["check"]).ok();
 
-        let bob = site.client("bob").speaking(MODERN);
+        let bob = deployment.client("bob").speaking(MODERN);
         let huge = bob.call("shop_refund", json!({ "amount": 9000 }));
         assert!(huge.message().contains("That is too much."), "{}", huge.raw);
         let found = bob.call("shop_search", json!({ "query": "EMP-123456" }));
         assert!(found.text().contains("[REDACTED:staff_number]"));
-        assert_eq!(site.shop.calls()[0].arguments()["tenant"], "acme");
+        assert_eq!(deployment.shop.calls()[0].arguments()["tenant"], "acme");
     });
 }
 
 #[test]
 fn each_key_signs_in_as_its_holder_until_it_is_revoked() {
-    on_each_store(|site| {
-        let folder = &site.gateway.folder;
+    on_each_store(|deployment| {
+        let folder = &deployment.gateway.folder;
         let [alice, bob, fiona] =
-            ["alice", "bob", "fiona"].map(|subject| site.client(subject).speaking(MODERN));
+            ["alice", "bob", "fiona"].map(|subject| deployment.client(subject).speaking(MODERN));
         assert!(fiona.tools().is_empty());
         alice.call("shop_search", json!({})).result();
         let caller = json!({
@@ -36,7 +36,7 @@ fn each_key_signs_in_as_its_holder_until_it_is_revoked() {
         assert_eq!(folder.audit().pop().unwrap()["caller"], caller);
         assert!(folder.run(&["key", "list"]).ok().contains("2126-01-01"));
 
-        site.gateway.reload_after(|| {
+        deployment.gateway.reload_after(|| {
             folder.run(&["key", "revoke", "alice"]).ok();
         });
         assert_eq!(alice.call("shop_search", json!({})).status, 401);
@@ -46,9 +46,9 @@ fn each_key_signs_in_as_its_holder_until_it_is_revoked() {
 
 #[test]
 fn what_was_pinned_is_served_with_no_new_review() {
-    on_each_store(|site| {
-        site.gateway.folder.run(&["pin"]).ok();
-        let bob = site.client("bob").speaking(LEGACY);
+    on_each_store(|deployment| {
+        deployment.gateway.folder.run(&["pin"]).ok();
+        let bob = deployment.client("bob").speaking(LEGACY);
         assert!(bob.tools().contains(&"shop_search".to_owned()));
         assert_eq!(bob.list("prompts/list", "prompts").len(), 1);
         let instructions = bob.handshake["instructions"].to_string();
@@ -59,23 +59,26 @@ fn what_was_pinned_is_served_with_no_new_review() {
 #[test]
 fn a_tool_that_has_changed_since_it_was_pinned_is_withheld() {
     for store in STORES {
-        let site = Site::open(&v1(), store, |_, shop| {
+        let deployment = Deployment::open(&v1(), store, |_, shop| {
             let schema = json!({ "type": "object" });
             shop.tool(json!({ "name": "search", "description": "New.", "inputSchema": schema }));
         });
-        let bob = site.client("bob").speaking(MODERN);
+        let bob = deployment.client("bob").speaking(MODERN);
         assert!(!bob.tools().contains(&"shop_search".to_owned()));
         assert_eq!(bob.call("shop_search", json!({})).code(), -32602);
-        assert!(site.shop.calls().is_empty());
+        assert!(deployment.shop.calls().is_empty());
         bob.call("shop_reply", json!({})).result();
-        assert_eq!(site.gateway.folder.run(&["pin"]).code, Some(1));
+        assert_eq!(deployment.gateway.folder.run(&["pin"]).code, Some(1));
     }
 }
 
 #[test]
 fn the_secret_gives_the_signing_key_that_upstreams_already_trust() {
-    on_each_store(|site| {
-        let published = site.gateway.request("GET", "/.well-known/jwks.json");
-        assert_eq!(published.send().json()["keys"], site.kept["jwks"]["keys"]);
+    on_each_store(|deployment| {
+        let published = deployment.gateway.request("GET", "/.well-known/jwks.json");
+        assert_eq!(
+            published.send().json()["keys"],
+            deployment.kept["jwks"]["keys"]
+        );
     });
 }

@@ -46,14 +46,14 @@ pub fn refund(order: &str) -> Value {
 }
 
 /// A gateway on a copy of one store's files.
-pub struct Site {
+pub struct Deployment {
     pub gateway: Gateway,
     pub shop: Upstream,
     pub redis: Option<Redis>,
     pub kept: Value,
 }
 
-impl Site {
+impl Deployment {
     /// Lets `prepare` see the copy before the gateway starts on it.
     pub fn open(fixture: &Path, store: &str, prepare: impl FnOnce(&Folder, &Upstream)) -> Self {
         eprintln!("on {store}");
@@ -119,9 +119,9 @@ impl Site {
     }
 }
 
-pub fn on_each_store(test: impl Fn(&Site)) {
+pub fn on_each_store(test: impl Fn(&Deployment)) {
     for store in STORES {
-        test(&Site::open(&v1(), store, |_, _| ()));
+        test(&Deployment::open(&v1(), store, |_, _| ()));
     }
 }
 

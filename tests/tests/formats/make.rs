@@ -6,8 +6,8 @@ use std::path::Path;
 use toolward_tests::{Folder, Gateway, LEGACY, MODERN, Redis, Value, json};
 
 use crate::fixture::{
-    COMMANDS, EMBEDDER, FIXTURES, KEPT, MODELS, ORDER, STORES, Site, copy, embed, knowledge_base,
-    refund,
+    COMMANDS, Deployment, EMBEDDER, FIXTURES, KEPT, MODELS, ORDER, STORES, copy, embed,
+    knowledge_base, refund,
 };
 
 /// The longest rate is one a day, so a bucket that stays empty for 40 years takes this many calls.
@@ -33,7 +33,7 @@ fn a_new_fixture() {
 }
 
 fn keys_and_pins(fixture: &Path) {
-    let site = Site::open(fixture, "sqlite", |folder, _| {
+    let deployment = Deployment::open(fixture, "sqlite", |folder, _| {
         let support = "--group support --tenant acme --scope orders";
         for (subject, options) in [
             ("alice", format!("{support} --expires 2125-12-31")),
@@ -48,33 +48,33 @@ fn keys_and_pins(fixture: &Path) {
     });
     for name in ["keys", "keys.yaml", "toolward.lock"] {
         let to = fixture.join("common").join(name);
-        copy(&site.gateway.folder.path(name), &to);
+        copy(&deployment.gateway.folder.path(name), &to);
     }
 }
 
 fn state(fixture: &Path, store: &str) {
-    let site = Site::open(fixture, store, |_, _| ());
-    empty_the_bucket(&site);
-    let kept = use_everything(&site);
-    assert!(site.gateway.stop().success());
+    let deployment = Deployment::open(fixture, store, |_, _| ());
+    empty_the_bucket(&deployment);
+    let kept = use_everything(&deployment);
+    assert!(deployment.gateway.stop().success());
 
     let to = fixture.join(store);
     fs::write(to.join(KEPT), format!("{kept:#}\n")).unwrap();
-    if let Some(redis) = &site.redis {
+    if let Some(redis) = &deployment.redis {
         fs::write(to.join(COMMANDS), dump(redis)).unwrap();
     }
-    copy(&site.gateway.folder.path("state"), &to.join("state"));
+    copy(&deployment.gateway.folder.path("state"), &to.join("state"));
 }
 
 /// Spends a far larger burst than the policy's own, and discards the audit log of that.
-fn empty_the_bucket(site: &Site) {
-    let (gateway, folder) = (&site.gateway, &site.gateway.folder);
+fn empty_the_bucket(deployment: &Deployment) {
+    let (gateway, folder) = (&deployment.gateway, &deployment.gateway.folder);
     let [config, policy] = ["toolward.yaml", "policy.yaml"].map(|name| folder.read(name));
     let larger = policy.replace("burst: 1 ", &format!("burst: {REPORTS} "));
     folder.write("policy.yaml", larger);
     folder.write("toolward.yaml", config.replace("8KiB", "1GiB"));
     gateway.restart();
-    let alice = site.client("alice").speaking(MODERN);
+    let alice = deployment.client("alice").speaking(MODERN);
     for _ in 0..REPORTS {
         alice.call("shop_report", json!({})).result();
     }
@@ -83,7 +83,7 @@ fn empty_the_bucket(site: &Site) {
     folder.write("policy.yaml", policy);
     folder.write("toolward.yaml", config);
     fs::remove_dir_all(folder.path("state/audit")).unwrap();
-    if site.redis.is_none() {
+    if deployment.redis.is_none() {
         // The write-ahead log has grown to megabytes.
         let store = rusqlite::Connection::open(folder.path("state/store.sqlite")).unwrap();
         store
@@ -94,8 +94,8 @@ fn empty_the_bucket(site: &Site) {
 }
 
 /// Returns what the clients keep.
-fn use_everything(site: &Site) -> Value {
-    let alice = site.client("alice");
+fn use_everything(deployment: &Deployment) -> Value {
+    let alice = deployment.client("alice");
     let alice = alice
         .capabilities(json!({ "elicitation": {} }))
         .speaking(LEGACY);
@@ -110,10 +110,11 @@ fn use_everything(site: &Site) -> Value {
         let held = alice.call("shop_refund", refund(order));
         held.detail()["approvalId"].as_str().unwrap().to_owned()
     });
-    site.approvals(&["approve", &approved]).ok();
-    site.approvals(&["deny", &denied]).ok();
+    deployment.approvals(&["approve", &approved]).ok();
+    deployment.approvals(&["deny", &denied]).ok();
 
-    site.shop
+    deployment
+        .shop
         .on_tool("charge", |call| call.reply_text("receipt 4711, 已付款"));
     let charge = json!({ "id": "C-1", "amount": 25 });
     alice.call("shop_charge", charge).result();
@@ -121,9 +122,9 @@ fn use_everything(site: &Site) -> Value {
     alice.call("shop_inbox", json!({})).result();
     assert!(!alice.call("shop_reply", json!({})).succeeded());
     assert!(!alice.call("shop_report", json!({})).succeeded());
-    site.switch("export", "disabled");
+    deployment.switch("export", "disabled");
 
-    let jwks = site.gateway.request("GET", "/.well-known/jwks.json");
+    let jwks = deployment.gateway.request("GET", "/.well-known/jwks.json");
     json!({
         "session": alice.session(),
         "approvals": { "waiting": waiting, "approved": approved, "denied": denied },
