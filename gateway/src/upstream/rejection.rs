@@ -71,14 +71,14 @@ impl Rejection {
         if is_unknown_method || !ping.may_be_about_session(true) {
             return Ok(());
         }
-        let is_same_status = ping.status == self.status;
-        if is_same_status && ping.names_session() && self.names_session() {
+        let is_alike = ping.status == self.status && ping.words == self.words;
+        if is_alike && self.names_session() {
             return Err(Failure::Stale);
         }
         Err(Failure::PingRejected(PingRejected {
             status: self.status,
             reply: self.reply_to(id),
-            is_alike: is_same_status && ping.words == self.words,
+            is_alike,
         }))
     }
 

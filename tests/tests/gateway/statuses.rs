@@ -277,3 +277,23 @@ fn a_session_that_is_lost_with_no_proof_about_the_call_is_replaced_for_later_cal
         assert_eq!(shop.payments(), 0);
     });
 }
+
+#[test]
+fn a_call_that_ran_and_ended_its_session_is_not_run_again_though_its_error_names_a_session() {
+    each(FORGETTING, |(kind, status)| {
+        let shop = Shop::new(kind);
+        let lost = forget(&shop, status, |frame| {
+            let message = match frame["params"]["name"] == "pay" {
+                true => "Charged, and the session is closed",
+                false => "Session not found",
+            };
+            error(&Value::Null, -32001, message)
+        });
+
+        let reply = shop.pay();
+
+        assert_eq!(shop.payments(), 0, "the call was sent a second time");
+        assert_outcome_unknown(&reply);
+        assert_ne!(shop.session(), lost);
+    });
+}
