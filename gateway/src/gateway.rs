@@ -113,10 +113,7 @@ pub(crate) fn next_check(sign_in: &SignIn) -> Duration {
 }
 
 impl From<Unwritable> for toolward_protocol::Refusal {
-    fn from(_: Unwritable) -> Self {
-        Self::unavailable(
-            toolward_protocol::Fault::Storage,
-            "the audit log can't be written",
-        )
+    fn from(unwritable: Unwritable) -> Self {
+        Self::unavailable(toolward_protocol::Fault::Storage, unwritable)
     }
 }

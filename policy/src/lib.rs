@@ -29,7 +29,7 @@ pub use decision::{Authorized, Decision, Pending, Permit, Request, Verdict};
 pub use explain::Note;
 pub use flows::Flow;
 pub use forecast::{Case, Forecast, Outcome};
-pub use limits::{Limit, Rate};
+pub use limits::{Limit, Rate, network_of};
 pub use names::{BadUri, Kind, Target, normalize_uri};
 pub use policy::Policy;
 pub use redact::{Direction, Redacted, scrub_json, scrub_text};

@@ -129,7 +129,7 @@ impl Limit {
                 Per::Tool => call
                     .filter(|call| call.target.kind == Kind::Tool)
                     .map(|call| call.target.to_string()),
-                Per::Ip => ip.map(|ip| network(ip).to_string()),
+                Per::Ip => ip.map(|ip| network_of(ip).to_string()),
                 Per::Value(expression) => call.and_then(|call| expression.key(&call.facts()).ok()),
             };
             match part {
@@ -144,8 +144,8 @@ impl Limit {
     }
 }
 
-/// One IPv6 subscriber has a whole /64 to choose from.
-fn network(ip: IpAddr) -> IpAddr {
+/// What counts as one address: an IPv6 subscriber has a whole /64 to choose from.
+pub fn network_of(ip: IpAddr) -> IpAddr {
     match ip.to_canonical() {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
         v4 => v4,

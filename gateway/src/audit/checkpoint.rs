@@ -23,7 +23,6 @@ use crate::store::{Keyring, Millis, Store};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(500);
 const LAST_CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(2);
-const UNWRITABLE: &str = "the audit log can't be written";
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -154,7 +153,7 @@ impl Checkpoints {
             }
             Some(Ok(head)) => {
                 // The start's own events, such as `torn_line`, must be in the files by now.
-                self.flush().await?;
+                self.queue.flush().await?;
                 let (chain, last_seq) = (self.chain.clone(), head.seq);
                 let is_in_files = move || {
                     let files = files::chains(&chain.dir)?.remove(&chain.number);
@@ -181,8 +180,9 @@ impl Checkpoints {
             "the audit log is broken: {detail}"
         );
         let event = Members::upkeep("chain_cut", Some(&detail), &fields);
-        self.queue.push(event).map_err(|_| UNWRITABLE)?;
-        self.flush().await.map(|()| None)
+        self.queue.push(event)?;
+        self.queue.flush().await?;
+        Ok(None)
     }
 
     /// A deleted chain's head stays in the store, where `verify` finds it too.
@@ -210,10 +210,6 @@ impl Checkpoints {
             );
         }
         Ok(())
-    }
-
-    async fn flush(&self) -> Result<(), Failure> {
-        self.queue.flush().await.map_err(|_| UNWRITABLE.into())
     }
 }
 

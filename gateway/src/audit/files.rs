@@ -1,14 +1,14 @@
 //! What an audit folder holds: files named `audit-CHAIN-FIRSTSEQ.jsonl`, and a lock for each chain.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::AuditError;
 use super::chain::{Head, Link};
 use super::lines::{Backwards, Forwards};
+use crate::store::open_private;
 
 /// One chain's files, by the `seq` of their first record.
 pub(super) type ChainFiles = BTreeMap<u64, PathBuf>;
@@ -133,14 +133,6 @@ pub(super) fn try_lock(dir: &Path, chain: u32) -> io::Result<Lock> {
 
 pub(super) fn lock_path(dir: &Path, chain: u32) -> PathBuf {
     dir.join(format!(".chain-{chain}.lock"))
-}
-
-pub(super) fn open_private(path: &Path) -> io::Result<File> {
-    OpenOptions::new()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(path)
 }
 
 pub(super) fn is_disk_full(error: &io::Error) -> bool {

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::chain::{Head, Link, Opening};
-use super::files::{self, Lock, Opened, open_private};
+use super::files::{self, Lock, Opened};
 use super::lines::Backwards;
 use super::prune::{Expired, is_older};
-use crate::store::{create_private_dir, random_id};
+use crate::store::{create_private_dir, open_private, random_id};
 
 /// How often to look whether the open file has been deleted or moved, which no write would tell.
 const RECHECK: Duration = Duration::from_millis(100);

@@ -3,13 +3,12 @@
 //! Stored heads are filed under this name. It doesn't depend on anything in the folder, so the heads
 //! of a chain or a folder that was deleted can still be found.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::config::Config;
-use crate::store::{Keyring, create_private_dir, random_id};
+use crate::store::{Keyring, random_id, read_or_create_private};
 
 /// In `state_dir`. Replicas share one Redis and may all have the same paths, so each has a random id.
 /// SQLite is in `state_dir` itself, and needs none.
@@ -58,20 +57,5 @@ fn resolved(dir: &Path) -> PathBuf {
 }
 
 fn read_or_create(state_dir: &Path) -> io::Result<String> {
-    create_private_dir(state_dir)?;
-    let mut file = OpenOptions::new()
-        .read(true)
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(state_dir.join(INSTANCE_FILE))?;
-    // Processes that start together must end up with the same id.
-    file.lock()?;
-    let mut id = String::new();
-    if file.read_to_string(&mut id)? == 0 {
-        id = random_id() + "\n";
-        file.write_all(id.as_bytes())?;
-        file.sync_all()?;
-    }
-    Ok(id)
+    read_or_create_private(state_dir, INSTANCE_FILE, || random_id() + "\n")
 }

@@ -76,7 +76,8 @@ pub(crate) struct Audit {
 }
 
 /// The log can't be written, so the request must be refused. The cause has been logged.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the audit log can't be written")]
 pub(crate) struct Unwritable;
 
 /// For the operator: it names a path.

@@ -158,15 +158,8 @@ impl Catalog {
         upstream: &Upstream,
     ) -> UpstreamClient {
         let may_ask = |name: &str| {
-            self.policy.lists(
-                client.caller(),
-                Target {
-                    kind: Kind::Ask,
-                    upstream: upstream.name(),
-                    name,
-                },
-                None,
-            )
+            self.policy
+                .lists(client.caller(), Target::ask(upstream.name(), name), None)
         };
         let owner = client.session.clone().map_or_else(
             || Owner::Caller(client.principal.sign_in.caller.clone()),

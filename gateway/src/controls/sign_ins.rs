@@ -1,10 +1,11 @@
 //! The limit on failed sign-ins.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use toolward_policy::network_of;
 use toolward_protocol::Refusal;
 
 use super::buckets::Buckets;
@@ -29,12 +30,7 @@ impl Default for SignIns {
 impl SignIns {
     /// Counts a wrong credential from `address`, and returns the refusal to send.
     pub(crate) fn failed(&self, address: IpAddr) -> Refusal {
-        let network = match address.to_canonical() {
-            // One machine commonly has a whole /64.
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-            address => address,
-        };
-        match self.buckets.take(self.hasher.hash_one(network)) {
+        match self.buckets.take(self.hasher.hash_one(network_of(address))) {
             Ok(()) => Refusal::Unauthenticated,
             Err(wait) => Refusal::TooManySignIns { wait },
         }

@@ -207,17 +207,8 @@ impl Prepared {
             None => None,
         };
         let (policy, target) = (&context.snapshot.policy, self.target());
-        let may_ask = |name: &str| {
-            policy.lists(
-                &self.caller,
-                Target {
-                    kind: Kind::Ask,
-                    name,
-                    ..target
-                },
-                None,
-            )
-        };
+        let may_ask =
+            |name: &str| policy.lists(&self.caller, Target::ask(target.upstream, name), None);
         if !retry.answers_only(may_ask) {
             return Err(Refusal::Denied(
                 "The request answers a question that this server may not ask.".into(),

@@ -102,10 +102,9 @@ impl RequestAudit {
         let queued = self.queue(gateway);
         cohort::next_stage().await;
         let outcome = match (flush(gateway, queued).await, outcome) {
-            (Err(_), _) if self.sent() != Sent::No => Err(Refusal::unavailable(
-                Fault::Unrecorded,
-                "the audit log can't be written",
-            )),
+            (Err(unwritable), _) if self.sent() != Sent::No => {
+                Err(Refusal::unavailable(Fault::Unrecorded, unwritable))
+            }
             (Err(unwritable), Ok(_)) => Err(unwritable.into()),
             (_, outcome) => outcome,
         };

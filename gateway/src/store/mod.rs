@@ -5,6 +5,7 @@
 
 mod keyring;
 mod millis;
+mod private;
 mod redis;
 mod secret;
 mod sessions;
@@ -12,8 +13,6 @@ mod sqlite;
 #[cfg(test)]
 mod tests;
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,6 +23,7 @@ use toolward_protocol::{Fault, Refusal};
 
 pub(crate) use self::keyring::{Keyring, random_id};
 pub(crate) use self::millis::Millis;
+pub(crate) use self::private::{create_private_dir, open_private, read_or_create_private};
 pub(crate) use self::redis::{Lease, PeerRequest, Peers, Pipe, Redis, Seat};
 use crate::config::Config;
 
@@ -252,9 +252,4 @@ impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
         Self(format!("an entry in the store is damaged: {error}"))
     }
-}
-
-/// Makes a folder, and those above it, that only this user can enter.
-pub(crate) fn create_private_dir(dir: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }

@@ -1,11 +1,9 @@
 //! Where the gateway's own secret comes from.
 
-use std::fs::OpenOptions;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::Path;
 
-use super::{Keyring, StoreError, create_private_dir};
+use super::{Keyring, StoreError, read_or_create_private};
 use crate::config::Config;
 
 const FILE: &str = "secret";
@@ -52,29 +50,15 @@ impl Keyring {
 }
 
 fn read_or_create(state_dir: &Path) -> io::Result<String> {
-    let path = state_dir.join(FILE);
     // A secret that the operator mounted may be read-only.
-    if let Ok(text) = std::fs::read_to_string(&path)
+    if let Ok(text) = std::fs::read_to_string(state_dir.join(FILE))
         && !text.is_empty()
     {
         return Ok(text);
     }
-    create_private_dir(state_dir)?;
-    let mut file = OpenOptions::new()
-        .read(true)
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(path)?;
-    // Processes that start together must end up with the same secret.
-    file.lock()?;
-    let mut text = String::new();
-    if file.read_to_string(&mut text)? == 0 {
-        text = format!("{PREFIX}{}\n", hex::encode(rand::random::<[u8; 32]>()));
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-    }
-    Ok(text)
+    read_or_create_private(state_dir, FILE, || {
+        format!("{PREFIX}{}\n", hex::encode(rand::random::<[u8; 32]>()))
+    })
 }
 
 #[cfg(test)]

@@ -30,6 +30,15 @@ impl<'a> Target<'a> {
         Self::tool(upstream, "")
     }
 
+    /// A kind of question that `upstream` may put to a client.
+    pub fn ask(upstream: &'a str, name: &'a str) -> Self {
+        Self {
+            kind: Kind::Ask,
+            upstream,
+            name,
+        }
+    }
+
     pub fn tool(upstream: &'a str, name: &'a str) -> Self {
         Self {
             kind: Kind::Tool,

@@ -44,11 +44,7 @@ impl Output for Ask<'_> {
         let ask = &question.ask;
         let decision = policy.decide(&Request {
             caller: client.caller(),
-            target: Target {
-                kind: Kind::Ask,
-                name: ask.kind,
-                ..self.source
-            },
+            target: Target::ask(self.source.upstream, ask.kind),
             arguments: &ask.params,
             definition: None,
             now: SystemTime::now(),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolward_policy::{Direction, Kind, Policy, Request, Target, Verdict};
+use toolward_policy::{Direction, Policy, Request, Target, Verdict};
 use toolward_protocol::{Frame, Framing, Json, Refusal, asks_in_error};
 
 use super::output::{Output, Recording};
@@ -85,11 +85,7 @@ fn filter(policy: &Policy, reply: Reply<'_>, record: &mut Record) -> Result<Fram
     let target = call.target();
     if let Some(name) = asks_in_error(&reply) {
         let ask = Request {
-            target: Target {
-                kind: Kind::Ask,
-                name,
-                ..target
-            },
+            target: Target::ask(target.upstream, name),
             definition: None,
             ..call.request()
         };

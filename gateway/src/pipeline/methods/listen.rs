@@ -11,9 +11,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use toolward_policy::Target;
 use toolward_protocol::{Filter, Frame, Refusal, object};
 
-use super::local;
-use super::questions::{self, Channel};
 use super::subscriptions::{self, MAX_SUBSCRIPTIONS};
+use super::{local, questions};
 use crate::catalog::{ClientContext, Shown};
 use crate::gateway::{Gateway, next_check};
 use crate::pipeline::deliver::{Notification, Recipient, deliver};
@@ -252,14 +251,7 @@ impl Listener {
                 for question in
                     questions::deliver_all(gateway, policy, client, source, vec![question]).await
                 {
-                    Channel {
-                        gateway,
-                        client,
-                        session,
-                        outlet,
-                    }
-                    .relay(source, question)
-                    .await;
+                    questions::relay(gateway, client, session, outlet, source, question).await;
                 }
                 return;
             }

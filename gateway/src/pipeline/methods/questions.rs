@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
-use toolward_policy::{Kind, Policy, Target};
+use toolward_policy::{Policy, Target};
 use toolward_protocol::{Answer, Dialect, Frame, Json, Retry, object};
 
 use crate::audit::Decision;
@@ -14,14 +14,6 @@ use crate::pipeline::prepare::PreparedAnswer;
 use crate::request::{Outbound, RequestContext};
 use crate::session::Session;
 use crate::upstream::{Question, Unsolicited, Untrusted};
-
-/// Where a question is put to a client as a request.
-pub(super) struct Channel<'a> {
-    pub(super) gateway: &'a Arc<Gateway>,
-    pub(super) client: &'a ClientContext,
-    pub(super) session: &'a Arc<Session>,
-    pub(super) outlet: &'a mpsc::Sender<Outbound>,
-}
 
 /// All of the questions or none, since a call can't go on with only some of its answers.
 pub(super) async fn deliver_all(
@@ -83,16 +75,7 @@ pub(super) async fn relay_all(
             question.ask.params = Dialect::relate_to_task(Json::new(&question.ask.params), task);
         }
         match (&context.outlet, &client.mailbox) {
-            (Some(outlet), _) => {
-                Channel {
-                    gateway,
-                    client,
-                    session,
-                    outlet,
-                }
-                .relay(source, question)
-                .await
-            }
+            (Some(outlet), _) => relay(gateway, client, session, outlet, source, question).await,
             (None, Some(mailbox)) => {
                 let question = Unsolicited::Question(Untrusted::new(question));
                 let _full = mailbox.try_send((source.upstream.into(), question));
@@ -102,43 +85,45 @@ pub(super) async fn relay_all(
     }
 }
 
-impl Channel<'_> {
-    /// The answer is waited for apart from any call, since the upstream may want it after the call ends.
-    pub(super) async fn relay(&self, source: Target<'_>, mut question: Question) {
-        let (id, answered) = self.session.expect_answer(&self.gateway.cluster);
-        let request = Outbound::Interim(question.ask.as_request(&id));
-        if self.outlet.send(request).await.is_err() {
-            return self.session.stop_expecting(&id);
-        }
-        let (gateway, client, session) = (
-            self.gateway.clone(),
-            self.client.clone(),
-            self.session.clone(),
-        );
-        let (kind, upstream, name) = (
-            source.kind,
-            source.upstream.to_owned(),
-            source.name.to_owned(),
-        );
-        let outlet = self.outlet.downgrade();
-        tokio::spawn(async move {
-            let source = Target {
-                kind,
-                upstream: &upstream,
-                name: &name,
-            };
-            tokio::select! {
-                Ok(given) = answered => answer(&gateway, &client, source, question, given).await,
-                () = session.ended.cancelled() => {}
-                () = question.withdrawn() => {
-                    let params = object().set("requestId", &id).finish();
-                    let withdrawal = Outbound::Interim(Frame::notification("notifications/cancelled", &params));
-                    let _gone = outlet.upgrade().map(|outlet| outlet.try_send(withdrawal).is_ok());
-                }
-            }
-            session.stop_expecting(&id);
-        });
+/// Puts a question to the client as a request. The answer is waited for apart from any call, since
+/// the upstream may want it after the call ends.
+pub(super) async fn relay(
+    gateway: &Arc<Gateway>,
+    client: &ClientContext,
+    session: &Arc<Session>,
+    outlet: &mpsc::Sender<Outbound>,
+    source: Target<'_>,
+    mut question: Question,
+) {
+    let (id, answered) = session.expect_answer(&gateway.cluster);
+    let request = Outbound::Interim(question.ask.as_request(&id));
+    if outlet.send(request).await.is_err() {
+        return session.stop_expecting(&id);
     }
+    let (gateway, client, session) = (gateway.clone(), client.clone(), session.clone());
+    let (kind, upstream, name) = (
+        source.kind,
+        source.upstream.to_owned(),
+        source.name.to_owned(),
+    );
+    let outlet = outlet.downgrade();
+    tokio::spawn(async move {
+        let source = Target {
+            kind,
+            upstream: &upstream,
+            name: &name,
+        };
+        tokio::select! {
+            Ok(given) = answered => answer(&gateway, &client, source, question, given).await,
+            () = session.ended.cancelled() => {}
+            () = question.withdrawn() => {
+                let params = object().set("requestId", &id).finish();
+                let withdrawal = Outbound::Interim(Frame::notification("notifications/cancelled", &params));
+                let _gone = outlet.upgrade().map(|outlet| outlet.try_send(withdrawal).is_ok());
+            }
+        }
+        session.stop_expecting(&id);
+    });
 }
 
 /// An answer that comes as a response is no request, so what `redact` finds gets a record of its own.
@@ -150,11 +135,7 @@ async fn answer(
     given: Answer,
 ) {
     let (policy, ask) = (&gateway.snapshot().policy, &question.ask);
-    let target = Target {
-        kind: Kind::Ask,
-        name: ask.kind,
-        ..source
-    };
+    let target = Target::ask(source.upstream, ask.kind);
     let mut record = client.record(policy, Some(ask.method), Some(target));
     let answer = PreparedAnswer::new(policy, source, given, &mut record);
     if answer.is_ok() {

@@ -90,9 +90,7 @@ impl Link {
 
     /// For a command: it subscribes to nothing and gives no sign of life.
     pub(super) async fn connect_once(self: Arc<Self>) {
-        let settings = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(RESPONSE_TIMEOUT))
-            .set_response_timeout(Some(RESPONSE_TIMEOUT));
+        let settings = connection_settings();
         let connecting = (self.client).get_multiplexed_async_connection_with_config(&settings);
         self.state.send_replace(match connecting.await {
             Ok(connection) => State::Up(connection),
@@ -126,10 +124,7 @@ impl Link {
             }
             Ok::<_, Infallible>(())
         };
-        let settings = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(RESPONSE_TIMEOUT))
-            .set_response_timeout(Some(RESPONSE_TIMEOUT))
-            .set_push_sender(hear);
+        let settings = connection_settings().set_push_sender(hear);
         let mut connection = self
             .client
             .get_multiplexed_async_connection_with_config(&settings)
@@ -173,4 +168,10 @@ fn client(settings: &config::Redis, roots: Option<String>) -> RedisResult<Client
             Client::build_with_tls(info, certificates)
         }
     }
+}
+
+fn connection_settings() -> AsyncConnectionConfig {
+    AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(RESPONSE_TIMEOUT))
+        .set_response_timeout(Some(RESPONSE_TIMEOUT))
 }

@@ -1,13 +1,11 @@
 //! Opening the database, and its tables.
 
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
 
-use crate::store::create_private_dir;
+use crate::store::{create_private_dir, open_private};
 
 const VERSION: i64 = 1;
 /// How long a start waits for another process's lock. Only a new database needs one.
@@ -34,19 +32,11 @@ type Opened = Result<Connection, Box<dyn std::error::Error>>;
 pub(super) fn to_write(state_dir: &Path, path: &Path) -> Opened {
     create_private_dir(state_dir)?;
     // Switching to WAL doesn't wait for other connections, so processes take turns to set up.
-    let turn = OpenOptions::new()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(path.with_extension("lock"))?;
+    let turn = open_private(&path.with_extension("lock"))?;
     turn.lock()?;
     if !path.exists() {
         // SQLite would let everyone read it. Its side files copy this one's mode.
-        OpenOptions::new()
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .open(path)?;
+        open_private(path)?;
     }
     let db = Connection::open(path)?;
     let version = version_of(&db)?;
