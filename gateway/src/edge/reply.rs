@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use toolward_protocol::{EVENT_END, Refusal, encode_event, event_start};
+use toolward_protocol::{EVENT_END, Refusal, event_start};
 
 use super::HttpRequest;
 use crate::request::Reply;
@@ -101,12 +101,10 @@ impl HttpRequest<'_> {
             return self.send_json(reply, headers).await;
         }
         headers.extend(event_stream_headers());
+        let line = reply.frame.on_one_line().into_bytes();
+        let pieces = in_pieces([(None, &line)]);
         self.exchange
-            .respond(
-                reply.status,
-                headers,
-                encode_event("message", &reply.frame.line()),
-            )
+            .respond_in_pieces(reply.status, headers, pieces)
             .await;
     }
 

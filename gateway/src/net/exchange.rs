@@ -204,21 +204,33 @@ impl Exchange {
     }
 
     /// Sends a whole reply. If the client has gone, there is nobody to tell.
-    pub(crate) async fn respond(
+    pub(crate) async fn respond(&mut self, status: StatusCode, headers: HeaderMap, body: Bytes) {
+        self.respond_in_pieces(status, headers, [body]).await;
+    }
+
+    /// The same for a body in pieces, which are not copied into one.
+    pub(crate) async fn respond_in_pieces(
         &mut self,
         status: StatusCode,
         mut headers: HeaderMap,
-        body: Bytes,
+        pieces: impl AsRef<[Bytes]> + IntoIterator<Item = Bytes>,
     ) {
         if status != StatusCode::NO_CONTENT {
-            headers.insert(CONTENT_LENGTH, body.len().into());
+            let length: usize = pieces.as_ref().iter().map(Bytes::len).sum();
+            headers.insert(CONTENT_LENGTH, length.into());
         }
-        if self.write_head(status, headers).await.is_ok() && self.write(body).await.is_ok() {
-            // The system call is a stage by itself.
-            cohort::next_stage().await;
-            self.finish().await;
-            cohort::next_stage().await;
+        if self.write_head(status, headers).await.is_err() {
+            return;
         }
+        for piece in pieces {
+            if self.write(piece).await.is_err() {
+                return;
+            }
+        }
+        // The system call is a stage by itself.
+        cohort::next_stage().await;
+        self.finish().await;
+        cohort::next_stage().await;
     }
 
     /// Sends the head of a reply whose body follows through [`Self::write`]. Only for a caller who

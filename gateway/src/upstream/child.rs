@@ -140,7 +140,7 @@ impl Launcher {
 impl Stdin {
     pub(super) async fn write(&self, frame: &Frame) -> Result<(), Failure> {
         let (done, written) = oneshot::channel();
-        let queued = self.0.send((frame.line().into_owned() + "\n", done)).await;
+        let queued = self.0.send(([&frame.line(), "\n"].concat(), done)).await;
         if queued.is_err() || written.await.is_err() {
             return Err(Failure::Unreachable("the child has ended".into()));
         }

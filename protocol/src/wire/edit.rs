@@ -18,7 +18,10 @@ pub fn object<'a>() -> Edit<'a> {
 
 /// An array of values that are JSON text already.
 pub fn array(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let mut text = String::from("[");
+    let items = Vec::from_iter(items);
+    let length: usize = items.iter().map(|item| item.as_ref().len() + 1).sum();
+    let mut text = String::with_capacity(length + 2);
+    text.push('[');
     push_joined(&mut text, items);
     text + "]"
 }

@@ -18,6 +18,9 @@ pub trait MemoryCharge: std::fmt::Debug + Send + Sync + 'static {
 /// JSON-RPC's error code.
 pub const METHOD_NOT_FOUND: i64 = -32601;
 
+/// Unused room in a frame's buffer that is never worth a copy.
+const SPARE_CAPACITY: usize = 4 << 10;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FrameKind {
     Request,
@@ -97,9 +100,8 @@ impl Frame {
     pub fn answer(id: &str, outcome: Result<&str, &str>) -> Self {
         let (key, outcome) =
             outcome.map_or_else(|error| ("error", error), |result| ("result", result));
-        Self::index(format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"{key}":{outcome}}}"#
-        ))
+        let start = r#"{"jsonrpc":"2.0","id":"#;
+        Self::index([start, id, ",\"", key, "\":", outcome, "}"].concat())
     }
 
     pub fn kind(&self) -> FrameKind {
@@ -289,7 +291,12 @@ impl Frame {
         Self::new(text, fields)
     }
 
-    fn new(text: String, fields: Fields) -> Self {
+    /// A frame is charged for its length, so it may not keep a buffer that is much longer. The text
+    /// is copied, since an allocator may ignore `shrink_to_fit`.
+    fn new(mut text: String, fields: Fields) -> Self {
+        if text.capacity() - text.len() > SPARE_CAPACITY + text.len() / 8 {
+            text = text.as_str().to_owned();
+        }
         let outline = OnceLock::new();
         Self {
             parts: Arc::new(Parts {
@@ -374,4 +381,28 @@ impl Fields {
 
 pub(super) fn shared(charge: Option<impl MemoryCharge>) -> Option<Arc<dyn MemoryCharge>> {
     Some(Arc::new(charge.filter(|charge| !charge.is_empty())?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_frame_takes_little_more_memory_than_its_length_however_it_was_made() {
+        let large = format!("{{\"text\":\n\"{}\"\n}}", "a".repeat(1 << 20));
+        let request = Frame::request("1", "tools/call", &large);
+        let frames = [
+            Frame::success("1", &large),
+            Frame::failure("1", -1, "failed", Some(&large)),
+            Frame::listing("1", "tools", &[&large, &large]),
+            Frame::success("1", &large).on_one_line(),
+            Frame::success("1", &large).into_id("\"longer\""),
+            request.reissued("2", request.params().edit().set("text", large.as_str())),
+            request.with_params("{}"),
+        ];
+        for (number, frame) in frames.iter().enumerate() {
+            let (length, capacity) = (frame.text().len(), frame.parts.text.capacity());
+            assert!(capacity < length + 100, "{number}: {capacity} for {length}");
+        }
+    }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use toolward_tests::{ALLOW_ALL, Gateway, LEGACY, MODERN, Stage, Upstream, eventually, json};
+use toolward_tests::{
+    ALLOW_ALL, Gateway, LEGACY, MODERN, Stage, Upstream, Usage, eventually, json,
+};
 
 use crate::cap::{MIB, assert_serves_bob, capped, large_result};
 use crate::herd::{assert_whole_or_refused, member, plain, with_callers};
@@ -58,7 +60,11 @@ fn many_replays_of_one_large_result_at_once_get_it_or_429() {
 
 #[test]
 fn many_readers_of_one_large_task_result_at_once_get_it_or_429() {
-    for (revision, method) in [(MODERN, "tasks/get"), (LEGACY, "tasks/result")] {
+    for (revision, method, accept) in [
+        (MODERN, "tasks/get", "application/json"),
+        (MODERN, "tasks/get", "text/event-stream"),
+        (LEGACY, "tasks/result", "application/json"),
+    ] {
         let upstream = Upstream::modern();
         upstream
             .task_tool("build")
@@ -69,11 +75,15 @@ fn many_readers_of_one_large_task_result_at_once_get_it_or_429() {
         gateway.legacy("alice").poll_until(&task, "completed");
 
         // A session refuses an id that is in use, so each reader has its own.
-        let readers = Vec::from_iter(
-            (0..80).map(|_| plain(&gateway.capable("alice", revision), method, task.clone())),
-        );
+        let readers = Vec::from_iter((0..80).map(|_| {
+            plain(&gateway.capable("alice", revision), method, task.clone())
+                .header("Accept", accept)
+        }));
         assert_whole_or_refused(readers.into_iter(), has_the_result);
 
         assert_serves_bob(&gateway);
+        // Alice's share is 128 MiB. Replies that took twice their charge would pass this.
+        let peak = Usage::of(gateway.pid()).peak / MIB as u64;
+        assert!(peak < 336, "{method} as {accept}: {peak} MiB");
     }
 }
