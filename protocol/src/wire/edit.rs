@@ -18,18 +18,18 @@ pub fn object<'a>() -> Edit<'a> {
 
 /// An array of values that are JSON text already.
 pub fn array(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let items = Vec::from_iter(items);
-    let length: usize = items.iter().map(|item| item.as_ref().len() + 1).sum();
-    let mut text = String::with_capacity(length + 2);
-    text.push('[');
-    push_joined(&mut text, items);
-    text + "]"
+    joined("[", &Vec::from_iter(items), "]")
 }
 
-pub(super) fn push_joined(text: &mut String, items: impl IntoIterator<Item = impl AsRef<str>>) {
-    for (index, item) in items.into_iter().enumerate() {
+/// The items with commas between them, in a buffer that is allocated once.
+pub(super) fn joined(start: &str, items: &[impl AsRef<str>], end: &str) -> String {
+    let length: usize = items.iter().map(|item| item.as_ref().len() + 1).sum();
+    let mut text = String::with_capacity(start.len() + length + end.len());
+    text.push_str(start);
+    for (index, item) in items.iter().enumerate() {
         text.extend([if index > 0 { "," } else { "" }, item.as_ref()]);
     }
+    text + end
 }
 
 impl<'a> Edit<'a> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::edit::{Edit, object, push_joined};
+use super::edit::{Edit, joined, object};
 use super::json::Json;
 use super::outline::{Mark, Outline};
 
@@ -74,11 +74,9 @@ impl Frame {
     /// A result that is one list, under a plain `key`. The list may be long, so it is not
     /// parsed again.
     pub fn listing(id: &str, key: &str, items: &[&str]) -> Self {
-        let mut text = format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"{key}":["#);
-        let mut fields = Fields::of(Json::new(&format!("{text}]}}}}")));
-        text.reserve(items.iter().map(|item| item.len() + 1).sum::<usize>() + 3);
-        push_joined(&mut text, items);
-        text.push_str("]}}");
+        let start = format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"{key}":["#);
+        let mut fields = Fields::of(Json::new(&format!("{start}]}}}}")));
+        let text = joined(&start, items, "]}}");
         let result = fields.result.get_or_insert_default();
         result.end = text.len() - 1;
         let list = Mark {

@@ -82,7 +82,7 @@ fn many_readers_of_one_large_task_result_at_once_get_it_or_429() {
         assert_whole_or_refused(readers.into_iter(), has_the_result);
 
         assert_serves_bob(&gateway);
-        // Alice's share is 128 MiB. Replies that took twice their charge would pass this.
+        // Alice's share is 128 MiB. Replies that took twice their charge would go over this.
         let peak = Usage::of(gateway.pid()).peak / MIB as u64;
         assert!(peak < 336, "{method} as {accept}: {peak} MiB");
     }
