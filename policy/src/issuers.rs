@@ -1,13 +1,8 @@
 //! With several OAuth issuers, any of them can put any subject or group in a token. So whatever
 //! grants something to a subject or a group has to say whose word counts.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use crate::caller::Who;
 use crate::policy::Policy;
-use crate::redact::built_in;
 use crate::rules::Effect;
 use crate::yaml::{Mistake, Place, Source};
 
@@ -36,10 +31,7 @@ impl Policy {
         let of_approvals = (self.tools.all.iter())
             .filter_map(|entry| Some((entry.place, entry.approval.as_ref()?.when.as_ref()?)));
         let mut conditions = of_rules.chain(of_approvals);
-        match (
-            issuers,
-            conditions.find(|(_, when)| reads_claims_and_no_issuer(&when.text)),
-        ) {
+        match (issuers, conditions.find(|(_, when)| when.trusts_any_issuer)) {
             ([first, _, ..], Some((place, _))) => {
                 let message = format!(
                     "this `when` reads `caller` and not its issuer, so each of the {} OAuth issuers can claim to be the callers that it means",
@@ -89,12 +81,4 @@ impl Who {
         ];
         self.issuers.is_empty() && claims.iter().any(|values| !values.is_empty())
     }
-}
-
-fn reads_claims_and_no_issuer(condition: &str) -> bool {
-    /// A field of the variable `caller`.
-    static CALLER: LazyLock<Regex> =
-        LazyLock::new(|| built_in(r#"(?-u:\b)caller\s*(?:\.\s*|\[\s*["'])([a-z]+)"#));
-    let fields = Vec::from_iter(CALLER.captures_iter(condition));
-    !fields.is_empty() && fields.iter().all(|field| &field[1] != "issuer")
 }

@@ -132,6 +132,8 @@ pub(super) fn compile(written: &Located<String>, context: &Context) -> Result<Ex
         text: written.value.clone(),
         root,
         reads_arguments: compiler.read.contains(&Fact::Arguments),
+        trusts_any_issuer: CALLER.iter().any(|(_, fact)| compiler.read.contains(fact))
+            && !compiler.read.contains(&Fact::Issuer),
         without_arguments: None,
     };
     if compiler.read.iter().all(|fact| *fact == Fact::Arguments) {

@@ -47,6 +47,8 @@ pub(crate) struct Expression {
     pub(crate) text: String,
     root: Node,
     pub(crate) reads_arguments: bool,
+    /// Whether it reads something of `caller`, and not `caller.issuer`.
+    pub(crate) trusts_any_issuer: bool,
     /// If the expression reads no `caller`, `tool` or `now`: its result while the arguments
     /// are unknown.
     without_arguments: Option<Result<bool, EvaluationError>>,

@@ -29,6 +29,7 @@ fn with_two_issuers_an_allow_or_an_approver_that_names_none_is_refused_with_its_
         allow("who: {clients: [app]}"),
         allow("who: {scopes: [write]}"),
         allow(r#"when: '"support" in caller.groups'"#),
+        allow(r#"when: '"support" in caller.groups && args.note != "caller.issuer"'"#),
         format!("rules:\n  - {{name: r, deny: {{tools: [orders/*]}}, {unless}}}"),
         format!("tools:\n  - {{match: [orders/*], approval: {{{unless}, by: {{issuers: [k]}}}}}}"),
         format!("tools:\n  - {{match: [orders/*], {by}}}"),
@@ -50,7 +51,7 @@ fn with_two_issuers_an_allow_or_an_approver_that_names_none_is_refused_with_its_
         allow("who: {groups: [support]}, shadow: true"),
         allow("who: {groups: [support], issuers: ['toolward:key']}"),
         allow(r#"when: 'caller.issuer == "toolward:key" && caller.subject == "sam"'"#),
-        allow(r#"when: 'args.caller_id == "the caller"'"#),
+        allow(r#"when: 'args.caller_id == "caller.subject"'"#),
         "rules: [{name: r, who: {groups: [temps]}, deny: {tools: [orders/*]}}]".to_owned(),
     ];
     for policy in accepted {
