@@ -40,6 +40,33 @@ tests:
         exp_samples:
           - { labels: '{alertname="ToolwardReplicaDown", instance="a"}', value: 1 }
 
+  - name: pods that are scraped by their annotations are watched too
+    interval: 1m
+    input_series:
+      - { series: 'up{job="kubernetes-pods", app_kubernetes_io_name="toolward", instance="a"}', values: 1x9 stale }
+      - { series: 'up{job="kubernetes-pods", app_kubernetes_io_name="other", instance="b"}', values: 0x9 1x9 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 9m }
+      - expr: *firing
+        eval_time: 12m
+        exp_samples:
+          - { labels: '{alertname="ToolwardDown"}', value: 1 }
+
+  - name: a job of any name is known by the gateway's own metric
+    interval: 1m
+    input_series:
+      - { series: 'up{job="pods", instance="a"}', values: 1x4 0x15 }
+      - { series: 'toolward_build_info{job="pods", instance="a"}', values: 1x4 stale }
+      - { series: 'up{job="pods", instance="b"}', values: 1x20 }
+      - { series: 'toolward_build_info{job="pods", instance="b"}', values: 1x20 }
+      - { series: 'up{job="pods", instance="other"}', values: 0x20 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 9m }
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - { labels: '{alertname="ToolwardReplicaDown", instance="a"}', value: 1 }
+
   - name: the first failure of the audit log is told
     interval: 1m
     input_series:

@@ -3,8 +3,9 @@
 groups:
   - name: toolward-gateway
     rules:
+      # A gateway is known by the job's name, by the label of the shipped pods, or by a metric of its own.
       - alert: ToolwardDown
-        expr: absent(up{job="toolward"} == 1)
+        expr: absent(up{job="toolward"} == 1 or up{app_kubernetes_io_name="toolward"} == 1 or toolward_build_info)
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -12,7 +13,9 @@ groups:
           action: Read the gateway's log. If it stops at the start, `toolward check` names the file and the line.
 
       - alert: ToolwardReplicaDown
-        expr: up{job="toolward"} == 0
+        expr: >-
+          up{job="toolward"} == 0 or up{app_kubernetes_io_name="toolward"} == 0
+          or (up == 0 and on (job, instance) last_over_time(toolward_build_info[1h]))
         for: 5m
         labels: { severity: warning }
         annotations:

@@ -5,7 +5,7 @@ global:
 rule_files: [alerts.yaml]
 
 scrape_configs:
-  # Each replica's admin listener, and never the balancer. The alerts know the job by this name.
+  # Each replica's admin listener, and never the balancer.
   - job_name: toolward
     static_configs:
       - targets: ["gateway-1:8091", "gateway-2:8091"]
