@@ -10,6 +10,7 @@ tls:
   cert: tls/cert.pem                    # relative paths start beside this file
   key: tls/key.pem
 trusted_proxies: [10.0.0.0/8]           # the load balancers, whose X-Forwarded-For is believed
+allowed_hosts: [toolward.internal]      # names that it answers to, beside that of public_url
 allowed_origins: [https://app.example.com]
 
 policy: policy.yaml

@@ -4,6 +4,7 @@ version: 1
 
 listen: 0.0.0.0:8090
 public_url: http://localhost:8090
+allowed_hosts: [balancer, gateway-1, gateway-2]   # the names that other containers use
 state_dir: /var/lib/toolward
 # Docker picks the network's addresses from these. Only its containers can reach `listen`.
 trusted_proxies: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16]

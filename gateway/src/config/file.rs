@@ -39,6 +39,9 @@ pub(super) struct ConfigFile {
     /// Serve HTTPS on both listeners.
     #[serde(default, deserialize_with = "present")]
     pub tls: Option<Tls>,
+    /// Other names by which clients reach the gateway, such as toolward or *.svc.cluster.local.
+    #[serde(default)]
+    pub allowed_hosts: Vec<Text>,
     /// Web pages that may call the gateway, such as https://app.example.com.
     #[serde(default)]
     pub allowed_origins: Vec<Text>,

@@ -10,7 +10,7 @@ use miette::{Diagnostic, MietteDiagnostic, NamedSource, Report};
 use regex::Regex;
 use toolward_policy::Mistake;
 
-const HARMLESS: &str = "version listen public_url threads policy state_dir cert allowed_origins \
+const HARMLESS: &str = "version listen public_url threads policy state_dir cert allowed_hosts allowed_origins \
     trusted_proxies refusals shutdown_grace request response depth name read_timeout \
     sessions_per_caller streams_per_caller in_flight session_idle subjects groups scopes tenants clients \
     issuers percent keys_file subject tenant expires open_handshake audience dir stdout rotate keep \

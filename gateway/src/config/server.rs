@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use toolward_policy::{Located, Who, require_issuers};
+use url::Url;
 
 use super::file::{self, ConfigFile};
 use super::reader::{Checked, Reader};
@@ -35,6 +36,7 @@ pub(super) fn config(file: &ConfigFile, read: Reader<'_>) -> Checked<Config> {
             .as_ref()
             .map(|file| tls(&file.cert, &file.key, read))
             .transpose()?,
+        allowed_hosts: read.each(&file.allowed_hosts, host_pattern)?,
         allowed_origins: read.each(&file.allowed_origins, values::origin)?,
         trusted_proxies: read.each(&file.trusted_proxies, values::network)?,
         refusals: file.refusals,
@@ -62,6 +64,11 @@ pub(super) fn config(file: &ConfigFile, read: Reader<'_>) -> Checked<Config> {
         state_dir,
     };
     check_admins_issuers(file, &config, read)?;
+    if let (Some(host), Some(_)) = (file.allowed_hosts.first(), &config.auth.anonymous) {
+        let wrong = "`anonymous` would let in anyone who can reach the gateway by this name";
+        let fix = "take `allowed_hosts` out, or use keys instead";
+        return Err(read.mistake(host.place, wrong, fix));
+    }
     Ok(config)
 }
 
@@ -117,6 +124,21 @@ fn bounds(file: &file::Bounds, read: Reader<'_>) -> Checked<Bounds> {
         streams_per_caller: read.or(&file.streams_per_caller, count, default.streams_per_caller)?,
         session_idle: read.or(&file.session_idle, period, default.session_idle)?,
     })
+}
+
+fn host_pattern(text: &str) -> Parsed<String> {
+    let (dot, name) = text
+        .strip_prefix("*.")
+        .map_or(("", text), |name| (".", name));
+    let url = Url::parse(&format!("http://{name}")).ok();
+    let host = (url.as_ref().and_then(Url::host_str))
+        .map(|host| host.trim_end_matches('.'))
+        .filter(|host| !host.is_empty() && !host.starts_with('.'))
+        .filter(|_| !name.contains(['*', '/', '@', '?', '#', ',']));
+    host.map(|host| format!("{dot}{host}")).ok_or((
+        "this is not a host name",
+        "write each name with no scheme or path, as in `toolward` or `\"*.svc.cluster.local\"`",
+    ))
 }
 
 fn threads(text: &str) -> Parsed<usize> {

@@ -31,6 +31,8 @@ pub(crate) struct Config {
     pub state_dir: PathBuf,
     /// For both listeners.
     pub tls: Option<Tls>,
+    /// Each in lower case, with no port. One that starts with a dot stands for the names under it.
+    pub allowed_hosts: Vec<String>,
     /// Each origin as a browser sends it: `scheme://host[:port]` in lower case, with no default port.
     pub allowed_origins: Vec<String>,
     pub trusted_proxies: Vec<IpNet>,

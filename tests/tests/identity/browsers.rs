@@ -1,7 +1,7 @@
 //! Host and Origin checks, CORS, and the client's address behind proxies.
 
-use toolward_tests::http::Headers;
-use toolward_tests::json;
+use toolward_tests::http::{Headers, Request};
+use toolward_tests::{Folder, json};
 
 use crate::{audited_search, orders, search};
 
@@ -30,6 +30,66 @@ fn a_rebound_name_is_refused_and_the_gateways_own_names_are_not() {
     ] {
         assert_eq!(status(host), 200, "{host}");
     }
+}
+
+#[test]
+fn allowed_hosts_adds_names_for_calls_and_for_the_key_set() {
+    let (setup, _upstream) = orders();
+    let gateway = setup.set("public_url", "https://mcp.example.com").start();
+    let status = |host: &str| {
+        let call = search(&gateway.client("alice").header("Host", host)).status;
+        let keys = Request::new("GET", gateway.address(), "/.well-known/jwks.json");
+        assert_eq!(keys.header("Host", host).send().status, call, "{host}");
+        call
+    };
+    assert_eq!(status("toolward:8090"), 403);
+
+    gateway.set(
+        "allowed_hosts",
+        json!(["Toolward:8090", "*.svc.cluster.local"]),
+    );
+
+    for host in [
+        "toolward:8090",
+        "TOOLWARD",
+        "toolward.mcp.svc.cluster.local.:80",
+        "mcp.example.com",
+    ] {
+        assert_eq!(status(host), 200, "{host}");
+    }
+    for host in [
+        "toolward.example.com",
+        "mytoolward",
+        "svc.cluster.local",
+        "xsvc.cluster.local",
+    ] {
+        assert_eq!(status(host), 403, "{host}");
+    }
+}
+
+#[test]
+fn allowed_hosts_takes_only_names_and_never_opens_an_anonymous_gateway() {
+    let folder = Folder::default();
+    folder.write("policy.yaml", "{version: 1, rules: []}");
+    let refusal = |host: &str, auth: &str| {
+        let config =
+            format!("{{version: 1, allowed_hosts: ['{host}'], auth: {auth}, upstreams: {{}}}}");
+        folder.write("toolward.yaml", config);
+        folder.run(&["check"]).stderr
+    };
+    for host in [
+        "*",
+        "*.",
+        "tool*",
+        "http://toolward",
+        "a/mcp",
+        "a, b",
+        ".example.com",
+        "",
+    ] {
+        assert!(refusal(host, "{}").contains("not a host name"), "{host}");
+    }
+    assert!(refusal("toolward", "{anonymous: {subject: me}}").contains("would let in anyone"));
 }
 
 #[test]

@@ -18,7 +18,8 @@ const EXPOSED: &str = "Mcp-Session-Id, MCP-Protocol-Version, WWW-Authenticate, R
 
 pub(super) struct Browsers {
     on_loopback: bool,
-    public_host: Option<String>,
+    /// The host of `public_url`, and `allowed_hosts`.
+    hosts: Vec<String>,
     origins: Vec<String>,
 }
 
@@ -26,9 +27,11 @@ impl Browsers {
     pub(super) fn new(config: &Config, bound: SocketAddr) -> Self {
         let public_url = config.public_url.as_ref();
         let own_origin = public_url.map(|url| url.origin().ascii_serialization());
+        let public_host =
+            public_url.and_then(|url| Some(url.host_str()?.trim_matches('.').to_owned()));
         Self {
             on_loopback: bound.ip().to_canonical().is_loopback(),
-            public_host: public_url.and_then(|url| url.host_str()).map(str::to_owned),
+            hosts: Vec::from_iter(config.allowed_hosts.iter().cloned().chain(public_host)),
             origins: config
                 .allowed_origins
                 .iter()
@@ -42,12 +45,11 @@ impl Browsers {
     /// compared: tunnels and containers change them, and they prove nothing.
     pub(super) fn check_host(&self, authority: Option<&str>) -> Result<(), Refusal> {
         let host = without_port(authority.unwrap_or_default());
-        let public = self.public_host.as_deref();
         let allowed = is_loopback(host)
-            || public.is_some_and(|public| public.eq_ignore_ascii_case(host))
-            // On a network address, the gateway knows its host name only from `public_url`. No
-            // caller is anonymous there.
-            || !self.on_loopback && (public.is_none() || address(host).is_some());
+            || self.hosts.iter().any(|pattern| is_named(host, pattern))
+            // On a network address, the gateway knows its names only from the config. No caller
+            // is anonymous there.
+            || !self.on_loopback && (self.hosts.is_empty() || address(host).is_some());
         if allowed {
             Ok(())
         } else {
@@ -109,6 +111,16 @@ fn without_port(authority: &str) -> &str {
     }
 }
 
+/// A name may end with the dot that makes it absolute in DNS.
+fn is_named(host: &str, pattern: &str) -> bool {
+    let host = host.strip_suffix('.').unwrap_or(host);
+    let compared = match pattern.starts_with('.') {
+        true => host.get(host.len().saturating_sub(pattern.len())..),
+        false => Some(host),
+    };
+    compared.is_some_and(|compared| compared.eq_ignore_ascii_case(pattern))
+}
+
 fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
         || address(host).is_some_and(|ip| ip.to_canonical().is_loopback())
@@ -128,7 +140,7 @@ mod tests {
     fn on_a_network(public_host: Option<&str>) -> Browsers {
         Browsers {
             on_loopback: false,
-            public_host: public_host.map(str::to_owned),
+            hosts: Vec::from_iter(public_host.map(str::to_owned)),
             origins: Vec::new(),
         }
     }
