@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use url::{Position, Url, form_urlencoded};
 
@@ -15,8 +16,20 @@ use crate::net::{Client, TlsError, Trust};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REPLY: usize = 1024 * 1024;
+const MAX_REDIRECTS: usize = 5;
 
-pub(crate) struct Provider(Client);
+pub(crate) struct Provider {
+    client: Client,
+    /// The method that the server last accepted.
+    accepted: Mutex<Option<ClientAuthentication>>,
+}
+
+/// How the gateway presents its client secret (RFC 6749, 2.3.1).
+#[derive(Clone, Copy)]
+enum ClientAuthentication {
+    Basic,
+    Post,
+}
 
 /// An error for the operator. It never quotes the server's reply, which might echo a token.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -26,23 +39,57 @@ pub(crate) struct ProviderError {
     reason: String,
     /// Set when the server answered with an error status.
     pub(crate) status: Option<StatusCode>,
+    /// The OAuth error code, such as `invalid_client`.
+    code: Option<String>,
+}
+
+struct Reply {
+    status: StatusCode,
+    location: Option<Url>,
+    body: Bytes,
 }
 
 impl Provider {
     pub(crate) fn new(ca: Option<PathBuf>) -> Result<Self, TlsError> {
-        Client::new(Trust {
+        let trust = Trust {
             ca,
             certificate: None,
+        };
+        Ok(Self {
+            client: Client::new(trust)?,
+            accepted: Mutex::default(),
         })
-        .map(Self)
     }
 
-    pub(crate) async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T, ProviderError> {
-        self.ask(Method::GET, url, HeaderMap::new(), Bytes::new())
-            .await
+    /// Follows redirects, except from https to http: whoever can change the keys can sign in as anyone.
+    pub(crate) async fn get<T: DeserializeOwned>(&self, first: &Url) -> Result<T, ProviderError> {
+        let mut url = first.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let reply = self.send(Method::GET, &url, HeaderMap::new(), Bytes::new());
+            match reply.await? {
+                Reply {
+                    location: Some(next),
+                    ..
+                } if url.scheme() == "https" && next.scheme() != "https" => {
+                    return Err(ProviderError::new(
+                        &url,
+                        "it redirects to a URL that is not https",
+                    ));
+                }
+                Reply {
+                    location: Some(next),
+                    ..
+                } => url = next,
+                reply => return reply.json(&url),
+            }
+        }
+        let reason = format!("it redirects more than {MAX_REDIRECTS} times");
+        Err(ProviderError::new(first, reason))
     }
 
-    /// Signs in with HTTP Basic, the one way that every server must take (RFC 6749, 2.3.1).
+    /// Signs in with the method that worked last, at first HTTP Basic, and tries the other once if the
+    /// server refuses that. Metadata would not settle it: many servers fix the method for each client.
+    /// No redirect is followed, since the form holds secrets.
     pub(crate) async fn post<T: DeserializeOwned>(
         &self,
         url: &Url,
@@ -50,50 +97,102 @@ impl Provider {
         client_secret: &Secret,
         form: &[(&str, &str)],
     ) -> Result<T, ProviderError> {
-        let encode =
-            |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-        let pair = format!("{}:{}", encode(client_id), encode(client_secret.expose()));
-        let basic = HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair)))
-            .map_err(|error| ProviderError::new(url, error))?;
-        let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
-        let headers = HeaderMap::from_iter([(AUTHORIZATION, basic), (CONTENT_TYPE, form_type)]);
-        let body = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(form)
-            .finish();
-        self.ask(Method::POST, url, headers, body.into()).await
+        let post = async |method| {
+            let (headers, body) = signed_form(method, client_id, client_secret, form)
+                .map_err(|error| ProviderError::new(url, error))?;
+            let reply = self.send(Method::POST, url, headers, body).await?;
+            let value = reply.json(url)?;
+            *self.accepted.lock() = Some(method);
+            Ok::<T, ProviderError>(value)
+        };
+        let accepted = *self.accepted.lock();
+        let method = accepted.unwrap_or(ClientAuthentication::Basic);
+        let first = match post(method).await {
+            Err(error) if error.rejects_client() => error,
+            Err(error) if accepted.is_none() && error.may_want_other_method() => error,
+            outcome => return outcome,
+        };
+        let other = match method {
+            ClientAuthentication::Basic => ClientAuthentication::Post,
+            ClientAuthentication::Post => ClientAuthentication::Basic,
+        };
+        post(other)
+            .await
+            .map_err(|second| match second.rejects_client() {
+                true => first,
+                false => second,
+            })
     }
 
-    async fn ask<T: DeserializeOwned>(
+    async fn send(
         &self,
         method: Method,
         url: &Url,
         mut headers: HeaderMap,
         body: Bytes,
-    ) -> Result<T, ProviderError> {
+    ) -> Result<Reply, ProviderError> {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         let exchange = async {
-            let response = self.0.send(method, url, headers, body).await;
+            let response = self.client.send(method, url, headers, body).await;
             let mut response = response.map_err(|error| ProviderError::new(url, error))?;
+            let location = (response.headers.get(LOCATION))
+                .filter(|_| response.status.is_redirection())
+                .and_then(|location| url.join(location.to_str().ok()?).ok());
             let body = response.bytes(MAX_REPLY).await;
-            Ok((
-                response.status,
-                body.map_err(|error| ProviderError::new(url, error))?,
-            ))
+            Ok(Reply {
+                status: response.status,
+                location,
+                body: body.map_err(|error| ProviderError::new(url, error))?,
+            })
         };
         let reply = tokio::time::timeout(TIMEOUT, exchange).await;
-        let (status, body) = reply.map_err(|_| ProviderError::new(url, "no reply in 5 s"))??;
-        if !status.is_success() {
-            let reason = format!(
-                "it answered {status} {}",
-                error_code(&body).unwrap_or_default()
-            );
-            return Err(ProviderError {
-                status: Some(status),
-                ..ProviderError::new(url, reason.trim_end())
-            });
+        reply.map_err(|_| ProviderError::new(url, "no reply in 5 s"))?
+    }
+}
+
+fn signed_form(
+    method: ClientAuthentication,
+    client_id: &str,
+    client_secret: &Secret,
+    form: &[(&str, &str)],
+) -> Result<(HeaderMap, Bytes), http::Error> {
+    let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
+    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, form_type)]);
+    let mut body = form_urlencoded::Serializer::new(String::new());
+    body.extend_pairs(form);
+    match method {
+        ClientAuthentication::Basic => {
+            let encode =
+                |text: &str| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
+            let pair = format!("{}:{}", encode(client_id), encode(client_secret.expose()));
+            let basic = format!("Basic {}", BASE64_STANDARD.encode(pair));
+            headers.insert(AUTHORIZATION, basic.try_into()?);
         }
-        serde_json::from_slice(&body)
-            .map_err(|_| ProviderError::new(url, "the reply is not the JSON expected"))
+        ClientAuthentication::Post => {
+            body.append_pair("client_id", client_id);
+            body.append_pair("client_secret", client_secret.expose());
+        }
+    }
+    Ok((headers, body.finish().into()))
+}
+
+impl Reply {
+    fn json<T: DeserializeOwned>(&self, url: &Url) -> Result<T, ProviderError> {
+        let status = self.status;
+        if status.is_success() {
+            return serde_json::from_slice(&self.body)
+                .map_err(|_| ProviderError::new(url, "the reply is not the JSON expected"));
+        }
+        let code = error_code(&self.body);
+        let reason = match &code {
+            Some(code) => format!("it answered {status} ({code})"),
+            None => format!("it answered {status}"),
+        };
+        Err(ProviderError {
+            status: Some(status),
+            code,
+            ..ProviderError::new(url, reason)
+        })
     }
 }
 
@@ -103,11 +202,27 @@ impl ProviderError {
             url: url[..Position::AfterPath].to_owned(),
             reason: reason.to_string(),
             status: None,
+            code: None,
         }
+    }
+
+    /// Whether the server refused the gateway's own client id or secret.
+    pub(crate) fn rejects_client(&self) -> bool {
+        self.status == Some(StatusCode::UNAUTHORIZED)
+            || self.code.as_deref() == Some("invalid_client")
+    }
+
+    /// A server that reads only the form may just say that a parameter is missing.
+    fn may_want_other_method(&self) -> bool {
+        let is_about_the_grant = matches!(
+            self.code.as_deref(),
+            Some("invalid_grant" | "invalid_scope" | "invalid_target" | "unsupported_grant_type")
+        );
+        let status = self.status.map(|status| status.as_u16());
+        matches!(status, Some(400 | 403 | 422)) && !is_about_the_grant
     }
 }
 
-/// The OAuth error code in a reply, such as `invalid_client`.
 fn error_code(body: &[u8]) -> Option<String> {
     let reply: serde_json::Value = serde_json::from_slice(body).ok()?;
     let code = reply.get("error")?.as_str()?;
@@ -115,5 +230,5 @@ fn error_code(body: &[u8]) -> Option<String> {
         && code
             .bytes()
             .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-    is_word.then(|| format!("({code})"))
+    is_word.then(|| code.to_owned())
 }

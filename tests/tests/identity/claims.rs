@@ -1,4 +1,4 @@
-//! Claims in the shapes that each provider documents, read with the recipe in docs/sign-in.md.
+//! Claims in the shapes that each provider documents, read with the recipe in docs/providers.md.
 
 use toolward_tests::{Value, json};
 

@@ -33,6 +33,8 @@ pub struct State {
     pub opaque: HashMap<String, Value>,
     /// Replaces the token endpoint's answer.
     pub token_reply: Option<(u16, Value)>,
+    /// If set, it takes the client's secret only in the form, and gives this answer otherwise.
+    pub wants_secret_in_form: Option<(u16, Value)>,
     asked: Vec<(String, Form)>,
 }
 
@@ -47,6 +49,7 @@ impl Issuer {
             keys: vec![key.jwk.clone()],
             opaque: HashMap::new(),
             token_reply: None,
+            wants_secret_in_form: None,
             asked: Vec::new(),
         }));
         let shared = state.clone();
@@ -118,14 +121,24 @@ impl State {
         self.asked.push((exchange.path.clone(), form.clone()));
         let at = |path: &str| format!("http://{}{path}", exchange.headers.get("Host").unwrap());
         let basic = base64::prelude::BASE64_STANDARD.encode(format!("toolward:{CLIENT_SECRET}"));
-        let signed_in = exchange.headers.get("Authorization") == Some(&format!("Basic {basic}"));
+        let field = |name: &str| form.get(name).map(String::as_str);
+        let presented = (
+            exchange.headers.get("Authorization"),
+            field("client_id"),
+            field("client_secret"),
+        );
+        let signed_in = match self.wants_secret_in_form {
+            Some(_) => presented == (None, Some("toolward"), Some(CLIENT_SECRET)),
+            None => presented == (Some(&format!("Basic {basic}")), None, None),
+        };
         match exchange.path.as_str() {
             path if path == self.discovery => {
                 let usual = json!({ "issuer": at("/realm"), "jwks_uri": at("/keys"), "introspection_endpoint": at("/introspect") });
                 (200, merged(usual, self.metadata.clone()))
             }
             "/keys" => (200, json!({ "keys": self.keys })),
-            "/introspect" | "/token" if !signed_in => (401, json!({ "error": "invalid_client" })),
+            "/introspect" | "/token" if !signed_in => (self.wants_secret_in_form.clone())
+                .unwrap_or((401, json!({ "error": "invalid_client" }))),
             "/introspect" => match self.opaque.get(&form["token"]) {
                 Some(claims) => (200, merged(json!({ "active": true }), claims.clone())),
                 None => (200, json!({ "active": false })),

@@ -12,6 +12,7 @@ mod keys;
 mod leaks;
 mod official_clients;
 mod pins;
+mod providers;
 mod published;
 mod several_issuers;
 mod tls;

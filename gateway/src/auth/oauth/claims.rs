@@ -14,14 +14,13 @@ use crate::config::{Issuer, Secret};
 /// How far the issuer's clock may be ahead. `exp` gets no such grace: a client can always refresh.
 const CLOCK_SKEW: Duration = Duration::from_secs(30);
 
-// Where each fact is looked for when `claims` doesn't say. docs/sign-in.md lists which provider
-// uses which claim.
+// Where each fact is looked for when `claims` doesn't say.
 const SUBJECT: &[&str] = &["sub"];
 const TENANT: &[&str] = &["tid", "org_id", "hd"];
 const CLIENT: &[&str] = &["client_id", "azp", "cid", "appid"];
-const GROUPS: &[&str] = &["groups"];
+const GROUPS: &[&str] = &["groups", "cognito:groups"];
 const SCOPES: &[&str] = &["scope", "scp"];
-const OTHER_KINDS: &[&str] = &["refresh", "offline", "logout"];
+const OTHER_KINDS: &[&str] = &["refresh", "offline", "logout", "id"];
 
 pub(super) type Claims = Map<String, Value>;
 
@@ -31,6 +30,9 @@ pub(in crate::auth) struct Token {
     pub(in crate::auth) caller: Arc<Caller>,
     pub(in crate::auth) expires: Option<SystemTime>,
     audiences: Vec<String>,
+    /// Cognito's access tokens have no `aud` unless the client asks for a resource. The app client
+    /// stands for it then, if the config lists that client.
+    unbound_client: Option<String>,
 }
 
 impl Token {
@@ -45,11 +47,18 @@ impl Token {
             ));
         }
         check_kind(claims)?;
+        let audiences = read(claims, &None, &["aud"], shapes::texts)?;
+        let is_unbound =
+            audiences.is_empty() && claims.get("token_use").is_some_and(|kind| kind == "access");
         let token = Self {
             text: Secret::new(text.to_owned()),
             caller: Arc::new(caller(claims, issuer)?),
             expires: time(claims, "exp")?,
-            audiences: read(claims, &None, &["aud"], shapes::texts)?,
+            audiences,
+            unbound_client: read(claims, &None, &["client_id"], shapes::one)
+                .ok()
+                .flatten()
+                .filter(|_| is_unbound),
         };
         token.check_expiry()?;
         Ok(token)
@@ -71,6 +80,16 @@ impl Token {
         configured: &[String],
         resource: &str,
     ) -> Result<(), Failure> {
+        match &self.unbound_client {
+            Some(client) if configured.contains(client) => return Ok(()),
+            Some(client) => {
+                return Err(Failure::invalid(format!(
+                    "the token has no aud, and its client_id {} is not in the issuer's `audience`",
+                    shown(client)
+                )));
+            }
+            None => {}
+        }
         let named = |wanted: &str| {
             self.audiences
                 .iter()

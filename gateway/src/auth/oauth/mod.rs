@@ -3,6 +3,7 @@
 mod claims;
 mod discovery;
 mod introspection;
+mod jwk;
 mod shapes;
 mod signing_keys;
 

@@ -117,13 +117,12 @@ impl SigningKeys {
     async fn fetch(self: Arc<Self>, _guard: OwnedMutexGuard<DefaultDirectRateLimiter>) {
         let known = self.latest.load().keys.clone();
         let (keys, failure) = match self.download().await {
-            Ok(listed) => (
-                listed
-                    .into_iter()
-                    .filter_map(|jwk| SigningKey::read(jwk, &known))
-                    .collect(),
-                None,
-            ),
+            Ok(listed) => {
+                let keys = listed
+                    .iter()
+                    .filter_map(|jwk| SigningKey::read(jwk, &known));
+                (keys.collect(), None)
+            }
             Err(failure) => {
                 tracing::warn!(
                     issuer = self.server.settings.issuer,
@@ -205,8 +204,8 @@ impl Fetch {
 
 impl SigningKey {
     /// A key that is among the `known` keeps its `Arc`, so the tokens that it signed stay cached.
-    fn read(jwk: serde_json::Value, known: &[Arc<Self>]) -> Option<Arc<Self>> {
-        let jwk: Jwk = serde_json::from_value(jwk).ok()?;
+    fn read(written: &serde_json::Value, known: &[Arc<Self>]) -> Option<Arc<Self>> {
+        let jwk = super::jwk::read(written)?;
         if let Some(same) = known.iter().find(|key| key.jwk == jwk) {
             return Some(Arc::clone(same));
         }

@@ -182,6 +182,7 @@ impl Grants {
     fn refusal(&self, error: &ProviderError) -> Refusal {
         let cause = format!("cannot get a token from {error}");
         if self.is_per_caller()
+            && !error.rejects_client()
             && matches!(
                 error.status,
                 Some(StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN)
