@@ -8,9 +8,11 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use toolward_policy::Caller;
 
 use crate::audit::{Audit, Record, Unwritable};
 use crate::auth::SignIn;
+use crate::catalog::Links;
 use crate::cluster::{Cluster, Pulse, Reports};
 use crate::controls::{Approvals, Blocks, Flows, Reservations, SignIns, Switches};
 use crate::session::{Sessions, StreamCounts};
@@ -57,6 +59,14 @@ pub(crate) struct Gateway {
 impl Gateway {
     pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
         self.current.get()
+    }
+
+    pub(crate) fn links<'a>(&'a self, caller: &'a Caller) -> Links<'a> {
+        Links {
+            store: &self.store,
+            keyring: &self.keyring,
+            caller,
+        }
     }
 
     /// Counts a request and queues its record. The reply must wait for [`Audit::flush`].

@@ -3,11 +3,15 @@
 //! A `ListCache` caches what one upstream lists, and outlives reloads. A [`Catalog`] belongs to one
 //! snapshot: it presents the cached lists under that snapshot's policy and pins.
 
+mod apps;
 mod cache;
+mod claims;
 mod differences;
 pub(crate) mod drift;
 mod gather;
+mod hand_over;
 mod inventory;
+mod links;
 mod list;
 mod memory;
 mod names;
@@ -18,6 +22,8 @@ mod resources;
 mod schema;
 mod slot;
 mod survey;
+mod templates;
+mod uris;
 mod views;
 
 use std::sync::Arc;
@@ -30,7 +36,9 @@ use toolward_protocol::{Dialect, Features, Json, ListKind, Profile, Refusal, obj
 
 use self::cache::ListCache;
 use self::gather::SLOW_UPSTREAM_WAIT;
+pub(crate) use self::hand_over::Given;
 pub(crate) use self::inventory::Stock;
+pub(crate) use self::links::Links;
 pub(crate) use self::list::ListItem;
 use self::memory::ListMemory;
 pub(crate) use self::names::Lookup;
@@ -38,6 +46,7 @@ use self::offers::Offers;
 pub(crate) use self::offers::Shown;
 use self::pins::{Fingerprint, Pinned, Pins};
 pub(crate) use self::survey::Survey;
+pub(crate) use self::uris::{Place, prefix_of, with_prefix};
 use crate::audit::Record;
 use crate::config::Config;
 use crate::net::TlsError;
@@ -76,8 +85,8 @@ pub(crate) struct Found {
     pub(crate) name: String,
     /// Absent for a resource.
     pub(crate) entry: Option<Arc<ListItem>>,
-    /// Whether the client spelt a resource as `name+URI`.
-    qualified: bool,
+    /// The client's spelling of a resource, if it qualified the URI.
+    pub(crate) spelt: Option<String>,
 }
 
 impl Catalog {
@@ -239,10 +248,15 @@ impl Catalog {
         kind: ListKind,
     ) -> Result<Vec<Shown>, Refusal> {
         let lists = self.gather_lists(client, kind).await?;
-        Ok(match kind {
-            ListKind::Tools | ListKind::Prompts => self.named(client, kind, &lists),
-            ListKind::Resources | ListKind::Templates => self.addressed(client, kind, &lists),
-        })
+        match kind {
+            ListKind::Tools => {
+                let shown = self.named(client, kind, &lists);
+                self.with_apps(client, lists, shown).await
+            }
+            ListKind::Prompts => Ok(self.named(client, kind, &lists)),
+            ListKind::Resources => self.listed_resources(client, &lists).await,
+            ListKind::Templates => self.listed_templates(client, &lists).await,
+        }
     }
 
     async fn gather_lists(

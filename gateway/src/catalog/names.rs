@@ -141,7 +141,7 @@ impl Catalog {
                     kind: target.kind,
                     name: name.to_owned(),
                     entry,
-                    qualified: false,
+                    spelt: None,
                 };
                 let offers = if self.reaches(client, cache) {
                     let upstream_client = self.upstream_client(client, &cache.upstream);

@@ -37,6 +37,7 @@ pub(super) enum Naming {
 
 pub(super) struct Offers {
     pub(super) all: Vec<Arc<Offer>>,
+    pub(super) apps: super::apps::AppTools,
     /// By [`Naming`]. Resources are found by their normalised URIs.
     index: [HashMap<String, Arc<Offer>>; 2],
     /// The list's charge, since a request may keep these offers after the list has been evicted.
@@ -58,6 +59,8 @@ pub(crate) struct Shown {
     pub(super) naming: Naming,
     /// Only in an inventory: some client's connection has a definition that differs from the pin.
     pub(super) differs_somewhere: bool,
+    /// The definition for this one client, where Apps need it changed.
+    pub(super) rewritten: Option<String>,
 }
 
 impl Shown {
@@ -67,6 +70,7 @@ impl Shown {
             offer: offer.clone(),
             naming,
             differs_somewhere: false,
+            rewritten: None,
         }
     }
 
@@ -79,14 +83,18 @@ impl Shown {
     }
 
     pub(crate) fn definition(&self, dialect: &Dialect) -> &str {
+        if let Some(rewritten) = &self.rewritten {
+            return rewritten;
+        }
         self.offer.forms[self.naming as usize].1.text_for(dialect)
     }
 
     /// A hash that changes with the list, so that only clients whose own list changed are notified.
     pub(crate) fn digest(list: &[Self]) -> u64 {
         let mut hasher = DefaultHasher::new();
-        list.iter()
-            .for_each(|shown| (shown.offer.digest, shown.naming as u8).hash(&mut hasher));
+        list.iter().for_each(|shown| {
+            (shown.offer.digest, shown.naming as u8, &shown.rewritten).hash(&mut hasher)
+        });
         hasher.finish()
     }
 }
@@ -146,6 +154,7 @@ impl Catalog {
             .collect();
         (cache.pin_check.differences).note_withheld(list.kind, &drifted);
         Offers {
+            apps: super::apps::AppTools::of(list.kind, &all),
             all,
             index,
             _charge: list.charge.clone(),
@@ -183,7 +192,7 @@ impl Catalog {
             .unwrap_or(&entry.key)
             .to_owned();
         let qualified = match target.kind {
-            Kind::Resource => format!("{}+{own}", settings.name),
+            Kind::Resource => super::uris::qualified(&settings.name, &own),
             _ => names::prefixed(&settings.prefix, &own, self.longest_name),
         };
         let mut hasher = DefaultHasher::new();

@@ -1,44 +1,84 @@
-//! Resources on the merged endpoint. URIs stay as they are, since results quote them; a URI that
-//! two of a caller's upstreams list is offered as `name+URI`.
+//! Resources on the merged endpoint. URIs stay as they are, since results quote them. One that
+//! might also mean another upstream's resource is qualified with its upstream's name.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use toolward_policy::{Kind, Target};
-use toolward_protocol::{Json, ListKind, Refusal, array};
+use toolward_policy::Kind;
+use toolward_protocol::{ListKind, Refusal};
 
 use super::cache::ListCache;
-use super::offers::{Naming, Offer, Offers, Shown, lookup_key};
-use super::{Catalog, ClientContext, Found};
+use super::claims::{Claims, Lists, Owners};
+use super::links::{Givers, Links};
+use super::offers::{Naming, Shown, lookup_key};
+use super::{Catalog, ClientContext, Found, templates, uris};
+
+/// Templates are compared in pairs. Past this many pairs, all are qualified instead.
+const MOST_PAIRS: usize = 1 << 20;
 
 impl Catalog {
-    pub(super) fn addressed(
+    pub(super) async fn listed_resources(
         &self,
         client: &ClientContext,
-        kind: ListKind,
-        lists: &[(&Arc<ListCache>, Arc<Offers>)],
-    ) -> Vec<Shown> {
-        let mut shown = Vec::new();
-        for (cache, offers) in lists {
-            let visible = offers.all.iter().filter(|offer| {
-                !offer.withheld && self.may_see(client, cache, kind, &offer.entry.key)
-            });
-            shown.extend(visible.map(|offer| Shown::new(cache, offer, Naming::Own)));
-        }
-        let keys: Vec<_> = shown
-            .iter()
-            .map(|shown| lookup_key(kind, &shown.offer.entry.key))
-            .collect();
-        let mut owners = HashMap::<&str, usize>::new();
+        lists: &Lists<'_>,
+    ) -> Result<Vec<Shown>, Refusal> {
+        let mut shown = self.visible(client, ListKind::Resources, lists);
+        let keys = shown.iter().map(|shown| &shown.entry().key);
+        let keys = Vec::from_iter(keys.map(|uri| lookup_key(ListKind::Resources, uri)));
+        let mut listers = HashMap::<&str, usize>::new();
         keys.iter()
-            .for_each(|key| *owners.entry(key).or_default() += 1);
+            .for_each(|key| *listers.entry(key).or_default() += 1);
+        let has_pages = lists.len() > 1 && keys.iter().any(|key| uris::is_ui(key));
+        let mut claims = Claims::none(self, client);
+        claims.tools = self.gather_if(has_pages, client, ListKind::Tools).await?;
+
         for (shown, key) in shown.iter_mut().zip(&keys) {
-            // A URI that reads as another upstream's `name+URI` gets this upstream's name in front.
-            if owners.get(key.as_str()) > Some(&1)
-                || self.qualifier(client, &shown.offer.entry.key).is_some()
+            if listers.get(key.as_str()) > Some(&1)
+                || (claims.with_page(key).iter()).any(|owner| **owner != *shown.upstream)
+                || self.qualifier(client, &shown.entry().key).is_some()
             {
                 shown.naming = Naming::Qualified;
             }
+        }
+        Ok(shown)
+    }
+
+    /// A template is qualified if a URI that is made from it might be another upstream's.
+    pub(super) async fn listed_templates(
+        &self,
+        client: &ClientContext,
+        lists: &Lists<'_>,
+    ) -> Result<Vec<Shown>, Refusal> {
+        let mut shown = self.visible(client, ListKind::Templates, lists);
+        let has_rivals = lists.len() > 1 && !shown.is_empty();
+        let resources = (self.gather_if(has_rivals, client, ListKind::Resources)).await?;
+        let resources = self.visible(client, ListKind::Resources, &resources);
+        let mut offered = HashMap::<&str, Vec<&str>>::new();
+        for entry in shown.iter().chain(&resources) {
+            (offered.entry(&entry.upstream).or_default()).push(&entry.entry().key);
+        }
+        let rivals_of = |template: &Shown| {
+            let own = template.upstream.clone();
+            (offered.iter()).filter_map(move |(name, keys)| (**name != *own).then_some(keys))
+        };
+        let pairs: usize = shown.iter().flat_map(rivals_of).map(Vec::len).sum();
+        let is_contested = Vec::from_iter(shown.iter().map(|template| {
+            let key = &template.entry().key;
+            let overlaps = |rival: &&str| pairs > MOST_PAIRS || templates::overlap(key, rival);
+            rivals_of(template).flatten().any(overlaps) || self.qualifier(client, key).is_some()
+        }));
+        for (template, _) in shown.iter_mut().zip(is_contested).filter(|(_, is)| *is) {
+            template.naming = Naming::Qualified;
+        }
+        Ok(shown)
+    }
+
+    fn visible(&self, client: &ClientContext, kind: ListKind, lists: &Lists<'_>) -> Vec<Shown> {
+        let mut shown = Vec::new();
+        for (cache, offers) in lists {
+            let visible =
+                (offers.all.iter()).filter(|offer| self.shows(client, cache, kind, offer));
+            shown.extend(visible.map(|offer| Shown::new(cache, offer, Naming::Own)));
         }
         shown
     }
@@ -47,178 +87,97 @@ impl Catalog {
     pub(crate) async fn find_resource(
         &self,
         client: &ClientContext,
+        links: Links<'_>,
         kind: ListKind,
         uri: &str,
     ) -> Result<Found, Refusal> {
-        let found = |cache: &ListCache, name: &str| Found {
+        let found = |cache: &ListCache, name: String| Found {
             upstream: cache.upstream.clone(),
             kind: Kind::Resource,
-            name: name.to_owned(),
+            spelt: (name != uri).then(|| uri.to_owned()),
+            name,
             entry: None,
-            qualified: name != uri,
         };
         if let Some((cache, own)) = self.qualifier(client, uri) {
             return Ok(found(cache, own));
         }
-        let mut owners: Vec<_> = self
-            .caches
-            .iter()
-            .filter(|cache| client.covers(cache))
-            .collect();
-        if owners.len() > 1 {
-            owners.retain(|cache| self.may_see(client, cache, kind, uri));
+        let mut upstreams = Vec::from_iter(self.caches.iter().filter(|cache| client.covers(cache)));
+        if upstreams.len() > 1 {
+            upstreams = self.reached(client);
         }
-        if owners.len() > 1 {
-            owners = self.likeliest(client, kind, uri, &owners).await?;
+        if let [only] = upstreams.as_slice() {
+            return Ok(found(only, uri.to_owned()));
         }
-        match owners.as_slice() {
-            [owner] => Ok(found(owner, uri)),
-            [] => Err(Refusal::not_allowed(Kind::Resource, uri)),
-            several => {
-                let spellings: Vec<_> = several
-                    .iter()
-                    .take(8)
-                    .map(|cache| format!("{}+{uri:.200}", cache.upstream.name()))
-                    .collect();
-                Err(Refusal::InvalidArgument(format!(
-                    "Several servers may have this resource. Name one: {}",
-                    spellings.join(", ")
-                )))
+        let mut owners = Box::pin(self.owners(client, links, kind, uri)).await?;
+        // An upstream that has never answered may have resources too.
+        upstreams.retain(|cache| {
+            (cache.known_negotiated())
+                .is_none_or(|negotiated| negotiated.features.lists(ListKind::Resources))
+        });
+        if owners.is_empty() && upstreams.len() > 1 {
+            // Some servers add to their lists without saying so.
+            for cache in &upstreams {
+                let upstream_client = self.upstream_client(client, &cache.upstream);
+                cache.invalidate(&upstream_client, ListKind::Resources);
+                cache.invalidate(&upstream_client, ListKind::Templates);
             }
+            owners = Box::pin(self.owners(client, links, kind, uri)).await?;
+        }
+        let problem = if owners.is_empty() {
+            owners.extend(upstreams.iter().map(|cache| &**cache.upstream.name()));
+            "No server has listed this resource or linked to it. To ask a server for it, name one"
+        } else {
+            "Several servers have this resource. Name one"
+        };
+        if owners.len() == 1
+            && let Some(owner) = owners.first().and_then(|name| self.cache_of(name))
+        {
+            return Ok(found(owner, uri.to_owned()));
+        }
+        let allowed = (owners.iter()).filter(|name| self.may_see(client, name, kind, uri));
+        let spellings = allowed.map(|name| format!("{:.300}", uris::qualified(name, uri)));
+        match Vec::from_iter(spellings.take(8)).join(", ") {
+            none if none.is_empty() => Err(Refusal::not_allowed(Kind::Resource, uri)),
+            spellings => Err(Refusal::InvalidArgument(format!("{problem}: {spellings}"))),
         }
     }
 
-    /// The upstreams in `allowed` that list `uri`; failing that, those that have a template for it;
-    /// failing that, those that use its scheme.
-    async fn likeliest<'a>(
-        &self,
-        client: &ClientContext,
+    async fn owners<'a>(
+        &'a self,
+        client: &'a ClientContext,
+        links: Links<'_>,
         kind: ListKind,
         uri: &str,
-        allowed: &[&'a Arc<ListCache>],
-    ) -> Result<Vec<&'a Arc<ListCache>>, Refusal> {
-        let (resources, templates) = tokio::try_join!(
-            self.gather_lists(client, ListKind::Resources),
-            self.gather_lists(client, ListKind::Templates)
-        )?;
-        let having = |lists: &[&[(&Arc<ListCache>, Arc<Offers>)]],
-                      has: &dyn Fn(&Offers) -> bool| {
-            let has = |cache: &&Arc<ListCache>| {
-                lists
-                    .iter()
-                    .copied()
-                    .flatten()
-                    .any(|(owner, offers)| Arc::ptr_eq(owner, cache) && has(offers))
-            };
-            Some(allowed.iter().copied().filter(has).collect::<Vec<_>>())
-                .filter(|owners| !owners.is_empty())
-        };
-        let any = |offers: &Offers, matches: &dyn Fn(&Offer) -> bool| {
-            offers.all.iter().any(|offer| matches(offer))
-        };
-        let scheme = |uri: &str| uri.split(':').next().map(str::to_ascii_lowercase);
-        let (key, own_kind) = (
-            lookup_key(kind, uri),
-            if kind == ListKind::Templates {
-                &templates
-            } else {
-                &resources
-            },
+    ) -> Result<Owners<'a>, Refusal> {
+        let (claims, givers) = tokio::join!(
+            Claims::gather(self, client, uris::is_ui(uri)),
+            links.givers(uri)
         );
-
-        Ok(having(&[own_kind], &|offers| {
-            offers.find(Naming::Own, &key).is_some()
-        })
-        .or_else(|| {
-            having(&[&templates], &|offers| {
-                any(offers, &|offer| fits(&offer.entry.key, uri))
-            })
-        })
-        .or_else(|| {
-            having(&[&resources, &templates], &|offers| {
-                any(offers, &|offer| scheme(&offer.entry.key) == scheme(uri))
-            })
-        })
-        .unwrap_or_else(|| {
-            // A tool's result may link to a resource that no list has. An upstream that is down may be its owner too.
-            let may_have = |cache: &&Arc<ListCache>| {
-                cache
-                    .known_negotiated()
-                    .is_none_or(|negotiated| negotiated.features.lists(ListKind::Resources))
-            };
-            Some(allowed.iter().copied().filter(may_have).collect::<Vec<_>>())
-                .filter(|owners| owners.len() == 1)
-                .unwrap_or_default()
-        }))
-    }
-
-    /// Splits `name+URI`. On an upstream's own endpoint, URIs are never qualified.
-    fn qualifier<'a>(
-        &self,
-        client: &ClientContext,
-        uri: &'a str,
-    ) -> Option<(&Arc<ListCache>, &'a str)> {
-        let (name, own) = uri.split_once('+').filter(|_| client.only.is_none())?;
-        Some((
-            self.caches
-                .iter()
-                .find(|cache| &**cache.upstream.name() == name)?,
-            own,
-        ))
-    }
-
-    fn may_see(
-        &self,
-        client: &ClientContext,
-        cache: &ListCache,
-        kind: ListKind,
-        name: &str,
-    ) -> bool {
-        let upstream = cache.upstream.name();
-        match kind {
-            ListKind::Templates => self.policy.lists_template(client.caller(), upstream, name),
-            _ => self.policy.lists(
-                client.caller(),
-                Target {
-                    kind: Kind::Resource,
-                    upstream,
-                    name,
-                },
-                None,
-            ),
+        let claims = claims?;
+        if kind == ListKind::Templates
+            && let owners = claims.with_template(uri)
+            && !owners.is_empty()
+        {
+            return Ok(owners);
+        }
+        match givers {
+            Ok(givers) => Ok(claims.owners(uri, &givers)),
+            // What is listed can be read while the store is down.
+            Err(error) => Some(claims.owners(uri, &Givers::default()))
+                .filter(|owners| !owners.is_empty())
+                .ok_or_else(|| error.into()),
         }
     }
-}
 
-impl Found {
-    /// A read's result with the resource named as the client named it, if that differs. Clients
-    /// match contents to what they asked for.
-    pub(crate) fn respell(&self, result: Json<'_>) -> Option<String> {
-        let contents = self.qualified.then(|| result.get("contents"))??;
-        let uri = format!("{}+{}", self.upstream.name(), self.name);
-        let contents = contents.items().map(|content| match content.string("uri") {
-            Some(own) if own == self.name => content.edit().set_string("uri", &uri).finish(),
-            _ => content.text().to_owned(),
-        });
-        Some(result.edit().set("contents", array(contents)).finish())
+    /// The upstream that a qualified URI names, and its own URI. On an upstream's own endpoint, URIs
+    /// are never qualified. An upstream's URI that reads as a qualified one is qualified in turn.
+    pub(super) fn qualifier(
+        &self,
+        client: &ClientContext,
+        uri: &str,
+    ) -> Option<(&Arc<ListCache>, String)> {
+        let names = self.caches.iter().map(|cache| &**cache.upstream.name());
+        let (name, own) = uris::unqualified(names, uri).filter(|_| client.only.is_none())?;
+        Some((self.cache_of(name)?, own))
     }
-}
-
-/// Whether `uri` has a template's literal parts, in order. That is enough to tell upstreams apart.
-fn fits(template: &str, uri: &str) -> bool {
-    let mut literals = template
-        .split('{')
-        .map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
-    let after_first = literals.next().and_then(|first| uri.strip_prefix(first));
-    let Some(last) = literals.next_back() else {
-        return after_first == Some("");
-    };
-    let middle = after_first.and_then(|rest| rest.strip_suffix(last));
-    middle.is_some_and(|middle| {
-        literals
-            .try_fold(middle, |rest, literal| {
-                rest.split_once(literal).map(|(_, rest)| rest)
-            })
-            .is_some()
-    })
 }

@@ -114,10 +114,16 @@ async fn look_up(context: &mut RequestContext, purpose: Purpose) -> Result<Looku
         ListKind::Resources
     };
     let lookup = match kind {
-        Kind::Tool => catalog.find_named(client, ListKind::Tools, &name).await?,
+        Kind::Tool => match catalog.find_named(client, ListKind::Tools, &name).await {
+            Err(Refusal::NotAllowed { .. }) => {
+                Lookup::Listed(Box::pin(catalog.find_for_app(client, &name)).await?)
+            }
+            lookup => lookup?,
+        },
         Kind::Prompt => catalog.find_named(client, ListKind::Prompts, &name).await?,
         Kind::Resource | Kind::Ask => {
-            Lookup::Listed(catalog.find_resource(client, uris, &name).await?)
+            let links = context.gateway.links(client.caller());
+            Lookup::Listed(catalog.find_resource(client, links, uris, &name).await?)
         }
     };
     let (Lookup::Listed(found) | Lookup::Unlisted(found, _)) = &lookup;

@@ -223,6 +223,8 @@ pub(crate) enum Space {
     AuditHeads,
     /// The store's own [`identity`], and which secrets each replica has.
     Identity,
+    /// Which upstreams have given a caller a URI.
+    Links,
 }
 
 impl Space {
@@ -240,6 +242,7 @@ impl Space {
             Self::Reports => "reports",
             Self::AuditHeads => "audit-heads",
             Self::Identity => "identity",
+            Self::Links => "links",
         }
     }
 }

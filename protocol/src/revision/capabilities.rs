@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{ListKind, Revision, TASKS_EXTENSION};
+use super::{Dialect, ListKind, Revision, TASKS_EXTENSION};
 use crate::wire::{Json, object};
 
 /// The capabilities that let an upstream send requests to a client. The policy uses these names too.
 pub(super) const ASKS: [&str; 3] = ["elicitation", "roots", "sampling"];
-/// MCP Apps needs only `_meta` and resources, so it works through the gateway unchanged.
+/// MCP Apps. A server may offer its Apps only to a client that declares this extension.
 const UI_EXTENSION: &str = "io.modelcontextprotocol/ui";
+const UI_SETTINGS: &str = r#"{"mimeTypes":["text/html;profile=mcp-app"]}"#;
 /// Capabilities are kept with every session and cached list, so a larger capability is left out.
 const MAX_CAPABILITY: usize = 1024;
 
@@ -59,10 +60,11 @@ impl Profile {
             preferred: Revision::MODERN,
             capabilities: capabilities.into(),
         }
+        .showing_apps()
     }
 
     /// Profiles that between them are offered everything that an upstream has.
-    pub fn survey() -> [Self; 3] {
+    pub fn survey() -> [Self; 5] {
         let capabilities = r#"{"elicitation":{"form":{},"url":{}},"roots":{},"sampling":{}}"#;
         let able = |preferred| Self {
             preferred,
@@ -72,7 +74,18 @@ impl Profile {
             Self::default(),
             able(Revision::LEGACY),
             able(Revision::MODERN),
+            able(Revision::LEGACY).showing_apps(),
+            able(Revision::MODERN).showing_apps(),
         ]
+    }
+
+    fn showing_apps(self) -> Self {
+        let extensions = object().set(UI_EXTENSION, UI_SETTINGS).finish();
+        let declared = Json::new(&self.capabilities).edit();
+        Self {
+            capabilities: declared.set("extensions", extensions).finish().into(),
+            ..self
+        }
     }
 
     /// The capabilities as `revision` writes them.
@@ -88,6 +101,14 @@ impl Profile {
             .set(TASKS_EXTENSION, "{}")
             .finish();
         declared.edit().set("extensions", extensions).finish()
+    }
+}
+
+impl Dialect {
+    /// Whether the client is a host of MCP Apps, and so keeps tools that are for Apps from its model.
+    pub fn shows_apps(&self) -> bool {
+        let declared = Json::new(&self.capabilities).at(&["extensions", UI_EXTENSION]);
+        declared.is_some_and(Json::is_object)
     }
 }
 

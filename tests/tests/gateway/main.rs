@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod apps;
 mod bad_days;
 mod batches;
 mod bounds;
@@ -12,6 +13,7 @@ mod desktop;
 mod edge;
 mod federation;
 mod frames;
+mod links;
 mod notifications;
 mod old_transport;
 mod questions;

@@ -3,6 +3,7 @@
 
 #![cfg(test)]
 
+mod apps;
 mod conformance;
 mod inspector;
 mod knowledge_base;

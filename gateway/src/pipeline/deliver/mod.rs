@@ -6,6 +6,7 @@
 )]
 
 mod ask;
+mod links;
 mod lists;
 mod notices;
 mod output;
@@ -61,7 +62,8 @@ impl<'a> Recipient<'a> {
 }
 
 /// Finds room for `output` in the memory budget, filters it by the policy, marks the caller for the
-/// flows that its source starts, and records it. On `Err`, nothing of it may reach the client.
+/// flows that its source starts, makes its URIs lead back to that source, and records it. On `Err`,
+/// nothing of it may reach the client.
 pub(super) async fn deliver<T: Output>(
     to: Recipient<'_>,
     output: T,
@@ -83,11 +85,15 @@ pub(super) async fn deliver<T: Output>(
         None => &mut **own_record.insert(Box::new(output.own_record(policy, client))),
     };
 
+    let giver = output.giver();
     let mut filtered = output.filter(policy, client, record);
     if filtered.is_ok()
         && let Err(error) = gateway.flows.mark(&flows, client.caller()).await
     {
         filtered = Err(Refusal::unavailable(Fault::Unrecorded, error));
+    }
+    if let Some((giver, frame)) = giver.zip(filtered.as_mut().ok().and_then(T::frame_of)) {
+        links::respell(gateway, client, &giver, frame).await;
     }
     if let Some(mut record) = own_record {
         record.decision = if filtered.is_ok() {

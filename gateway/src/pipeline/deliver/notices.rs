@@ -6,9 +6,10 @@ use std::sync::Arc;
 use toolward_policy::{Direction, Kind, Policy, Target};
 use toolward_protocol::{Frame, Json, Refusal, quote};
 
+use super::links::Giver;
 use super::output::{Output, Recording};
 use crate::audit::Record;
-use crate::catalog::ClientContext;
+use crate::catalog::{ClientContext, with_prefix};
 use crate::controls::redaction;
 use crate::upstream::Untrusted;
 
@@ -26,6 +27,8 @@ enum Origin<'a> {
         upstream: &'a str,
         uri: String,
         prefix: &'a str,
+        /// The update is of a part of that resource, under a plain URI that is new to the client.
+        is_link: bool,
     },
 }
 
@@ -55,6 +58,7 @@ impl<'a> Notification<'a> {
         upstream: &'a str,
         prefix: &'a str,
         frame: Untrusted<Frame>,
+        is_subscribed: impl Fn(&str) -> bool,
     ) -> Self {
         let frame = frame.into_inner();
         let uri = frame
@@ -65,6 +69,7 @@ impl<'a> Notification<'a> {
         Self {
             frame,
             origin: Origin::Resource {
+                is_link: prefix.is_empty() && !is_subscribed(&uri),
                 upstream,
                 uri,
                 prefix,
@@ -121,7 +126,7 @@ impl Output for Notification<'_> {
                 let params = frame
                     .params()
                     .edit()
-                    .set_string("uri", &format!("{prefix}{uri}"))
+                    .set_string("uri", &with_prefix(prefix, uri))
                     .finish();
                 frame = frame.with_params(&params);
                 policy.lists(client.caller(), target, None)
@@ -143,6 +148,17 @@ impl Output for Notification<'_> {
                 .put("progressToken", token)
                 .finish(),
         ))
+    }
+
+    fn giver(&self) -> Option<Giver> {
+        matches!(self.origin, Origin::Resource { is_link: true, .. }).then(|| Giver {
+            upstream: self.origin.target().upstream.into(),
+            asked: None,
+        })
+    }
+
+    fn frame_of(filtered: &mut Frame) -> Option<&mut Frame> {
+        Some(filtered)
     }
 }
 

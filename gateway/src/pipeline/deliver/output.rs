@@ -1,8 +1,9 @@
 //! What each kind of output must say of itself in order to be delivered.
 
 use toolward_policy::{Policy, Target};
-use toolward_protocol::Refusal;
+use toolward_protocol::{Frame, Refusal};
 
+use super::links::Giver;
 use crate::audit::Record;
 use crate::catalog::ClientContext;
 
@@ -31,6 +32,16 @@ pub(in crate::pipeline) trait Output {
         client: &ClientContext,
         record: &mut Record,
     ) -> Result<Self::Filtered, Refusal>;
+
+    /// For an output that may have URIs which the client will read.
+    fn giver(&self) -> Option<Giver> {
+        None
+    }
+
+    /// The frame that has the URIs of [`Self::giver`].
+    fn frame_of(_filtered: &mut Self::Filtered) -> Option<&mut Frame> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

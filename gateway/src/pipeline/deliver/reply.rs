@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use toolward_policy::{Direction, Policy, Request, Target, Verdict};
+use toolward_policy::{Direction, Kind, Policy, Request, Target, Verdict};
 use toolward_protocol::{Frame, Framing, Json, Refusal, asks_in_error};
 
+use super::links::Giver;
 use super::output::{Output, Recording};
 use super::truncate::{is_cut_at, truncate};
 use crate::audit::Record;
@@ -53,6 +54,19 @@ impl Output for Reply<'_> {
         record: &mut Record,
     ) -> Result<Frame, Refusal> {
         filter(policy, self, record)
+    }
+
+    fn giver(&self) -> Option<Giver> {
+        let found = self.call.found();
+        let spelt = found.spelt.as_ref().unwrap_or(&found.name);
+        Some(Giver {
+            upstream: found.upstream.name().clone(),
+            asked: (found.kind == Kind::Resource).then(|| (found.name.clone(), spelt.clone())),
+        })
+    }
+
+    fn frame_of(filtered: &mut Frame) -> Option<&mut Frame> {
+        Some(filtered)
     }
 }
 
@@ -111,9 +125,6 @@ fn filter(policy: &Policy, reply: Reply<'_>, record: &mut Record) -> Result<Fram
         } else if let Some(cut) = truncate(&outcome, limit, has_schema) {
             (outcome, record.truncated) = (cut.into(), true);
         }
-    }
-    if let Some(respelt) = call.found().respell(Json::new(&outcome)) {
-        outcome = respelt.into();
     }
     Ok(match outcome {
         Cow::Owned(outcome) => reply.with_outcome(&outcome),

@@ -243,7 +243,9 @@ impl Listener {
                 deliver(to, Notification::of_upstream(upstream, notice)).await
             }
             Unsolicited::Updated { notice, prefix } => {
-                deliver(to, Notification::of_resource(upstream, &prefix, notice)).await
+                let is_subscribed = |uri: &str| self.session.state.lock().subscribed.contains(uri);
+                let update = Notification::of_resource(upstream, &prefix, notice, is_subscribed);
+                deliver(to, update).await
             }
             Unsolicited::Question(question) => {
                 let (source, session, outlet) =

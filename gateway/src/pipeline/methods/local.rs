@@ -64,6 +64,11 @@ pub(super) async fn list(context: &mut RequestContext, kind: ListKind) -> Result
     if let Some(session) = &context.session {
         session.seen.lock()[kind as usize].get_or_insert_with(|| Shown::digest(&shown));
     }
+    // This comes after the digest, so that a listening stream needn't ask the store to compare lists.
+    if kind == ListKind::Resources {
+        let links = gateway.links(client.caller());
+        (snapshot.catalog.yield_to_links(client, links, &mut shown)).await;
+    }
     let list = List::new(kind, &id, &shown, client);
     deliver(Recipient::of(context), list).await
 }

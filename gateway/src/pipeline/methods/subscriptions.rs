@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use toolward_protocol::{Frame, Refusal};
 
+use crate::catalog::prefix_of;
 use crate::pipeline::deliver::{Recipient, Reply, deliver};
 use crate::pipeline::resolve::Purpose;
 use crate::pipeline::{active, stages};
@@ -50,9 +51,7 @@ pub(super) async fn start(
     if is_full || uri.len() > LONGEST_URI {
         return Err(too_many());
     }
-    let prefix = uri
-        .strip_suffix(admitted.call().target().name)
-        .unwrap_or_default();
+    let prefix = prefix_of(&uri, admitted.call().target().name);
     match active::subscribe(context, admitted, prefix.into(), session.mailbox.clone()).await? {
         (_, Ok(subscription)) => {
             session.subscriptions.lock().insert(uri, subscription);

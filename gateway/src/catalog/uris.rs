@@ -1,0 +1,169 @@
+//! Where URIs stand in what an upstream writes, and how one is qualified with its upstream's name.
+
+use std::borrow::Cow;
+
+use toolward_protocol::{Json, array, quote};
+
+const UI: &str = "ui://";
+
+/// Where a JSON value has URIs. A member that is an array stands for each of its items.
+pub(crate) enum Place {
+    Here,
+    Within(&'static [(&'static str, Place)]),
+}
+
+use Place::{Here, Within};
+
+/// A tool's page in its `_meta`: as MCP Apps names it, as its drafts did, and as OpenAI's SDK does.
+const PAGE: Place = Within(&[
+    ("ui", Within(&[("resourceUri", Here)])),
+    ("ui/resourceUri", Here),
+    ("openai/outputTemplate", Here),
+]);
+/// A `resource_link`, or an embedded resource.
+const BLOCK: Place = Within(&[("uri", Here), ("resource", Place::IN_RESOURCE)]);
+
+impl Place {
+    /// In a resource's contents, or the params of its update.
+    pub(crate) const IN_RESOURCE: Self = Within(&[("uri", Here)]);
+    pub(super) const IN_TOOL: Self = Within(&[("_meta", PAGE)]);
+    /// In the result of a call, a prompt or a read.
+    pub(crate) const IN_RESULT: Self = Within(&[
+        ("content", BLOCK),
+        ("messages", Within(&[("content", BLOCK)])),
+        ("contents", Self::IN_RESOURCE),
+        ("_meta", PAGE),
+    ]);
+
+    pub(crate) fn each(&self, json: Json<'_>, mut visit: impl FnMut(&str)) {
+        self.respell(json, &mut |uri| {
+            visit(uri);
+            None
+        });
+    }
+
+    /// `json` with each URI for which `spell` gives another. `None` if there is no such URI.
+    pub(crate) fn respell(
+        &self,
+        json: Json<'_>,
+        spell: &mut impl FnMut(&str) -> Option<String>,
+    ) -> Option<String> {
+        let Within(places) = self else {
+            return spell(&json.as_str()?).map(|uri| quote(&uri));
+        };
+        // Most results are one block of text, which needn't be read to its end.
+        if json.text().starts_with(r#"{"type":"text","#) {
+            return None;
+        }
+        let mut edit = None;
+        for (key, value) in json.members() {
+            if let Some((key, place)) = places.iter().find(|(name, _)| *name == key)
+                && let Some(changed) = place.respell_member(value, spell)
+            {
+                edit = Some(edit.unwrap_or_else(|| json.edit()).set(key, changed));
+            }
+        }
+        Some(edit?.finish())
+    }
+
+    fn respell_member(
+        &self,
+        value: Json<'_>,
+        spell: &mut impl FnMut(&str) -> Option<String>,
+    ) -> Option<String> {
+        if !value.is_array() {
+            return self.respell(value, spell);
+        }
+        let changed = (value.items().enumerate())
+            .filter_map(|(index, item)| Some((index, self.respell(item, spell)?)));
+        let mut changed = Vec::from_iter(changed).into_iter().peekable();
+        changed.peek()?;
+        Some(array(value.items().enumerate().map(|(index, item)| {
+            (changed.next_if(|(at, _)| *at == index))
+                .map_or(Cow::Borrowed(item.text()), |(_, text)| text.into())
+        })))
+    }
+}
+
+/// Whether `uri` is in the scheme that MCP Apps reserves.
+pub(super) fn is_ui(uri: &str) -> bool {
+    has_scheme(uri, UI)
+}
+
+/// Whether a client may fetch `uri` by itself, or show it to a person.
+pub(super) fn is_web(uri: &str) -> bool {
+    has_scheme(uri, "https://") || has_scheme(uri, "http://")
+}
+
+pub(super) fn has_scheme(uri: &str, scheme: &str) -> bool {
+    (uri.get(..scheme.len())).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+}
+
+/// `NAME+URI`. Hosts show an App's page only if its URI begins with `ui://`, so there the name
+/// comes after the scheme.
+pub(super) fn qualified(upstream: &str, uri: &str) -> String {
+    let (scheme, rest) = split_ui(uri);
+    format!("{scheme}{}+{rest}", label(upstream))
+}
+
+/// The upstream that a qualified URI names, and that upstream's own URI.
+pub(super) fn unqualified<'a>(
+    upstreams: impl Iterator<Item = &'a str> + Clone,
+    uri: &str,
+) -> Option<(&'a str, String)> {
+    let (scheme, rest) = split_ui(uri);
+    let (written, own) = rest.split_once('+')?;
+    // A client that parses the URI puts its scheme in lower case.
+    let mut alike = (upstreams.clone()).filter(|name| label(name).eq_ignore_ascii_case(written));
+    let upstream = (upstreams.into_iter().find(|name| *name == written))
+        .or_else(|| alike.next().filter(|_| alike.next().is_none()))?;
+    Some((upstream, format!("{scheme}{own}")))
+}
+
+/// What a client put before `own` to spell it as `spelt`, in either form. Empty for a plain URI.
+pub(crate) fn prefix_of<'a>(spelt: &'a str, own: &str) -> &'a str {
+    (spelt.strip_suffix(own))
+        .or_else(|| spelt.strip_suffix(split_ui(own).1))
+        .unwrap_or_default()
+}
+
+/// Spells `uri` with what [`prefix_of`] gave.
+pub(crate) fn with_prefix(prefix: &str, uri: &str) -> String {
+    let has_scheme = prefix.starts_with(UI);
+    format!("{prefix}{}", if has_scheme { split_ui(uri).1 } else { uri })
+}
+
+fn split_ui(uri: &str) -> (&str, &str) {
+    uri.strip_prefix(UI).map_or(("", uri), |rest| (UI, rest))
+}
+
+/// An upstream's name as the start of a scheme, which begins with a letter and has no `_` (RFC 3986,
+/// section 3.1). Python's SDK rejects a whole result over one URI that it can't parse.
+fn label(upstream: &str) -> String {
+    let begins_well = upstream.starts_with(|c: char| c.is_ascii_alphabetic());
+    let start = if begins_well { "" } else { "x." };
+    format!("{start}{}", upstream.replace('_', "."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{prefix_of, qualified, unqualified, with_prefix};
+
+    const NAMES: [&str; 6] = ["a", "my_files", "1password", "GitHub", "_", "ui"];
+
+    #[test]
+    fn a_qualified_uri_is_valid_and_leads_back_to_its_upstream_after_a_client_has_parsed_it() {
+        let uris = ["file:///a+b", "ui://app/page", "ui://a+b", "a+x:y", "urn:x"];
+        for (name, own) in NAMES.iter().flat_map(|name| uris.map(|own| (*name, own))) {
+            let spelt = qualified(name, own);
+            let parsed = url::Url::parse(&spelt).unwrap();
+
+            assert_eq!(spelt.starts_with("ui://"), own.starts_with("ui://"));
+            for spelt in [&spelt, parsed.as_str(), &format!("{name}+{own}")] {
+                let back = unqualified(NAMES.into_iter(), spelt);
+                assert_eq!(back, Some((name, own.to_owned())));
+                assert_eq!(with_prefix(prefix_of(spelt, own), own), spelt);
+            }
+        }
+    }
+}
