@@ -1,0 +1,13 @@
+//! What an outgoing connection needs on a company's network, whichever HTTP client makes it: which
+//! proxy to use, which of a host's addresses answers, and whether a certificate is trusted.
+
+mod environment;
+mod no_proxy;
+mod proxy;
+mod race;
+mod roots;
+
+pub use environment::{Proxies, ProxyError};
+pub use proxy::Proxy;
+pub use race::race;
+pub use roots::Roots;
