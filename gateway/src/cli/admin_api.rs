@@ -11,7 +11,7 @@ use miette::{IntoDiagnostic, WrapErr, bail, miette};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
-use url::Url;
+use url::{Host, Url};
 
 use super::Global;
 use crate::config;
@@ -40,12 +40,18 @@ pub(super) struct AdminApi {
 
 impl AdminApi {
     pub(super) fn new(Args { url, ca }: Args, global: &Global) -> miette::Result<Self> {
+        let trust = Trust {
+            ca,
+            certificate: None,
+        };
+        // A proxy would be handed the key, and would reach its own machine in place of this one.
+        let client = match url.as_ref().is_none_or(is_this_machine) {
+            true => Client::direct(trust)?,
+            false => Client::new(trust)?,
+        };
         Ok(Self {
             url: url.map_or_else(|| admin_url(global), Ok)?,
-            client: Client::new(Trust {
-                ca,
-                certificate: None,
-            })?,
+            client,
             runtime: (Builder::new_current_thread().enable_all().build()).into_diagnostic()?,
         })
     }
@@ -69,6 +75,18 @@ impl AdminApi {
                 .block_on(send(&self.client, method, &url, body.into()))?,
         )
     }
+}
+
+fn is_this_machine(url: &Url) -> bool {
+    let address = match url.host() {
+        Some(Host::Ipv4(address)) => IpAddr::from(address),
+        Some(Host::Ipv6(address)) => address.to_canonical(),
+        Some(Host::Domain(name)) => {
+            return name.trim_end_matches('.').rsplit('.').next() == Some("localhost");
+        }
+        None => return false,
+    };
+    address.is_loopback() || address.is_unspecified()
 }
 
 fn admin_url(global: &Global) -> miette::Result<Url> {

@@ -2,36 +2,37 @@
 
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
-use pingora_core::BError;
+use pingora_core::protocols::Stream;
 use pingora_core::protocols::http::client::HttpSession;
 use pingora_core::protocols::http::v1::client as http1;
-use pingora_core::protocols::{ALPN, Stream};
 use pingora_core::upstreams::peer::HttpPeer;
 use pingora_http::RequestHeader;
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
-use url::{Host, Position, Url};
+use toolward_outbound::Proxies;
+use url::{Position, Url};
 
+use super::client_tls::ClientTls;
+use super::dial::Route;
 use super::dns::Names;
 use super::pool::{Line, Pool};
 use super::response::{Connection, describe};
-use super::tls::{ClientTls, TlsError, Trust};
-use super::{Response, http2};
+use super::tls::{TlsError, Trust};
+use super::{Response, forwarded};
 use crate::cohort;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long to look for the refusal of a server that hung up on a request's body.
 const EARLY_REPLY: Duration = Duration::from_secs(1);
 /// A body up to this size leaves in the same system call as its head.
 const WITH_HEAD: usize = 16 << 10;
-const AGENT: &str = concat!("toolward/", env!("CARGO_PKG_VERSION"));
+pub(super) const AGENT: &str = concat!("toolward/", env!("CARGO_PKG_VERSION"));
 
 /// A pool of connections under one [`Trust`]. Clones share the pool.
 #[derive(Clone)]
@@ -40,10 +41,8 @@ pub(crate) struct Client(Arc<Shared>);
 struct Shared {
     tls: ClientTls,
     names: Names,
-    /// For plain HTTP, and for peers that bring their own roots.
-    without_roots: Arc<Pool>,
-    /// This pool is made when first needed: the system's roots are slow to load, and large.
-    with_system_roots: OnceLock<Result<Arc<Pool>, String>>,
+    pool: Arc<Pool>,
+    heeds_proxies: bool,
 }
 
 /// The texts are for the operator: they may name an address.
@@ -60,21 +59,26 @@ pub(crate) enum SendError {
 /// Trusts the system's roots, and has no certificate of its own.
 impl Default for Client {
     fn default() -> Self {
-        Self::with(ClientTls::default())
+        Self::with(ClientTls::default(), true)
     }
 }
 
 impl Client {
     pub(crate) fn new(trust: Trust) -> Result<Self, TlsError> {
-        ClientTls::load(trust).map(Self::with)
+        Ok(Self::with(ClientTls::load(trust)?, true))
     }
 
-    fn with(tls: ClientTls) -> Self {
+    /// A client that ignores the proxy variables.
+    pub(crate) fn direct(trust: Trust) -> Result<Self, TlsError> {
+        Ok(Self::with(ClientTls::load(trust)?, false))
+    }
+
+    fn with(tls: ClientTls, heeds_proxies: bool) -> Self {
         Self(Arc::new(Shared {
             tls,
             names: Names::default(),
-            without_roots: Pool::new(false),
-            with_system_roots: OnceLock::new(),
+            pool: Pool::new(),
+            heeds_proxies,
         }))
     }
 
@@ -86,10 +90,15 @@ impl Client {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response, SendError> {
-        let (line, peer, pool) = self.connect(url).await.map_err(SendError::NotSent)?;
+        let route = self.route(url).map_err(SendError::NotSent)?;
+        let (line, peer) = self.connect(&route).await.map_err(SendError::NotSent)?;
         let is_http2 = matches!(line, Line::Http2(_));
-        let head = request_head(is_http2, method, url, headers, body.len())
+        let mut head = request_head(is_http2, method, url, headers, body.len())
             .map_err(|error| SendError::NotSent(format!("the URL can't be sent: {error}")))?;
+        if let Some(proxy) = route.forwarder() {
+            forwarded::address(&mut head, url, proxy)
+                .map_err(|_| SendError::NotSent("the URL can't be sent".to_owned()))?;
+        }
         let (mut session, unwritten) = match line {
             Line::Http1(stream) => write_http1(stream, head, body).await?,
             Line::Http2(session) => Box::pin(write_http2(session, head, body)).await?,
@@ -101,90 +110,81 @@ impl Client {
             }
         }
         .map_err(SendError::Unknown)?;
+        let mut is_reusable = true;
+        if let Some(proxy) = route.forwarder()
+            && let Some(reply) = session.response_header()
+        {
+            forwarded::check(reply, &route, proxy)?;
+            is_reusable = forwarded::stays_open(reply);
+        }
         cohort::next_stage().await;
         Response::new(Connection {
             session,
             peer,
-            pool,
+            pool: is_reusable.then(|| Arc::clone(&self.0.pool)),
         })
         .await
     }
 
-    async fn connect(&self, url: &Url) -> Result<(Line, Box<HttpPeer>, Arc<Pool>), String> {
-        let (tls, port) = match url.scheme() {
+    fn route<'a>(&self, url: &'a Url) -> Result<Route<'a>, String> {
+        let (is_https, port) = match url.scheme() {
             "http" => (false, url.port().unwrap_or(80)),
             "https" => (true, url.port().unwrap_or(443)),
             other => return Err(format!("{other} is not http or https")),
         };
-        let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let addresses = match url.host().ok_or("the URL has no host")? {
-            Host::Ipv4(address) => vec![IpAddr::from(address)],
-            Host::Ipv6(address) => vec![IpAddr::from(address)],
-            Host::Domain(name) => (self.0.names.resolve(name).await)
-                .map_err(|error| format!("cannot resolve {name}: {error}"))?,
-        };
-        let pool = self.pool(tls)?;
+        let host = url.host_str().ok_or("the URL has no host")?;
+        let host = host.trim_matches(['[', ']']);
+        let proxies = self.0.heeds_proxies.then(Proxies::from_env).transpose();
+        let proxies = proxies.map_err(|error| error.to_string())?;
+        Ok(Route {
+            is_https,
+            host,
+            port,
+            proxy: proxies.and_then(|proxies| proxies.choose(is_https, host)),
+        })
+    }
 
-        let mut failure = None;
-        for address in addresses {
-            let mut peer = Box::new(HttpPeer::new((address, port), tls, name.to_owned()));
-            peer.options.total_connection_timeout = Some(CONNECT_TIMEOUT);
-            if tls {
-                peer.options.alpn = ALPN::H2H1;
-                peer.options.max_h2_streams = http2::STREAMS as usize;
-                peer.options.h2_stream_window_size = Some(http2::STREAM_WINDOW);
-                peer.options.h2_connection_window_size = Some(http2::CONNECTION_WINDOW);
-                self.0.tls.apply(&mut peer);
-            }
-            match pool.take(&peer).await {
-                Ok(line) => {
-                    if failure.is_some() {
-                        self.0.names.prefer(name, address);
-                    }
-                    return Ok((line, peer, pool));
-                }
-                Err(error) => failure = Some(why_unconnected(&error)),
+    /// Connections are pooled by address, so that requests follow a name when it moves.
+    async fn connect(&self, route: &Route<'_>) -> Result<(Line, Box<HttpPeer>), String> {
+        let Shared {
+            tls, names, pool, ..
+        } = &*self.0;
+        let (name, _) = route.first_hop();
+        let addresses = names
+            .resolve(name)
+            .await
+            .map_err(|error| match route.proxy {
+                Some(proxy) => format!("cannot resolve {proxy}: {error}"),
+                None => format!("cannot resolve {name}: {error}"),
+            })?;
+        if let Some(&preferred) = addresses.first() {
+            let peer = self.peer(route, preferred);
+            if let Some(line) = pool.take(&peer).await {
+                return Ok((line, peer));
             }
         }
-        let reason = failure.as_deref().map_or("it has no address", str::trim);
-        Err(format!("cannot connect to {name}:{port}: {reason}"))
+        // Boxed, so that requests which find a connection don't carry this future's size.
+        let connecting = Box::pin(async {
+            let (stream, address) = route.dial(addresses, tls).await?;
+            names.prefer(name, address);
+            let peer = self.peer(route, address);
+            Ok((pool.adopt(stream, &peer).await?, peer))
+        });
+        (connecting.await)
+            .map_err(|cause: String| format!("cannot connect to {route}: {}", cause.trim()))
     }
 
-    fn pool(&self, tls: bool) -> Result<Arc<Pool>, String> {
-        if !tls || !self.0.tls.needs_system_roots() {
-            return Ok(Arc::clone(&self.0.without_roots));
+    /// The pool's key. `address` is the first hop's.
+    fn peer(&self, route: &Route<'_>, address: IpAddr) -> Box<HttpPeer> {
+        let (_, port) = route.first_hop();
+        let name = route.host.to_owned();
+        let mut peer = Box::new(HttpPeer::new((address, port), route.is_https, name));
+        // The server's port tells apart the tunnels that one proxy has to one host.
+        peer.group_key = route.port.into();
+        if route.is_https {
+            peer.group_key ^= self.0.tls.fingerprint();
         }
-        let load = || {
-            // A trial first, because the connector panics where this returns an error.
-            let mut trial = rustls::RootCertStore::empty();
-            pingora_core::tls::load_platform_certs_incl_env_into_store(&mut trial).map_err(
-                |error| {
-                    format!(
-                        "cannot load the system's certificates: {}",
-                        error.root_cause()
-                    )
-                },
-            )?;
-            Ok(Pool::new(true))
-        };
-        self.0.with_system_roots.get_or_init(load).clone()
-    }
-}
-
-/// pingora wraps the cause in a note of the local address. Of a failed handshake, that note is all
-/// that is left at the root, and the reason is in the context above it.
-fn why_unconnected(mut error: &pingora_core::Error) -> String {
-    while let Some(inner) = error
-        .cause
-        .as_ref()
-        .and_then(|cause| cause.downcast_ref::<BError>())
-    {
-        error = inner;
-    }
-    let root = error.root_cause();
-    match (root.source(), &error.context) {
-        (None, Some(context)) if !root.is::<std::io::Error>() => context.to_string(),
-        _ => root.to_string(),
+        peer
     }
 }
 

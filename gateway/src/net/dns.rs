@@ -22,6 +22,9 @@ struct Answer {
 impl Names {
     /// The addresses of `name`, the one that last worked first. While DNS fails, the last answer stands.
     pub(super) async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        if let Ok(address) = name.parse() {
+            return Ok(vec![address]);
+        }
         let mut known = Vec::new();
         if let Some(answer) = self.0.lock().get_mut(name) {
             known.clone_from(&answer.addresses);

@@ -1,10 +1,13 @@
 //! HTTP in both directions. Every use of pingora is here, and so is every way round its traps.
 
 mod client;
+mod client_tls;
 mod connection;
+mod dial;
 mod dns;
 mod drain;
 mod exchange;
+mod forwarded;
 pub(crate) mod handover;
 mod http2;
 mod inflate;
@@ -15,6 +18,7 @@ mod piped;
 mod pool;
 mod renewed;
 mod response;
+mod retry_after;
 mod tls;
 
 pub(crate) use client::{Client, SendError};
@@ -24,4 +28,5 @@ pub(crate) use lines::Line;
 pub(crate) use listener::{Handler, Listener};
 pub(crate) use piped::Relayed;
 pub(crate) use response::{ReadError, Response};
+pub(crate) use retry_after::retry_after;
 pub(crate) use tls::{TlsError, Trust, check_certificate};

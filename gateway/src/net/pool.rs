@@ -1,6 +1,6 @@
 //! Open connections to servers.
 //!
-//! pingora connects, and pools the HTTP/2 connections. Its pool for HTTP/1 starts a task and makes
+//! pingora pools the HTTP/2 connections. Its pool for HTTP/1 starts a task and makes
 //! a system call for every request, so HTTP/1 connections are pooled here.
 
 use std::collections::HashMap;
@@ -10,12 +10,15 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use pingora_core::connectors::ConnectorOptions;
-use pingora_core::connectors::http::Connector;
-use pingora_core::protocols::Stream;
+use pingora_core::connectors::http::v2::{Connector, H2HandshakeSettings, handshake};
 use pingora_core::protocols::http::client::HttpSession;
+use pingora_core::protocols::{ALPN, Stream};
 use pingora_core::upstreams::peer::{HttpPeer, Peer};
 use tokio::io::AsyncReadExt;
 use tokio::task::unconstrained;
+
+use super::http2;
+use super::response::describe;
 
 /// Node and uvicorn close an idle connection after 5 s. A call sent at that moment is lost with its
 /// outcome unknown, and can't be retried, so the pool closes the connection first.
@@ -25,7 +28,8 @@ const SWEEP: Duration = Duration::from_secs(1);
 const MOST_IDLE: usize = 256;
 
 pub(super) struct Pool {
-    connector: Connector,
+    /// Only its pools are used: it makes no connection.
+    http2: Connector,
     /// Idle HTTP/1 connections by peer, the latest last. A task sweeps the map for as long as it
     /// isn't empty.
     idle: Mutex<HashMap<u64, Vec<(Stream, Instant)>>>,
@@ -37,36 +41,57 @@ pub(super) enum Line {
 }
 
 impl Pool {
-    pub(super) fn new(with_system_roots: bool) -> Arc<Self> {
+    pub(super) fn new() -> Arc<Self> {
         let mut options = ConnectorOptions::new(MOST_IDLE);
         // Naming a file is the only way to keep pingora from loading the system's roots.
-        options.ca_file = (!with_system_roots).then(|| "/dev/null".to_owned());
+        options.ca_file = Some("/dev/null".to_owned());
         Arc::new(Self {
-            connector: Connector::new(Some(options)),
+            http2: Connector::new(Some(options)),
             idle: Mutex::default(),
         })
     }
 
-    pub(super) async fn take(&self, peer: &HttpPeer) -> pingora_core::Result<Line> {
+    pub(super) async fn take(&self, peer: &HttpPeer) -> Option<Line> {
         let key = peer.reuse_hash();
         let latest = || self.idle.lock().get_mut(&key)?.pop();
         while let Some((mut stream, since)) = latest() {
             if since.elapsed() < HTTP1_IDLE && is_silent(&mut stream) {
-                return Ok(Line::Http1(stream));
+                return Some(Line::Http1(stream));
             }
         }
-        // Boxed, so that requests which find a connection don't carry this future's size.
-        let (session, _) = Box::pin(self.connector.get_http_session(peer)).await?;
-        Ok(match session {
-            HttpSession::H1(session) => Line::Http1(session.into_inner()),
-            session => Line::Http2(Box::new(session)),
-        })
+        if !peer.is_tls() {
+            return None;
+        }
+        // Boxed, so that requests over HTTP/1 don't carry this future's size.
+        let reused = Box::pin(self.http2.reused_http_session(peer)).await;
+        Some(Line::Http2(Box::new(HttpSession::H2(reused.ok()??))))
+    }
+
+    /// Starts the version of HTTP that a new connection's server chose.
+    pub(super) async fn adopt(&self, stream: Stream, peer: &HttpPeer) -> Result<Line, String> {
+        if !matches!(stream.selected_alpn_proto(), Some(ALPN::H2)) {
+            return Ok(Line::Http1(stream));
+        }
+        let mut settings = H2HandshakeSettings::new();
+        settings.max_streams = http2::STREAMS as usize;
+        settings.stream_window_size = Some(http2::STREAM_WINDOW);
+        settings.connection_window_size = Some(http2::CONNECTION_WINDOW);
+        let connection = (handshake(stream, settings).await).map_err(|error| describe(&error))?;
+        let session = (connection.spawn_stream().await).map_err(|error| describe(&error))?;
+        let session = session.ok_or("it takes no request over HTTP/2")?;
+        if connection.more_streams_allowed() {
+            (self.http2.in_use_pool()).insert(peer.reuse_hash(), connection);
+        }
+        Ok(Line::Http2(Box::new(HttpSession::H2(session))))
     }
 
     pub(super) async fn put(self: &Arc<Self>, session: Box<HttpSession>, peer: &HttpPeer) {
-        let HttpSession::H1(mut session) = *session else {
-            let release = (self.connector).release_http_session(*session, peer, Some(HTTP2_IDLE));
-            return Box::pin(release).await;
+        let mut session = match *session {
+            HttpSession::H1(session) => session,
+            HttpSession::H2(session) => {
+                return (self.http2).release_http_session(session, peer, Some(HTTP2_IDLE));
+            }
+            HttpSession::Custom(()) => return,
         };
         session.respect_keepalive();
         let Some(stream) = session.reuse().await else {

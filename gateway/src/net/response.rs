@@ -33,7 +33,8 @@ pub(crate) struct Response {
 pub(super) struct Connection {
     pub(super) session: Box<HttpSession>,
     pub(super) peer: Box<HttpPeer>,
-    pub(super) pool: Arc<Pool>,
+    /// `None` if the connection is not to be used again.
+    pub(super) pool: Option<Arc<Pool>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -129,10 +130,12 @@ impl Response {
     }
 
     async fn release_if(&mut self, done: fn(&mut Connection) -> bool) {
-        if let Some(connection) = self.connection.take_if(done) {
+        if let Some(connection) = self.connection.take_if(done)
+            && let Some(pool) = connection.pool
+        {
             // Boxed, since this future holds a whole session, which would enlarge every reader's
             // future.
-            Box::pin(connection.pool.put(connection.session, &connection.peer)).await;
+            Box::pin(pool.put(connection.session, &connection.peer)).await;
         }
     }
 }

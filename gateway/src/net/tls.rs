@@ -1,13 +1,10 @@
 //! Certificates for both directions. pingora panics on a bad one, so each is checked here first.
 
 use std::fmt::Display;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pingora_core::listeners::tls::TlsSettings;
-use pingora_core::upstreams::peer::HttpPeer;
-use pingora_core::utils::tls::{CertKey, WrappedX509, parse_x509};
 use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -66,68 +63,7 @@ impl ResolvesServerCert for Renewed<CertifiedKey, 2> {
     }
 }
 
-/// A [`Trust`], loaded.
-#[derive(Default)]
-pub(super) struct ClientTls {
-    roots: Option<Renewed<Roots, 1>>,
-    certificate: Option<Renewed<CertKey, 2>>,
-}
-
-struct Roots {
-    certificates: Arc<[WrappedX509]>,
-    fingerprint: u64,
-}
-
-impl ClientTls {
-    pub(super) fn load(Trust { ca, certificate }: Trust) -> Result<Self, TlsError> {
-        Ok(Self {
-            roots: ca.map(|ca| Renewed::load([ca], parse_roots)).transpose()?,
-            certificate: certificate
-                .map(|files| Renewed::load([files.cert, files.key], parse_client_pair))
-                .transpose()?,
-        })
-    }
-
-    pub(super) fn needs_system_roots(&self) -> bool {
-        self.roots.is_none()
-    }
-
-    pub(super) fn apply(&self, peer: &mut HttpPeer) {
-        if let Some(roots) = self.roots.as_ref().map(Renewed::current) {
-            peer.options.ca = Some(Arc::clone(&roots.certificates));
-            // The roots are no part of the pool's key, and a connection verified by a withdrawn
-            // root must not be reused.
-            peer.group_key = roots.fingerprint;
-        }
-        peer.client_cert_key = self.certificate.as_ref().map(Renewed::current);
-    }
-}
-
-fn parse_roots([pem]: &[Vec<u8>; 1]) -> Result<Roots, String> {
-    let mut hasher = DefaultHasher::new();
-    pem.hash(&mut hasher);
-    let certificates = parse_certificates(pem)?.into_iter();
-    Ok(Roots {
-        certificates: certificates
-            .map(|der| WrappedX509::new(der.to_vec(), parse_x509))
-            .collect(),
-        fingerprint: hasher.finish(),
-    })
-}
-
-fn parse_client_pair(files: &[Vec<u8>; 2]) -> Result<CertKey, String> {
-    let chain = parse_pair(files)?
-        .cert
-        .iter()
-        .map(|der| der.to_vec())
-        .collect();
-    Ok(CertKey::new(
-        chain,
-        parse_key(&files[1])?.secret_der().to_vec(),
-    ))
-}
-
-fn parse_pair([cert, key]: &[Vec<u8>; 2]) -> Result<CertifiedKey, String> {
+pub(super) fn parse_pair([cert, key]: &[Vec<u8>; 2]) -> Result<CertifiedKey, String> {
     pingora_core::tls::install_default_crypto_provider();
     let provider = CryptoProvider::get_default().ok_or("no cryptography is installed")?;
     CertifiedKey::from_der(parse_certificates(cert)?, parse_key(key)?, provider).map_err(|error| {
@@ -138,7 +74,7 @@ fn parse_pair([cert, key]: &[Vec<u8>; 2]) -> Result<CertifiedKey, String> {
     })
 }
 
-fn parse_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+pub(super) fn parse_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem)
         .collect::<Result<_, _>>()
         .map_err(|_| "a certificate is not valid PEM")?;
