@@ -1,30 +1,24 @@
 //! The way out to the web: an HTTP client, and Tavily's search API.
 
-use std::sync::Arc;
+mod connector;
+
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
 
+use self::connector::Outbound;
 use crate::Error;
 
-/// A client that trusts the system's roots, and gives each request `timeout` in all.
-#[expect(
-    deprecated,
-    reason = "the other provider, aws-lc, takes minutes to build and may need cmake"
-)]
+/// A client that follows the proxy variables, trusts the system's roots, and gives each request
+/// `timeout` in all. It blocks, so it must not be called from async code.
 pub fn agent(timeout: Duration) -> Agent {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    Agent::config_builder()
-        .tls_config(tls.build())
+    let config = Agent::config_builder()
+        .proxy(None)
         .timeout_connect(Some(Duration::from_secs(30)))
-        .timeout_global(Some(timeout))
-        .build()
-        .into()
+        .timeout_global(Some(timeout));
+    Agent::with_parts(config.build(), Outbound, Outbound)
 }
 
 pub struct Tavily {
@@ -78,6 +72,7 @@ fn cause(error: &ureq::Error) -> &'static str {
     match error {
         ureq::Error::StatusCode(400) => "it refused the query, which may be too long",
         ureq::Error::StatusCode(401) => "it refused this server's key",
+        ureq::Error::StatusCode(407) => "this server's proxy wants other credentials",
         ureq::Error::StatusCode(429) => "it is getting too many requests; try again later",
         ureq::Error::StatusCode(432 | 433) => "this server's plan is used up",
         ureq::Error::StatusCode(_) => "it answered with an error",
