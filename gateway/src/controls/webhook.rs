@@ -10,11 +10,13 @@ use url::Url;
 
 use super::approvals::Approval;
 use crate::config::Secret;
-use crate::net::Client;
+use crate::net::{Client, retry_after};
 use crate::text::{printable, scrub_within};
 
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSES: [u64; 3] = [0, 1, 10];
+/// The most that `Retry-After` can lengthen a pause to.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Returns at once: a dead webhook costs the call nothing, and approvers can list the approval
 /// anyway.
@@ -22,8 +24,9 @@ pub(super) fn announce(url: Secret<Url>, approval: &Approval) {
     let (id, body) = (approval.id.clone(), message(approval));
     tokio::spawn(async move {
         let client = Client::default();
-        for pause in PAUSES {
-            tokio::time::sleep(Duration::from_secs(pause)).await;
+        let mut asked = None;
+        for pause in PAUSES.map(Duration::from_secs) {
+            tokio::time::sleep(asked.take().unwrap_or(pause).clamp(pause, LONGEST_PAUSE)).await;
             let headers = HeaderMap::from_iter([(
                 CONTENT_TYPE,
                 HeaderValue::from_static("application/json"),
@@ -31,7 +34,10 @@ pub(super) fn announce(url: Secret<Url>, approval: &Approval) {
             let sending = client.send(Method::POST, url.expose(), headers, body.clone());
             let error = match tokio::time::timeout(POST_TIMEOUT, sending).await {
                 Ok(Ok(response)) if response.status.is_success() => return,
-                Ok(Ok(response)) => format!("it answered {}", response.status),
+                Ok(Ok(response)) => {
+                    asked = retry_after(&response.headers);
+                    format!("it answered {}", response.status)
+                }
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "it did not answer in time".to_owned(),
             };

@@ -1,6 +1,7 @@
 //! Traces, sent over OTLP. Ending a span only puts it in a bounded queue, which a thread of its own
 //! empties, so no call ever waits for the collector.
 
+mod collector;
 mod exporter;
 mod origin;
 mod spans;
@@ -14,7 +15,9 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 
+use self::collector::Collector;
 use self::exporter::Exporter;
 pub(crate) use self::origin::Origin;
 pub(crate) use self::spans::{CallSpan, Ending, RequestSpan};
@@ -30,6 +33,7 @@ pub(crate) struct Traces {
     provider: SdkTracerProvider,
     tracer: SdkTracer,
     runtime: Handle,
+    finishing: CancellationToken,
 }
 
 impl Traces {
@@ -43,6 +47,8 @@ impl Traces {
             return Ok(old.clone());
         }
         let runtime = Handle::current();
+        let finishing = CancellationToken::new();
+        let collector = Collector::new(config, metrics, finishing.clone())?;
         let resource = Resource::builder()
             .with_service_name(config.service.clone())
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
@@ -50,13 +56,14 @@ impl Traces {
         let provider = SdkTracerProvider::builder()
             .with_resource(resource.build())
             .with_sampler(Sampler::ParentBased(Box::new(new_traces)))
-            .with_batch_exporter(Exporter::new(config, metrics, runtime.clone())?)
+            .with_batch_exporter(Exporter::new(collector, runtime.clone()))
             .build();
         Ok(Arc::new(Self {
             config: config.clone(),
             tracer: provider.tracer("toolward"),
             provider,
             runtime,
+            finishing,
         }))
     }
 
@@ -66,6 +73,7 @@ impl Traces {
 
     /// Sends the queued spans, and accepts no more.
     pub(crate) fn finish(&self) -> JoinHandle<()> {
+        self.finishing.cancel();
         let provider = self.provider.clone();
         self.runtime
             .spawn_blocking(move || drop(provider.shutdown_with_timeout(LAST_CHANCE)))
