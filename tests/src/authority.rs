@@ -1,11 +1,12 @@
 //! A private certificate authority from `openssl`, with `curl` as its client and Node as its server.
 
+use std::net::SocketAddr;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::counterparts::node;
-use crate::{Folder, Program, Upstream};
+use crate::{Folder, Program, Upstream, without_own_proxies};
 
 pub struct Authority(pub Folder);
 
@@ -47,13 +48,29 @@ impl Authority {
         )
     }
 
-    fn certify(&self, name: &str, options: &str) {
-        let arguments = format!(
+    /// Puts TLS up to `version` in front of any server, with `NAME.pem`. Gives its port.
+    pub fn relay(&self, name: &str, server: SocketAddr, version: &str) -> (Program, u16) {
+        let mut command = node("network/tls-relay.ts");
+        command
+            .arg(server.port().to_string())
+            .args(["pem", "key"].map(|ending| self.0.path(&format!("{name}.{ending}"))))
+            .arg(version);
+        let relay = Program::start(&mut command);
+        let port = relay.read_line("the port").parse();
+        (relay, port.expect("the relay prints its port"))
+    }
+
+    /// Writes `NAME.pem` and `NAME.key`. Unless `options` name a CA, the certificate is self-signed.
+    pub fn certify(&self, name: &str, options: &str) {
+        self.openssl(&format!(
             "req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc \
              -subj /CN={name} -out {name}.pem -keyout {name}.key {options}"
-        );
+        ));
+    }
+
+    pub fn openssl(&self, arguments: &str) {
         self.run(Command::new("openssl").args(arguments.split_whitespace()))
-            .expect("openssl 3 makes the certificate");
+            .expect("openssl 3 takes the arguments");
     }
 
     /// What `curl` prints when it trusts this authority alone; `None` if it fails.
@@ -66,7 +83,7 @@ impl Authority {
     }
 
     fn run(&self, command: &mut Command) -> Option<String> {
-        let output = command
+        let output = without_own_proxies(command)
             .current_dir(self.0.path(""))
             .output()
             .expect("the program is installed");

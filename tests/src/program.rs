@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 
-use crate::{Folder, WAIT_TIMEOUT};
+use crate::{Folder, WAIT_TIMEOUT, without_own_proxies};
 
 /// Killed when dropped. If the test is failing, its stderr is printed.
 pub struct Program {
@@ -18,7 +18,7 @@ pub struct Program {
 impl Program {
     pub fn start(command: &mut Command) -> Self {
         let output = Folder::default();
-        let mut process = command
+        let mut process = without_own_proxies(command)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(File::create(output.path("stderr")).expect("the file for stderr is made"))
