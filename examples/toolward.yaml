@@ -69,7 +69,8 @@ store:                                  # only for replicas
   assume_noeviction: false              # true only if Redis never evicts and its INFO hides that
 
 telemetry:
-  otlp: http://127.0.0.1:4318
+  otlp: http://127.0.0.1:4318           # /v1/traces is added
+  traces_url: http://127.0.0.1:4318/v1/traces   # or give the whole URL, which wins
   sample: 0.1
   service: toolward
 

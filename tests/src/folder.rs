@@ -104,7 +104,7 @@ impl Folder {
         let program = self.program.clone().unwrap_or_else(|| binary("toolward"));
         let words = Vec::from_iter(wrapper.chain([program]));
         let mut command = Command::new(&words[0]);
-        command
+        crate::without_own_proxies(&mut command)
             .args(&words[1..])
             .args(args)
             .current_dir(self.root.path())
@@ -149,7 +149,9 @@ impl Folder {
 
 impl From<&mut Command> for Ran {
     fn from(command: &mut Command) -> Self {
-        let output = command.output().expect("the command starts");
+        let output = crate::without_own_proxies(command)
+            .output()
+            .expect("the command starts");
         Self {
             code: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),

@@ -116,6 +116,15 @@ pub fn run() -> ExitCode {
     .ok();
 
     let outcome = match command {
+        Command::Serve(_)
+        | Command::Stdio(_)
+        | Command::Tools(_)
+        | Command::Check(_)
+        | Command::Pin(_)
+            if let Err(error) = toolward_outbound::Proxies::from_env() =>
+        {
+            Err(miette::Report::from_err(error))
+        }
         Command::Init(args) => init::run(args, &global),
         Command::Serve(args) => serve::run(args, &global),
         Command::Stdio(args) => stdio::run(args, &global),

@@ -69,7 +69,7 @@ pub(super) struct ConfigFile {
     pub store: Option<Store>,
     /// Send traces to an OpenTelemetry collector. Left out: none are made.
     #[serde(default, deserialize_with = "present")]
-    pub telemetry: Option<Telemetry>,
+    pub telemetry: Option<Located<Telemetry>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -243,7 +243,9 @@ pub(super) struct Approvals {
 #[serde(deny_unknown_fields)]
 pub(super) struct Telemetry {
     /// The collector's address for OTLP over HTTP, such as http://127.0.0.1:4318.
-    pub otlp: Text,
+    pub otlp: Option<Text>,
+    /// The whole URL that traces are posted to, in place of `otlp`, which gets /v1/traces added.
+    pub traces_url: Option<Text>,
     /// Sent with every request to the collector.
     pub headers: Option<Located<Entries<Text>>>,
     /// A PEM file of roots to trust.

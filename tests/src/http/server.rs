@@ -166,6 +166,10 @@ impl Exchange {
         (&self.socket).write_all(bytes).is_ok()
     }
 
+    pub fn peer(&self) -> SocketAddr {
+        self.socket.peer_addr().expect("the peer is connected")
+    }
+
     pub fn hang_up(&self) {
         let _ = self.socket.shutdown(Shutdown::Both);
     }

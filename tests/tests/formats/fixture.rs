@@ -155,6 +155,7 @@ pub fn embed(folder: &Folder, options: &[&str]) -> Value {
     command
         .args(["index", "kb/docs", "--state", "kb/state", "--json"])
         .args(["--models", MODELS])
+        .envs(toolward_tests::own_proxies())
         .args(options);
     Ran::from(command.current_dir(folder.path(""))).json()
 }

@@ -1,6 +1,6 @@
 //! With real models from the hub: the smallest, which know only English.
 
-use toolward_tests::{MODERN, Ran, Value, eventually, json};
+use toolward_tests::{MODERN, Ran, Value, eventually, json, own_proxies};
 
 use crate::server::{Kb, call, each, structured};
 
@@ -19,7 +19,7 @@ pub fn index(kb: &Kb) -> Value {
         "--reranker",
         RERANKER,
     ];
-    Ran::from(kb.command("index").args(options)).json()["embeddedFiles"].take()
+    Ran::from(kb.command("index").args(options).envs(own_proxies())).json()["embeddedFiles"].take()
 }
 
 fn indexed() -> Kb {

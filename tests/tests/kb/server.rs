@@ -44,7 +44,7 @@ impl Kb {
     pub fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(binary("toolward-kb"));
         command.arg(subcommand).arg(self.0.path("docs"));
-        command
+        toolward_tests::without_own_proxies(&mut command)
             .env("TOOLWARD_KB_STATE", self.0.path("state"))
             .env("TOOLWARD_KB_LOG", "error")
             .env_remove("TAVILY_API_KEY");
