@@ -217,7 +217,7 @@ fn offer_warnings(upstream: &str, survey: &Survey, pins: &Pins) -> Vec<Report> {
 }
 
 fn is_installed(command: &Command) -> bool {
-    let own_path = command.env.iter().find(|(name, _)| name == "PATH");
+    let own_path = command.env.iter().rfind(|(name, _)| name == "PATH");
     let path = own_path
         .map(|(_, path)| path.expose().into())
         .or_else(|| std::env::var_os("PATH"));

@@ -265,6 +265,8 @@ pub(super) struct Upstream {
     pub args: Option<Located<Vec<Text>>>,
     /// The child gets these, PATH, HOME and the like, and nothing else.
     pub env: Option<Located<Entries<Text>>>,
+    /// A .env file with more variables for the child. `env` wins over it.
+    pub env_file: Option<Text>,
     /// Default: this file's folder.
     pub cwd: Option<Text>,
     /// One child for all. Default: one per client session or stateless caller.

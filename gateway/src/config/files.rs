@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,11 @@ const LARGEST: u64 = 64 << 20;
 
 /// Every file that a load read or looked for, and the file's state at the time.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Files(BTreeMap<PathBuf, Seen>);
+pub(crate) struct Files {
+    seen: BTreeMap<PathBuf, Seen>,
+    /// Texts that are read in place of what is on disk, to try an edit before it is saved.
+    drafts: BTreeMap<PathBuf, String>,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 struct Seen {
@@ -24,33 +28,45 @@ struct Seen {
 type Stamp = (u64, u64, i64, i64);
 
 impl Files {
+    pub(super) fn with_drafts(drafts: impl IntoIterator<Item = (PathBuf, String)>) -> Self {
+        Self {
+            seen: BTreeMap::new(),
+            drafts: drafts.into_iter().collect(),
+        }
+    }
+
     pub(super) fn read(&mut self, path: &Path) -> io::Result<String> {
+        if let Some(draft) = self.drafts.get(path) {
+            return Ok(draft.clone());
+        }
         let (stamp, text) = (stamp(path), read_text(path));
         let mut hasher = DefaultHasher::new();
         text.as_ref().ok().hash(&mut hasher);
         let text_hash = hasher.finish();
-        self.0
+        self.seen
             .entry(path.to_owned())
             .or_insert(Seen { stamp, text_hash });
         text
     }
 
     pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.0.keys().map(PathBuf::as_path)
+        self.seen.keys().map(PathBuf::as_path)
     }
 
     pub(super) fn with_other_text_than(&self, old: &Self) -> impl Iterator<Item = &Path> {
-        let text_of = |files: &Self, path: &Path| Some(files.0.get(path)?.text_hash);
+        let text_of = |files: &Self, path: &Path| Some(files.seen.get(path)?.text_hash);
         (self.paths()).filter(move |path| text_of(self, path) != text_of(old, path))
     }
 
     pub(super) fn changed_since(&self) -> bool {
-        self.0.iter().any(|(path, then)| stamp(path) != then.stamp)
+        self.seen
+            .iter()
+            .any(|(path, then)| stamp(path) != then.stamp)
     }
 
     /// Whether a file has changed in place since it was read, so that the read may have had only part of it.
     pub(super) fn rewritten_since(&self) -> bool {
-        self.0.iter().any(|(path, then)| {
+        self.seen.iter().any(|(path, then)| {
             (stamp(path).zip(then.stamp)).is_some_and(|(now, then)| now.0 == then.0 && now != then)
         })
     }
@@ -78,17 +94,41 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
 
 /// Replaces a file atomically: a running gateway sees the old file or the new, never part of either.
 pub(crate) fn replace(path: &Path, text: &str) -> io::Result<()> {
-    // Write to a symbolic link's target, so that the link stays a link.
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
-    fs::write(&draft, text)?;
-    if let Ok(old) = fs::metadata(&path) {
-        fs::set_permissions(&draft, old.permissions())?;
-        // When root runs this, the gateway's own user must still be able to read the new file.
-        std::os::unix::fs::chown(&draft, Some(old.uid()), Some(old.gid())).ok();
+    Replacement::prepare(path, text)?.apply()
+}
+
+/// A file's new text, on disk beside it. Dropping it leaves the file as it was.
+pub(crate) struct Replacement {
+    path: PathBuf,
+    draft: PathBuf,
+}
+
+impl Replacement {
+    pub(crate) fn prepare(path: &Path, text: &str) -> io::Result<Self> {
+        // Write to a symbolic link's target, so that the link stays a link.
+        let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let draft = path.with_added_extension(format!("{}.new", std::process::id()));
+        let mut file = File::create(&draft)?;
+        let replacement = Self { path, draft };
+        if let Ok(old) = fs::metadata(&replacement.path) {
+            file.set_permissions(old.permissions())?;
+            // When root runs this, the gateway's own user must still be able to read the new file.
+            std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid())).ok();
+        }
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        Ok(replacement)
     }
-    File::open(&draft)?.sync_all()?;
-    fs::rename(&draft, &path)
+
+    pub(crate) fn apply(self) -> io::Result<()> {
+        fs::rename(&self.draft, &self.path)
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        fs::remove_file(&self.draft).ok();
+    }
 }
 
 /// A path as messages show it: relative to the working folder, if the file lies there.

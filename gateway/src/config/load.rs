@@ -12,6 +12,7 @@ use toolward_policy::{Policy, Source};
 use super::file::ConfigFile;
 use super::files::{Files, shown};
 use super::reader::{Checked, Reader};
+use super::unset::Unset;
 use super::{Config, Lock, keys, mask, server};
 
 /// Everything that a gateway runs on. A gateway applies all of it or none of it.
@@ -78,12 +79,15 @@ pub(crate) fn compile_policy(config: &Config, name: &str, text: &str) -> Checked
 
 fn read_config(path: &Path, files: &RefCell<Files>) -> Result<Config, Report> {
     let (mut config, folder, names_keys_file) = with_file(path, files, |file, read| {
-        Ok((
+        if let Some(report) = Unset::find(&path.display().to_string(), file, read).report() {
+            return Ok(Err(report));
+        }
+        Ok(Ok((
             server::config(file, read)?,
             read.folder.to_owned(),
             file.auth.keys_file.is_some(),
-        ))
-    })?;
+        )))
+    })??;
     match read_if_there(&config.keys_file, files)? {
         Some(text) => keys::add_file(&mut config, &text, &folder, files)?,
         // A keys file may be empty, so that the last key can be revoked.

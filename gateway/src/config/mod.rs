@@ -3,13 +3,16 @@
 //! `file` is what people write and `settings` is what the gateway uses. `server`, `sign_in` and
 //! `upstreams` check the `file` types and turn them into `settings` types.
 
+mod env_file;
 mod file;
 mod files;
 mod keys;
 mod load;
 mod lock;
 mod mask;
+mod outline;
 mod reader;
+mod references;
 mod revocations;
 mod secret;
 mod server;
@@ -18,20 +21,25 @@ mod sign_in;
 mod store;
 mod telemetry;
 mod text;
+mod unset;
 mod upstreams;
 mod values;
 mod watcher;
 mod writers;
 
+pub(crate) use env_file::env_entries;
 pub(crate) use file::schema;
-pub(crate) use files::{Files, read_text, replace, shown};
+pub(crate) use files::{Files, Replacement, read_text, replace, shown};
 pub(crate) use keys::KeysFile;
 pub(crate) use load::{Loaded, compile_policy, describe, load, load_config};
 pub(crate) use lock::{Lock, Reviewed};
-pub(crate) use reader::is_variable;
+pub(crate) use outline::{Outline, try_drafts};
+pub(crate) use references::{Part, is_variable, parts};
 pub(crate) use secret::Secret;
 pub(crate) use server::DEFAULT_LISTEN;
 pub(crate) use settings::*;
 pub(crate) use sign_in::key_digest;
-pub(crate) use values::{address, expiry, header_name, is_env_name, is_name_char, url};
+pub(crate) use values::{
+    address, expiry, header_name, header_value, is_env_name, is_name_char, url,
+};
 pub(crate) use watcher::Watcher;

@@ -2,11 +2,13 @@
 //! so what a variable holds can never add a setting.
 
 use std::cell::RefCell;
+use std::env::VarError;
 use std::path::{Path, PathBuf};
 
 use toolward_policy::{Mistake, Place, Source};
 
 use super::files::Files;
+use super::references::{Part, parts};
 use super::text::Text;
 use super::values::{self, Parsed};
 
@@ -89,50 +91,34 @@ impl Reader<'_> {
         self.source.mistake(place, wrong).help(fix)
     }
 
-    /// Expands each `${…}`. The expanded text is not expanded again. `$${` stands for a plain `${`.
+    /// Expands each `${…}`. The expanded text is not expanded again.
     pub(super) fn fill(&self, written: &str, place: Place) -> Checked<String> {
-        let mut filled = String::new();
-        let mut rest = written;
-        while let Some((before, after)) = rest.split_once("${") {
-            filled.push_str(before);
-            if before.ends_with('$') {
-                filled.push('{');
-                rest = after;
-                continue;
-            }
-            let (reference, after) = after.split_once('}').unwrap_or_default();
-            filled.push_str(&self.look_up(reference, place)?);
-            rest = after;
-        }
-        filled.push_str(rest);
-        Ok(filled)
-    }
-
-    fn look_up(&self, reference: &str, place: Place) -> Checked<String> {
-        if let Some(path) = reference.strip_prefix("file:") {
-            let text = self.read(&self.folder.join(path), place)?;
-            return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
-        }
-        if !is_variable(reference) {
-            let fix = "write `${NAME}` or `${file:PATH}`, or `$${` for a plain `${`";
+        let Some(parts) = parts(written) else {
+            let fix =
+                "write `${NAME}`, `${NAME:-DEFAULT}` or `${file:PATH}`, or `$${` for a plain `${`";
             return Err(self.mistake(place, "this `${` names no variable or file", fix));
-        }
-        std::env::var(reference).map_err(|error| {
-            let state = match error {
-                std::env::VarError::NotPresent => "is not set",
-                std::env::VarError::NotUnicode(_) => "is not UTF-8 text",
-            };
-            let wrong = format!("the environment variable `{reference}` {state}");
-            self.mistake(
-                place,
-                wrong,
-                "set it, or read the value from a file: `${file:PATH}`",
-            )
-        })
+        };
+        parts.iter().map(|part| self.look_up(part, place)).collect()
     }
-}
 
-/// Whether `${name}` names an environment variable.
-pub(crate) fn is_variable(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    fn look_up(&self, part: &Part<'_>, place: Place) -> Checked<String> {
+        let (name, default) = match part {
+            Part::Text(text) => return Ok((*text).to_owned()),
+            Part::File(path) => {
+                let text = self.read(&self.folder.join(path), place)?;
+                return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
+            }
+            Part::Variable(name, default) => (name, default.as_deref()),
+            Part::Optional(name) => (name, Some(&Part::Text(""))),
+        };
+        let state = match (std::env::var(name), default) {
+            (Ok(value), _) => return Ok(value),
+            (Err(VarError::NotPresent), Some(default)) => return self.look_up(default, place),
+            (Err(VarError::NotPresent), None) => "is not set",
+            (Err(VarError::NotUnicode(_)), _) => "is not UTF-8 text",
+        };
+        let wrong = format!("the environment variable `{name}` {state}");
+        let fix = "set it, or read the value from a file: `${file:PATH}`";
+        Err(self.mistake(place, wrong, fix))
+    }
 }

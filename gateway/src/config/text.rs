@@ -9,6 +9,8 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toolward_policy::{Located, Place};
 
+use super::references::{Part, parts};
+
 /// One value as written. Numbers and switches are text too, so that any of them can come from the
 /// environment. `Means` only tells editors what to expect.
 #[derive(Clone)]
@@ -25,6 +27,12 @@ impl<Means> Text<Means> {
             place,
             means: PhantomData,
         }
+    }
+
+    /// Whether the whole value is `${optional:NAME}`, and that variable isn't set.
+    pub(super) fn is_absent(&self) -> bool {
+        let parts = parts(&self.written).unwrap_or_default();
+        matches!(parts[..], [Part::Optional(name)] if std::env::var_os(name).is_none())
     }
 }
 

@@ -192,7 +192,7 @@ pub(crate) fn is_env_name(name: &str) -> bool {
     !name.is_empty() && !name.contains(['=', '\0'])
 }
 
-pub(super) fn header_value(text: &str) -> Parsed<HeaderValue> {
+pub(crate) fn header_value(text: &str) -> Parsed<HeaderValue> {
     let mut value = HeaderValue::from_str(text.trim()).or(Err((
         "a header can't hold a line break or a control character",
         "check the value, and any variable or file that it names",

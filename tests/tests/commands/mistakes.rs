@@ -191,7 +191,8 @@ fn no_mistake_prints_a_secret_in_its_message_or_in_the_lines_it_quotes() {
         "  b: { command: sh, env: { A: *SECRET } }",
         "  b: { command: sh, env: { A: !SECRET } }",
         "  b: { command: sh, env: { A: '${SECRET' } }",
-        "  b: { command: sh, env: { A: '${B:-SECRET}' } }",
+        "  b: { command: sh, env: { A: '${B:?SECRET}' } }",
+        "  b: { command: sh, env: { A: '${B:-SECRET}' }, idle: soon }",
         "  b: { url: 'https://me:SECRET@localhost' }",
         "  b: { url: 'localhost/?key=SECRET' }",
         "  b: { url: 'http://localhost', oauth: { client_id: a, client_secret:SECRET } }",
@@ -348,4 +349,25 @@ fn check_online_warns_of_a_rule_that_can_never_matter_given_what_is_offered() {
         ran.code == Some(0) && ran.stderr.contains(warning),
         "{ran:?}"
     );
+}
+
+#[test]
+fn every_missing_variable_is_named_at_once_with_its_places() {
+    let more = "  a: { url: '${HOST_A}/mcp', headers: { X: '${BOTH} $${PLAIN} ${UNSET:-x}' } }\n  \
+                # ${COMMENT}\n  \
+                b: { command: sh, args: [1, true, '${BOTH}${UNSET:-${INNER}}${optional:UNSET}'] }\n";
+    let folder = Setup::new().write();
+    folder.write("toolward.yaml", format!("{START}{more}"));
+    folder.write("keys.yaml", "- { subject: a, key: '${A_KEY}' }");
+
+    for command in ["check", "serve"] {
+        let ran = folder.run(&[command]);
+        let expected = "missing: `A_KEY` is not set (keys.yaml:1); \
+                        `BOTH` is not set (toolward.yaml:5, toolward.yaml:7); \
+                        `HOST_A` is not set (toolward.yaml:5); `INNER` is not set (toolward.yaml:7)\n";
+        assert!(
+            ran.code == Some(1) && ran.stderr.contains(expected),
+            "{ran:?}"
+        );
+    }
 }
