@@ -3,7 +3,6 @@
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -13,18 +12,17 @@ use toolward_policy::{Caller, Policy};
 use toolward_protocol::quote;
 
 use super::connect::{curl, how_to_connect, shell_word};
-use super::import::{self, Import, SECRETS};
+use super::import::{Client, Gateway, Import, USERS};
 use super::output::{print, print_json};
 use super::{Global, Outcome};
-use crate::config::{self, KeysFile};
+use crate::config::{self, KeysFile, Outline};
 use crate::text::printable;
 
 const CONFIG: &str = "toolward.yaml";
+const POLICY: &str = "policy.yaml";
 /// The subjects of the two keys. They differ, so that the admin can approve the agent's calls.
 const AGENT: &str = "agent";
 const ADMIN: &str = "admin";
-/// The group that the starter rules are for.
-const USERS: &str = "users";
 
 const KNOWLEDGE_BASE: &str = r#"  kb:
     command: toolward-kb
@@ -39,24 +37,37 @@ pub(super) struct Args {
     /// The folder to write to
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Take the servers from a Claude Desktop, Cursor or VS Code file
+    /// Take the servers from an MCP client's file
     #[arg(long, value_name = "FILE")]
     import: Option<PathBuf>,
+    /// Whose file that is; the default goes by its path and its keys
+    #[arg(long, requires = "import")]
+    client: Option<Client>,
     /// Where the gateway will listen; the admin listener takes the next port
     #[arg(long, value_name = "ADDR", default_value_t = config::DEFAULT_LISTEN, value_parser = listen)]
     listen: SocketAddr,
 }
 
 pub(super) fn run(args: Args, global: &Global) -> Outcome {
-    let import = match &args.import {
-        Some(file) => import::servers(file)?,
-        None => Import {
-            names: vec!["kb".to_owned()],
-            yaml: KNOWLEDGE_BASE.to_owned(),
-            ..Import::default()
+    let folder = std::path::absolute(&args.dir).into_diagnostic()?;
+    let starter = Gateway {
+        config: starter_config(args.listen),
+        policy: include_str!("starter/policy.yaml").to_owned(),
+        groups: vec![USERS.to_owned()],
+        keys: Vec::new(),
+        outline: Outline {
+            policy_file: folder.join(POLICY),
+            folder: folder.clone(),
+            listen: Some(args.listen),
+            public_url: None,
+            oauth_issuers: Vec::new(),
         },
     };
-    let mut files = starter_files(args.listen, &import);
+    let import = match &args.import {
+        Some(file) => Import::plan(file, args.client, &starter)?,
+        None => Import::of_one("kb", KNOWLEDGE_BASE, &starter)?,
+    };
+    let mut files = starter_files(&import);
     if args.import.is_none() && !args.dir.join("docs").exists() {
         files.push((
             "docs/welcome.md".to_owned(),
@@ -76,10 +87,12 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             taken.display()
         );
     }
+    let config = args.dir.join(CONFIG);
+    import.try_on(&config, &starter)?;
     for (name, text) in &files {
         create(&args.dir, name, text)?;
     }
-    let config = args.dir.join(CONFIG);
+    import.save_secrets(&config)?;
     ignore_state(&args.dir)?;
     let key = issue(&config, AGENT, &[USERS])?;
     // The console's test calls run as the admin, under the same rules as any other.
@@ -128,8 +141,7 @@ fn ignore_state(dir: &Path) -> miette::Result<()> {
         .wrap_err_with(|| format!("can't write {}", path.display()))
 }
 
-/// Each file's name and text.
-fn starter_files(listen: SocketAddr, import: &Import) -> Vec<(String, String)> {
+fn starter_config(listen: SocketAddr) -> String {
     // Metrics need no credential, so the admin listener stays on loopback.
     let admin_ip = if listen.ip().is_loopback() {
         listen.ip()
@@ -148,55 +160,29 @@ fn starter_files(listen: SocketAddr, import: &Import) -> Vec<(String, String)> {
         text if address.is_ipv6() => quote(&text),
         text => text,
     };
-    let config = include_str!("starter/toolward.yaml")
+    include_str!("starter/toolward.yaml")
         .replace("{listen}", &scalar(listen))
-        .replace("{admin}", &scalar(admin));
+        .replace("{admin}", &scalar(admin))
+}
 
-    let mut policy = include_str!("starter/policy.yaml").to_owned();
-    for name in &import.names {
-        policy += &format!("  - name: use-{name}\n    who: {{ groups: [{USERS}] }}\n    allow:\n");
-        for kind in ["tools", "resources", "prompts"] {
-            policy += &format!("      {kind}: [\"{name}/*\"]\n");
-        }
-        policy += &format!("      asks: [\"{name}/elicitation\"]\n");
-    }
+/// Each file's name and text.
+fn starter_files(import: &Import) -> Vec<(String, String)> {
     let pretty = |schema: schemars::Schema| format!("{:#}\n", schema.as_value());
     let files = [
-        (CONFIG, config + &import.yaml),
-        ("policy.yaml", policy),
+        (CONFIG, import.config.clone()),
+        (POLICY, import.policy.clone()),
         ("schemas/toolward.schema.json", pretty(config::schema())),
         ("schemas/policy.schema.json", pretty(Policy::schema())),
     ];
-    let files = files
-        .into_iter()
-        .map(|(name, text)| (name.to_owned(), text));
-    let ignore = import
-        .secrets
-        .first()
-        .map(|_| (format!("{SECRETS}/.gitignore"), "*\n".to_owned()));
-    files
-        .chain(import.secrets.iter().cloned())
-        .chain(ignore)
-        .collect()
+    files.map(|(name, text)| (name.to_owned(), text)).into()
 }
 
 fn create(dir: &Path, name: &str, text: &str) -> miette::Result<()> {
     let path = dir.join(name);
-    let mode = if name.starts_with(SECRETS) {
-        0o600
-    } else {
-        0o666
-    };
     DirBuilder::new()
         .recursive(true)
         .create(path.parent().unwrap_or(dir))
-        .and_then(|()| {
-            OpenOptions::new()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(&path)
-        })
+        .and_then(|()| OpenOptions::new().write(true).create_new(true).open(&path))
         .and_then(|mut file| file.write_all(text.as_bytes()))
         .into_diagnostic()
         .wrap_err_with(|| format!("can't write {}", path.display()))

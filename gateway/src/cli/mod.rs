@@ -72,6 +72,8 @@ enum LogFormat {
 enum Command {
     /// Write a config, a policy and the first keys
     Init(init::Args),
+    /// Add the servers in an MCP client's file to the config and the policy
+    Import(import::Args),
     /// Run the gateway
     Serve(serve::Args),
     /// Run the gateway on stdin and stdout, for a desktop client
@@ -126,6 +128,7 @@ pub fn run() -> ExitCode {
             Err(miette::Report::from_err(error))
         }
         Command::Init(args) => init::run(args, &global),
+        Command::Import(args) => import::run(args, &global),
         Command::Serve(args) => serve::run(args, &global),
         Command::Stdio(args) => stdio::run(args, &global),
         Command::Tools(args) => tools::run(args, &global),

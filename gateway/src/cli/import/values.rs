@@ -1,218 +1,172 @@
-//! One server's values: an editor's variables are translated, and secrets move to files.
+//! Writes one server's values in the config's own syntax, and moves its secrets to files.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
-use toolward_policy::scrub_text;
-use toolward_protocol::{Json, quote};
-
-use super::{Import, SECRETS};
-use crate::config::{is_name_char, is_variable};
+use super::node::Node;
+use super::secrets::{SECRETS, looks_secret, may_be_password};
+use super::variables::{Field, Piece, Variables};
+use crate::config::{self, Part, is_name_char};
 
 pub(super) struct Values<'a> {
-    name: &'a str,
-    server: Json<'a>,
-    /// The project whose file this is, or else the file's own folder.
-    workspace: PathBuf,
-    in_project: bool,
-    import: &'a mut Import,
+    pub upstream: &'a str,
+    /// The config's folder.
+    pub folder: &'a Path,
+    pub variables: Variables<'a>,
+    pub carried: Carried,
 }
 
-enum Piece {
-    Text(String),
-    Variable(String),
+/// What comes with a server's settings.
+#[derive(Default)]
+pub(super) struct Carried {
+    /// Files that the settings refer to: each file's name and text.
+    pub secrets: Vec<(String, String)>,
+    /// Variables that have to be set where the gateway starts.
+    pub variables: BTreeSet<String>,
+    pub notes: Vec<String>,
 }
 
-impl<'a> Values<'a> {
-    pub(super) fn new(
-        name: &'a str,
-        server: Json<'a>,
-        file: &Path,
-        import: &'a mut Import,
-    ) -> Self {
-        let mut workspace = file.parent().map(PathBuf::from).unwrap_or_default();
-        let in_project = workspace.ends_with(".vscode") || workspace.ends_with(".cursor");
-        if in_project {
-            workspace.pop();
+impl Values<'_> {
+    pub(super) fn note(&mut self, note: impl Into<String>) {
+        self.carried.notes.push(note.into());
+    }
+
+    pub(super) fn pieces(&mut self, value: &str, field: Field) -> Result<Vec<Piece>, String> {
+        if value.contains('\0') {
+            return Err("a value holds a NUL character".to_owned());
         }
-        Self {
-            name,
-            server,
-            workspace,
-            in_project,
-            import,
+        self.variables.pieces(value, field, &mut self.carried.notes)
+    }
+
+    /// A path, which is never secret.
+    pub(super) fn path(&mut self, label: &str, pieces: Vec<Piece>) -> Node {
+        self.write(label, pieces, |_| false)
+    }
+
+    /// A value that is or looks like a secret is read from a file named after `label`.
+    pub(super) fn guarded(&mut self, label: &str, pieces: Vec<Piece>, is_secret: bool) -> Node {
+        let is_whole = pieces.len() == 1;
+        let mut pieces = pieces;
+        for piece in &mut pieces {
+            if let Piece::Variable { is_secret: own, .. } = piece {
+                *own |= is_secret;
+            }
         }
-    }
-
-    pub(super) fn note(&mut self, note: impl AsRef<str>) {
-        let note = format!("{}: {}", self.name, note.as_ref());
-        if !self.import.notes.contains(&note) {
-            self.import.notes.push(note);
-        }
-    }
-
-    /// Editors start a project's servers in the project, so relative paths start there.
-    pub(super) fn working_folder(&mut self) -> Option<String> {
-        let cwd = match self.server.string("cwd").filter(|cwd| !cwd.is_empty()) {
-            Some(cwd) if cwd.starts_with("${") => cwd.into_owned(),
-            Some(cwd) => self.workspace.join(&*cwd).to_string_lossy().into_owned(),
-            None if self.in_project => "${workspaceFolder}".to_owned(),
-            None => return None,
-        };
-        Some(self.plain(&cwd))
-    }
-
-    /// `value` as a YAML string.
-    pub(super) fn plain(&mut self, value: &str) -> String {
-        quote(
-            &self
-                .pieces(value)
-                .into_iter()
-                .map(Piece::written)
-                .collect::<String>(),
-        )
-    }
-
-    /// Like [`Self::plain`], but a value that is or looks like a secret is read from a file named
-    /// after `label`.
-    pub(super) fn guarded(&mut self, label: &str, value: &str, is_secret: bool) -> String {
-        let pieces = self.pieces(value);
         // In `Bearer ${TOKEN}`, the variable is the secret.
-        let is_secret = is_secret && pieces.len() == 1;
-        let written = pieces.into_iter().map(|piece| match piece {
-            Piece::Text(text) if is_secret || looks_secret(&text) => self.put_away(label, text),
-            piece => piece.written(),
-        });
-        quote(&written.collect::<String>())
+        self.write(label, pieces, |text| {
+            looks_secret(text) || is_secret && (is_whole || may_be_password(text))
+        })
     }
 
-    fn put_away(&mut self, label: &str, secret: String) -> String {
+    fn write(&mut self, label: &str, pieces: Vec<Piece>, hides: impl Fn(&str) -> bool) -> Node {
+        let mut written = String::new();
+        let count = pieces.len();
+        for (index, piece) in pieces.into_iter().enumerate() {
+            written += &match piece {
+                // Before a reference, a last `$` would make the escape `$${`.
+                Piece::Text(text) if hides(&text) || text.ends_with('$') && index + 1 < count => {
+                    // `${file:…}` drops the line ends at a file's end.
+                    let body = text.trim_end_matches(['\r', '\n']);
+                    self.put_away(label, body) + &text[body.len()..]
+                }
+                Piece::Text(text) => text.replace("${", "$${"),
+                Piece::File(path) => format!("${{file:{path}}}"),
+                Piece::Variable {
+                    name,
+                    default: None,
+                    ..
+                } => {
+                    let reference = format!("${{{name}}}");
+                    if !matches!(&*name, "HOME" | "PATH") {
+                        self.carried.variables.insert(name);
+                    }
+                    reference
+                }
+                Piece::Variable {
+                    name,
+                    default: Some(mut default),
+                    is_secret,
+                } => {
+                    if is_secret && !default.is_empty()
+                        || looks_secret(&default)
+                        || may_be_password(&default)
+                        || default.contains(['{', '}'])
+                    {
+                        default = self.put_away(label, &default);
+                    }
+                    format!("${{{name}:-{default}}}")
+                }
+            };
+        }
+        Node::Text(written)
+    }
+
+    fn put_away(&mut self, label: &str, secret: &str) -> String {
         let label: String = label
             .chars()
             .filter(|c| is_name_char(*c))
             .take(64)
             .collect();
-        let mut file = format!("{SECRETS}/{}.{label}", self.name);
-        while self
-            .import
-            .secrets
-            .iter()
-            .any(|(taken, _)| taken.eq_ignore_ascii_case(&file))
-        {
-            file.push('_');
-        }
+        let base = format!("{SECRETS}/{}.{label}", self.upstream);
+        let is_taken = |file: &str| {
+            let path = self.folder.join(file);
+            (self.carried.secrets.iter()).any(|(taken, _)| taken.eq_ignore_ascii_case(file))
+                || path.symlink_metadata().is_ok()
+                    && !config::read_text(&path).is_ok_and(|there| there == secret)
+        };
+        let mut names = std::iter::once(base.clone()).chain((2..).map(|n| format!("{base}.{n}")));
+        let file = names.find(|file| !is_taken(file)).unwrap_or_default();
         self.note(format!("a secret was moved to {file}"));
         let reference = format!("${{file:{file}}}");
-        self.import.secrets.push((file, secret));
+        self.carried.secrets.push((file, secret.to_owned()));
         reference
     }
-
-    fn pieces(&mut self, value: &str) -> Vec<Piece> {
-        let mut pieces = Vec::new();
-        let mut text = String::new();
-        let mut rest = value;
-        while let Some((before, (reference, after))) = rest
-            .split_once("${")
-            .and_then(|(before, open)| Some((before, open.split_once('}')?)))
-        {
-            text += before;
-            match self.translate(reference) {
-                Piece::Text(more) => text += &more,
-                variable => pieces.extend([Piece::Text(std::mem::take(&mut text)), variable]),
-            }
-            rest = after;
-        }
-        pieces.push(Piece::Text(text + rest));
-        pieces.retain(|piece| !matches!(piece, Piece::Text(text) if text.is_empty()));
-        pieces
-    }
-
-    fn translate(&mut self, reference: &str) -> Piece {
-        let path = |path: &Path| Piece::Text(path.to_string_lossy().into_owned());
-        let as_written = Piece::Text(format!("${{{reference}}}"));
-        let variable = match reference.split_once(':').unwrap_or(("", reference)) {
-            ("", "workspaceFolder" | "workspaceRoot") => return path(&self.workspace),
-            ("", "workspaceFolderBasename") => {
-                return path(Path::new(self.workspace.file_name().unwrap_or_default()));
-            }
-            ("", "pathSeparator" | "/") => return Piece::Text("/".to_owned()),
-            ("", "userHome") => "HOME".to_owned(),
-            // A wrapper such as mcp-remote fills in these variables itself, from its own
-            // environment.
-            ("", name)
-                if self
-                    .server
-                    .object("env")
-                    .string(name)
-                    .is_some_and(|v| !v.contains("${")) =>
-            {
-                return as_written;
-            }
-            ("" | "env", name) if is_variable(name) => name.to_owned(),
-            ("input", id) if !id.is_empty() => id
-                .to_ascii_uppercase()
-                .replace(|c: char| !c.is_ascii_alphanumeric(), "_"),
-            (kind, name) => {
-                // What follows a colon may be a default, and the default may be a secret.
-                let shown = if kind.is_empty() {
-                    name.to_owned()
-                } else {
-                    format!("{kind}:…")
-                };
-                self.note(format!(
-                    "`${{{shown}}}` can't be filled in, and was left as it is"
-                ));
-                return as_written;
-            }
-        };
-        if reference != "userHome" {
-            self.note(format!(
-                "`${{{reference}}}` needs {variable} set where the gateway starts"
-            ));
-        }
-        Piece::Variable(variable)
-    }
 }
 
-impl Piece {
-    fn written(self) -> String {
-        match self {
-            Self::Text(text) => text.replace("${", "$${"),
-            Self::Variable(name) => format!("${{{name}}}"),
+impl Carried {
+    /// A value of the config, filled in as far as that is possible here. `${NAME}` stays if it isn't set.
+    pub(super) fn fill(&self, written: &str, folder: &Path) -> String {
+        let parts = config::parts(written).unwrap_or_else(|| vec![Part::Text(written)]);
+        parts
+            .iter()
+            .map(|part| self.look_up(part, folder))
+            .collect()
+    }
+
+    fn look_up(&self, part: &Part<'_>, folder: &Path) -> String {
+        match part {
+            Part::Text(text) => (*text).to_owned(),
+            Part::File(path) => {
+                let unsaved = self.secrets.iter().find(|(name, _)| name == path);
+                let text = unsaved.map(|(_, text)| text.clone());
+                let text = text.or_else(|| config::read_text(&folder.join(path)).ok());
+                text.unwrap_or_default()
+                    .trim_end_matches(['\r', '\n'])
+                    .to_owned()
+            }
+            Part::Optional(name) => std::env::var(name).unwrap_or_default(),
+            Part::Variable(name, default) => {
+                std::env::var(name).unwrap_or_else(|_| match default {
+                    Some(default) => self.look_up(default, folder),
+                    None => format!("${{{name}}}"),
+                })
+            }
         }
     }
-}
 
-/// Errs towards yes, since a harmless value works from a file just as well.
-pub(super) fn names_a_secret(name: &str) -> bool {
-    const PARTS: [&str; 14] = [
-        "key", "token", "secret", "pass", "pwd", "auth", "cred", "private", "session", "cookie",
-        "bearer", "webhook", "conn", "header",
-    ];
-    let name = name.to_ascii_lowercase();
-    let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
-    PARTS.iter().any(|part| name.contains(part))
-        || words.any(|word| matches!(word, "pat" | "pw" | "pin" | "dsn" | "jwt" | "sig"))
-}
-
-fn looks_secret(text: &str) -> bool {
-    let is_random = |word: &str| {
-        let has = |kind: fn(&u8) -> bool| word.as_bytes().iter().any(kind);
-        word.len() >= 16 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
-    };
-    let is_uuid = |word: &str| word.len() == 36 && word.split('-').count() == 5;
-    let in_url = text
-        .split_once("://")
-        .is_some_and(|(_, rest)| rest.contains(['@', '?']));
-    // `user=me;password=…`, or JSON.
-    let in_pairs = text.contains(['=', '{']) && names_a_secret(text);
-    in_url
-        || in_pairs
-        || text.contains("${") && text.contains(":-")
-        || text
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .any(is_random)
-        || text
-            .split(|c: char| !c.is_ascii_hexdigit() && c != '-')
-            .any(is_uuid)
-        || scrub_text(text) != text
+    /// [`Self::fill`] for every string in `node`.
+    pub(super) fn filled(&self, node: &Node, folder: &Path) -> Node {
+        match node {
+            Node::Null => Node::Null,
+            Node::Text(text) => Node::Text(self.fill(text, folder)),
+            Node::List(items) => {
+                Node::List(items.iter().map(|item| self.filled(item, folder)).collect())
+            }
+            Node::Map(members) => Node::map(
+                members
+                    .iter()
+                    .map(|(key, value)| (&**key, self.filled(value, folder))),
+            ),
+        }
+    }
 }
