@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::client::{Client, Server};
-use super::entry::{Entry, members, optional};
+use super::entry::{Entry, optional};
 use super::node::Node;
 use super::secrets::names_a_secret;
 use super::values::Values;
@@ -65,6 +65,9 @@ pub(super) fn add(
             let folder = project
                 .map(Path::to_owned)
                 .or_else(|| guess_folder(server, &words, workspace));
+            if let Some(folder) = folder.as_ref().filter(|_| entry.is_cwd_guessed) {
+                values.note(format!("it will start in {}", folder.display()));
+            }
             folder.map(|folder| values.path("cwd", vec![text_of(&folder)]))
         }
     };
@@ -89,11 +92,6 @@ fn command_line(
         values.note("`command` was split at its spaces; check it");
         words = shlex::split(command).ok_or("its `command` has a quote that isn't closed")?;
     }
-    // An argument such as `--read-only` may be what confines the server, so none is dropped.
-    if args.texts().count() != args.items().len() && !args.is_empty() || !args.members().is_empty()
-    {
-        return Err("its `args` is not a list of strings".to_owned());
-    }
     words.extend(
         args.items()
             .iter()
@@ -117,7 +115,7 @@ fn environment(
 ) -> Result<Node, String> {
     let client = server.file.client;
     let mut env = Vec::new();
-    for (name, value) in members(server.settings, "env", values) {
+    for (name, value) in server.settings.get("env").members() {
         let Some(value) = value.as_str().filter(|_| config::is_env_name(name)) else {
             values.note(format!("`env.{name}` was not carried over"));
             continue;

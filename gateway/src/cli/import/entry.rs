@@ -49,6 +49,7 @@ impl Entry {
     /// `folder` is the config's. The error says why the server is left out.
     pub(super) fn new(server: &Server<'_>, name: &str, folder: &Path) -> Result<Self, String> {
         let (written, client) = (server.settings, server.file.client);
+        check_types(written)?;
         let workspace =
             (server.project).map_or_else(|| server.file.stand_in_project(), Path::to_owned);
         let mut values = Values {
@@ -117,7 +118,9 @@ impl Entry {
         let mut given = Vec::new();
         for key in ["headers", "http_headers", "env_http_headers"] {
             given.extend(
-                members(written, key, values)
+                written
+                    .get(key)
+                    .members()
                     .iter()
                     .map(|(name, value)| (key, &**name, value)),
             );
@@ -135,11 +138,14 @@ impl Entry {
             {
                 continue;
             }
-            let is_usable = |value: &&str| {
-                config::header_name(name).is_ok() && config::header_value(value).is_ok()
-            };
+            let value = value.as_str().filter(|_| config::header_name(name).is_ok());
+            if value.is_some_and(|value| config::header_value(value).is_err()) {
+                return Err(format!(
+                    "`{key}.{name}` has a character that a header can't hold"
+                ));
+            }
             let scheme = || Piece::Text("Bearer ".to_owned());
-            let value = match (key, value.as_str().filter(is_usable)) {
+            let value = match (key, value) {
                 ("env_http_headers", Some(variable)) if is_variable(variable) => optional(variable),
                 ("bearer_token_env_var", Some(variable)) if is_variable(variable) => {
                     values.guarded(name, vec![scheme(), Piece::variable(variable, None)], true)
@@ -210,19 +216,30 @@ impl Entry {
     }
 }
 
-/// The members of the mapping under `key`.
-pub(super) fn members<'a>(
-    written: &'a Node,
-    key: &str,
-    values: &mut Values<'_>,
-) -> &'a [(String, Node)] {
-    let mapping = written.get(key);
-    if mapping.members().is_empty() && !mapping.is_empty() {
-        values.note(format!(
-            "`{key}` is not a mapping, and was not carried over"
-        ));
+/// A member of the wrong type can't be dropped, since it may be what confines the server.
+fn check_types(written: &Node) -> Result<(), String> {
+    for (key, value) in written
+        .members()
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+    {
+        let (expected, is_right) = match &**key {
+            "env" | "headers" | "http_headers" | "env_http_headers" => {
+                ("a mapping", !value.members().is_empty())
+            }
+            "args" => (
+                "a list of strings",
+                !value.items().is_empty() && value.texts().count() == value.items().len(),
+            ),
+            "env_vars" => ("a list", !value.items().is_empty()),
+            "cwd" | "envFile" => ("a path", value.as_str().is_some()),
+            _ => continue,
+        };
+        if !is_right {
+            return Err(format!("its `{key}` is not {expected}"));
+        }
     }
-    mapping.members()
+    Ok(())
 }
 
 /// The variable's value if it is set, and otherwise no entry at all.
