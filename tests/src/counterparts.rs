@@ -29,6 +29,11 @@ pub fn npm_bin(name: &str) -> Command {
     node(&format!("node_modules/.bin/{name}"))
 }
 
+/// Runs the command that a server from PyPI installs, such as `mcp-server-time`.
+pub fn pypi_bin(name: &str) -> Command {
+    Command::new(file(&format!(".installed/servers/bin/{name}")))
+}
+
 /// Runs `script`, a TypeScript or JavaScript file under `tests/interop`.
 pub fn node(script: &str) -> Command {
     let mut command = Command::new(file(".installed/bin/node"));
