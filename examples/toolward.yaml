@@ -83,6 +83,7 @@ upstreams:
     command: toolward-kb
     args: [serve, --stdio, docs]
     env: { LANG: C.UTF-8 }
+    # env_file: .env                    # more variables; `env` wins over them
     cwd: .
     shared: true                        # it keeps callers apart itself, so one process serves all
     max_children: 64

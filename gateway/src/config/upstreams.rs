@@ -92,11 +92,14 @@ fn command(program: &Text, file: &file::Upstream, read: Reader<'_>) -> Checked<C
         let wrong = "the identity token travels in a header, and a child process has none";
         return Err(read.mistake(identity.place, wrong, "write `identity: meta`"));
     }
-    let mut env = Vec::new();
+    let mut env = super::env_file::read(&file.env_file, read)?;
     for (name, value) in file.env.iter().flat_map(|env| &env.0) {
         if !values::is_env_name(name) {
             let fix = "write each as `NAME: value`";
             return Err(read.mistake(name.place, "this is not a variable's name", fix));
+        }
+        if value.is_absent() {
+            continue;
         }
         env.push((
             name.value.clone(),
@@ -129,7 +132,7 @@ fn locate(program: &str, cwd: &Path) -> PathBuf {
 
 fn http(urls: &Located<OneOrMore>, file: &file::Upstream, read: Reader<'_>) -> Checked<Http> {
     refuse_misplaced(
-        &places!(file: args, env, cwd, shared, max_children, idle),
+        &places!(file: args, env, env_file, cwd, shared, max_children, idle),
         "command",
         read,
     )?;
@@ -176,6 +179,9 @@ pub(super) fn headers(
 ) -> Checked<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (written, value) in file.iter().flat_map(|headers| &headers.0) {
+        if value.is_absent() {
+            continue;
+        }
         let name: Text = Text::new(&written.value, written.place);
         let name = read.get(&name, values::header_name)?;
         if name == AUTHORIZATION && has_oauth {

@@ -4,6 +4,8 @@
 
 mod arguments;
 mod import;
+mod import_clients;
+mod import_existing;
 mod init;
 mod keys;
 mod max_result;

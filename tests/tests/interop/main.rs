@@ -5,6 +5,7 @@
 
 mod apps;
 mod conformance;
+mod imported;
 mod inspector;
 mod knowledge_base;
 mod matrix;
