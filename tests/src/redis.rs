@@ -13,6 +13,7 @@ use crate::{Folder, Ran, Setup, eventually, json};
 
 /// Set to `redis`, it gives every [`Setup`] a Redis of its own in place of the embedded store.
 const STORE: &str = "TOOLWARD_TEST_STORE";
+const CONFIG: &str = "sentinel.conf";
 
 /// Runs the tests of this binary that `filters` choose once more, on Redis.
 #[track_caller]
@@ -59,7 +60,20 @@ impl Redis {
     /// With more settings, as on the command line: `["--requirepass", "word"]`.
     #[track_caller]
     pub fn with(settings: &[&str]) -> Self {
+        let own = ["--save", "", "--appendonly", "yes", "--appendfsync", "no"];
+        Self::run_in(Folder::default(), &[&own, settings].concat())
+    }
+
+    /// A sentinel with this text as its config file.
+    #[track_caller]
+    pub fn sentinel(config: &str, settings: &[&str]) -> Self {
         let folder = Folder::default();
+        folder.write(CONFIG, config);
+        Self::run_in(folder, &[&["--sentinel"], settings].concat())
+    }
+
+    #[track_caller]
+    fn run_in(folder: Folder, settings: &[&str]) -> Self {
         let settings = Vec::from_iter(settings.iter().map(|&setting| setting.to_owned()));
         Self {
             process: Mutex::new(spawn(&folder, &settings)),
@@ -70,6 +84,10 @@ impl Redis {
 
     pub fn url(&self) -> String {
         format!("unix://{}", self.folder.path("socket").display())
+    }
+
+    pub fn log(&self) -> String {
+        self.folder.read("log")
     }
 
     /// What `redis-cli` prints for a command.
@@ -110,8 +128,8 @@ impl Drop for Redis {
 #[track_caller]
 fn spawn(folder: &Folder, settings: &[String]) -> Child {
     let mut process = Command::new("redis-server")
+        .args(folder.path(CONFIG).exists().then_some(CONFIG))
         .args(["--port", "0", "--unixsocket", "socket", "--logfile", "log"])
-        .args(["--save", "", "--appendonly", "yes", "--appendfsync", "no"])
         .args(settings)
         .current_dir(folder.path(""))
         .spawn()

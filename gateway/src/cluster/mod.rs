@@ -19,6 +19,7 @@ use toolward_protocol::{Fault, Refusal};
 
 use self::affinity::Affinity;
 pub(crate) use self::reports::{HEARTBEAT, Latest, Pulse, Reports};
+use crate::budget::Account;
 use crate::store::{PeerRequest, Peers, Pipe, Store, StoreError, random_id};
 
 const REPLICA_DIGITS: usize = 16;
@@ -142,7 +143,7 @@ impl Cluster {
                     note.filter(|note| !(note.by_affinity && draining.is_cancelled()))
                     && let Some(pipe) = request.accept().await
                 {
-                    let (stream, carry) = pipe.stream();
+                    let (stream, carry) = pipe.stream(Account::STORE);
                     tokio::join!(serve(stream, note.client), carry);
                 }
             });

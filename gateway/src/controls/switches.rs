@@ -152,7 +152,7 @@ impl Switches {
 
     async fn refresh(&self) -> Result<Arc<Positions>, StoreError> {
         // Replicas that reach `MOST` together may each add one more.
-        let stored = self.store.entries(self.space, 2 * MOST).await?;
+        let stored = self.store.switches(self.space, 2 * MOST).await?;
         let mut stored: HashMap<_, _> = stored
             .into_iter()
             .map(|(id, entry)| (id, (Switch::read(&entry.value), entry.value)))

@@ -77,7 +77,7 @@ impl HttpRequest<'_> {
             Ok(None) => return Ok(false),
             Err(refusal) => return Err(self.fail(request, refusal, Sent::No).await),
         };
-        let (stream, carry) = pipe.stream();
+        let (stream, carry) = pipe.stream(self.transport.account().unwrap_or(Account::STORE));
         tokio::spawn(carry);
         let mut relayed = Relayed::new(self.exchange, stream);
         let head = tokio::select! {

@@ -12,7 +12,7 @@ use super::{
 };
 
 const VERSION: u32 = 1;
-const KEY: &str = "store";
+pub(super) const KEY: &str = "store";
 const SEALED_AS: &str = "digest key";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

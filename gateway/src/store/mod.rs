@@ -35,7 +35,7 @@ use toolward_protocol::{Fault, Refusal};
 pub(crate) use self::keyring::{GatewaySecret, Keyring, Keys, random_id};
 pub(crate) use self::millis::Millis;
 use self::monitor::Monitor;
-pub(crate) use self::preflight::{eviction_warning, needed_until};
+pub(crate) use self::preflight::{needed_until, redis_warning};
 pub(crate) use self::private::{create_private_dir, open_private, read_or_create_private};
 pub(crate) use self::redis::{Lease, PeerRequest, Peers, Pipe, Redis, Seat};
 pub(crate) use self::reset::{Reset, set_aside_name};
@@ -103,6 +103,21 @@ impl Store {
     /// Takes up a changed list of secrets, unless it lacks one that the store needs.
     pub(crate) fn relist(&self, secrets: Vec<GatewaySecret>) -> Result<(), SecretError> {
         (self.monitor.as_ref()).map_or(Ok(()), |monitor| monitor.relist(secrets))
+    }
+
+    /// The kill switches or the blocks. [`Upkeep`] copies what was last read here to `state_dir`.
+    pub(crate) async fn switches(
+        &self,
+        space: Space,
+        limit: usize,
+    ) -> Result<Vec<(String, StoredValue)>, StoreError> {
+        let entries = self.entries(space, limit).await?;
+        if let Some(monitor) = &self.monitor {
+            let mut unsaved = monitor.unsaved_switches.lock();
+            unsaved.retain(|(read, _)| *read != space);
+            unsaved.push((space, entries.clone()));
+        }
+        Ok(entries)
     }
 
     /// Whether there may be other replicas.

@@ -22,6 +22,8 @@ use crate::config::Config;
 /// As for any other operation on the store.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
+type Entries = Vec<(String, StoredValue)>;
+
 pub(super) struct Monitor {
     pub(super) unchecked: Store,
     pub(super) keyring: Keyring,
@@ -29,6 +31,8 @@ pub(super) struct Monitor {
     pub(super) seen: SeenFile,
     /// No gateway that keeps a [`SeenFile`] has run on this `state_dir` before.
     pub(super) is_first_run: bool,
+    /// What [`Store::switches`] has read since [`super::upkeep`] last took it.
+    pub(super) unsaved_switches: Mutex<Vec<(Space, Entries)>>,
     /// The store's identity when last read. The keys change only under this lock.
     known: Mutex<Option<Identity>>,
     /// The last check's.
@@ -73,6 +77,7 @@ impl Monitor {
             source: SecretSource::of(config),
             seen: file,
             is_first_run,
+            unsaved_switches: Mutex::default(),
             known: Mutex::new(seen.identity.clone()),
             findings: ArcSwapOption::empty(),
             checking: tokio::sync::Mutex::new(Progress {

@@ -103,11 +103,14 @@ pub(crate) fn needed_until(config: &Config) -> Result<Vec<(String, Millis)>, Sec
     })))
 }
 
-/// For `check --online`.
-pub(crate) fn eviction_warning(config: &Config) -> Option<String> {
+/// For `check --online`: why Redis can't be used, or that it may evict keys.
+pub(crate) fn redis_warning(config: &Config) -> Option<String> {
     config.store.as_ref()?;
     let ask = async |store: &Store| match store.shared() {
-        Some(redis) => redis.eviction().await,
+        Some(redis) => {
+            redis.check_permissions().await?;
+            redis.eviction().await
+        }
         None => Ok(None),
     };
     with_store(config, ask).unwrap_or_else(|error| Some(error.to_string()))

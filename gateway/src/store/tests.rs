@@ -237,7 +237,11 @@ impl Server {
             url: Secret::new(url.parse().unwrap()),
             secrets: Vec::new(),
             assume_noeviction: false,
+            username: None,
             password: None,
+            sentinels: None,
+            client_cert: None,
+            server_name: None,
             ca: None,
         };
         let failures = prometheus::IntCounter::new("failures", "Failures").unwrap();

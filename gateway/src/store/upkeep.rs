@@ -5,11 +5,9 @@ use std::sync::Arc;
 use super::monitor::{Findings, Monitor};
 use super::rotation::Rotation;
 use super::seen::Seen;
-use super::{Redis, SecretError, Space, Store, StoreError};
+use super::{Redis, SecretError, Store, StoreError};
 
 const CONSEQUENCES: &str = "a repeated idempotent call runs again, flow marks and long limits start afresh, approvals are asked for again, and sessions may end";
-/// Far more than may be stored.
-const MOST_SWITCHES: usize = 100_000;
 
 pub(crate) struct Upkeep {
     monitor: Arc<Monitor>,
@@ -78,11 +76,12 @@ impl Upkeep {
         }
 
         let store = &self.monitor.unchecked;
-        let mut switches = Vec::new();
-        for space in [Space::Switches, Space::Blocks] {
-            let entries = store.entries(space, MOST_SWITCHES).await?.into_iter();
-            switches.extend(entries.map(|(key, entry)| (space, key, entry)));
+        let mut switches = self.seen.switches.clone();
+        for (space, entries) in std::mem::take(&mut *self.monitor.unsaved_switches.lock()) {
+            switches.retain(|(kept, ..)| *kept != space);
+            switches.extend(entries.into_iter().map(|(key, entry)| (space, key, entry)));
         }
+        switches.sort_by_key(|(space, ..)| space.name());
         let commits = store.shared().map_or(0, Redis::commits_seen);
         let former = self.remember(Seen::new(Some(identity.clone()), commits, switches));
         let is_other = (former.await.identity).map(|former| former.id != identity.id);
@@ -97,7 +96,7 @@ impl Upkeep {
             && findings.eviction.is_none()
         {
             self.report(format!(
-                "Redis has gone back to an older copy, so the store has lost part of its contents. For that part, {CONSEQUENCES}. Turn on `appendonly`"
+                "Redis has gone back to an older copy, so the store has lost part of its contents. For that part, {CONSEQUENCES}. Turn on `appendonly`, and with sentinels keep a Redis replica running"
             ));
         }
         self.expects_contents = false;

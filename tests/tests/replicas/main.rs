@@ -2,16 +2,20 @@
 
 #![cfg(test)]
 
+mod certificates;
 mod claims;
 mod connecting;
 mod eviction;
+mod failover;
 mod in_flight;
 mod losses;
 mod outages;
 mod passing;
+mod permissions;
 mod secrets;
 mod sharing;
 mod stopping;
+mod volume;
 
 use std::sync::Barrier;
 

@@ -8,7 +8,9 @@
 --   SPACE:all          sorted set  everyone's keys, by expiry
 --   bucket:KEY         string      when the bucket will be full again, in microseconds
 --   seats:KEY          sorted set  leases, by expiry
---   replica:ID         string      there while that replica shows signs of life
+--   replica:ID         string      there while that replica shows signs of life; its backlog in bytes
+--   master             hash        with sentinels: its address, and the count of commits that it began with
+--   mark               string      written only so that WAIT has a write to wait for
 --   tallies            hash        counters
 --   commits            string      how many commits there have been that must not be forgotten
 local ROOT = 'toolward:1:'
@@ -205,15 +207,36 @@ end
 
 function operations.tallies() return call('HGETALL', ROOT .. 'tallies') end
 
-function operations.beat() call('SET', ROOT .. 'replica:' .. text(), '', 'PX', text()) end
+function operations.began()
+  local key, address = ROOT .. 'master', text()
+  if call('HGET', key, 'address') ~= address then
+    call('HSET', key, 'address', address, 'commits', whole(operations.commits()))
+  end
+  return tonumber(call('HGET', key, 'commits'))
+end
+
+function operations.mark() call('SET', ROOT .. 'mark', '', 'PX', 1000) end
+
+function operations.beat()
+  local key, lasts, heard = ROOT .. 'replica:' .. text(), text(), number()
+  local backlog = tonumber(call('GET', key)) or 0
+  call('SET', key, whole(math.max(backlog - heard, 0)), 'PX', lasts)
+end
 
 function operations.broadcast() call('PUBLISH', text(), text()) end
 
 -- A replica that was killed has no subscription. A replica whose machine vanished has no sign of
--- life.
+-- life. The result is 0 for either, 1 if the message was sent, and 2 if the replica has no room for it.
 function operations.send()
-  if call('EXISTS', ROOT .. 'replica:' .. text()) == 0 then return 0 end
-  return math.min(call('PUBLISH', text(), text()), 1)
+  local key, room, channel, message = ROOT .. 'replica:' .. text(), number(), text(), text()
+  local sign = call('GET', key)
+  if not sign then return 0 end
+  -- A replica of an earlier release reports no backlog.
+  local backlog = tonumber(sign)
+  if backlog and backlog >= room then return 2 end
+  if call('PUBLISH', channel, message) == 0 then return 0 end
+  if backlog then call('SET', key, whole(backlog + #message), 'KEEPTTL') end
+  return 1
 end
 
 return operations[text()]()

@@ -7,7 +7,8 @@ use std::time::Duration;
 use redis::ToRedisArgs;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::link::{LAPSE_MILLIS, Link};
+use super::heartbeat::LAPSE_MILLIS;
+use super::link::Link;
 use crate::store::random_id;
 
 const RENEW_EVERY: Duration = Duration::from_millis(LAPSE_MILLIS / 4);

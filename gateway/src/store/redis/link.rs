@@ -1,69 +1,102 @@
-//! The one connection to Redis. A task keeps reconnecting, and while the connection is down,
-//! operations fail at once.
+//! The way to Redis. A task keeps reconnecting, and while the link is down, operations fail at once.
 //!
 //! The crate's `ConnectionManager` would make each operation wait for an attempt to connect, and
 //! can't tell a hung server from a slow one.
 
-use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus::IntCounter;
 use redis::aio::MultiplexedConnection;
 use redis::{
-    AsyncConnectionConfig, Client, FromRedisValue, InfoDict, IntoConnectionInfo, Msg,
-    ProtocolVersion, PushInfo, RedisResult, Script, TlsCertificates, ToRedisArgs,
+    ConnectionAddr, FromRedisValue, InfoDict, IntoConnectionInfo, RedisResult, Script,
+    ScriptInvocation, ToRedisArgs,
 };
 use tokio::sync::watch;
-use tokio::time::sleep;
 
-use super::Peers;
+use super::permissions;
+use super::replication::{Confirmer, Replication};
+use super::sentinel::{Master, Sentinels};
+use super::server::{Address, Connection, Server, TIMEOUT, answering_within, failure, login};
+use super::tls::Tls;
 use crate::config;
 use crate::store::StoreError;
 
-/// The timeout for connecting, and for each response.
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(2);
-/// The pause between heartbeats, and between attempts to connect.
-const BEAT: Duration = Duration::from_millis(250);
-/// How long a replica, and each lease that it holds, outlasts the replica's last heartbeat.
-pub(super) const LAPSE_MILLIS: u64 = 6000;
+/// An operation that moves this much gets a connection of its own, where it holds up no heartbeat
+/// and no other request. It also gets a second more for each such amount.
+const LARGE: usize = 1 << 20;
 
-static LAYOUT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("layout.lua")));
+pub(super) static LAYOUT: LazyLock<Script> =
+    LazyLock::new(|| Script::new(include_str!("layout.lua")));
 
 pub(super) struct Link {
-    client: Client,
-    state: watch::Sender<State>,
-    connections: AtomicU64,
+    /// With sentinels, each connection has the master's address in place of this one's.
+    server: Server,
+    /// How messages name the server.
+    pub(super) name: String,
+    pub(super) sentinels: Option<Sentinels>,
+    pub(super) replication: Replication,
+    pub(super) state: watch::Sender<State>,
+    pub(super) connections: AtomicU64,
     failures: IntCounter,
 }
 
 #[derive(Clone)]
-enum State {
+pub(super) enum State {
     /// The first attempt is under way.
     Starting,
-    Up(MultiplexedConnection),
+    Up(Arc<Connected>),
     Down(String),
+}
+
+/// The connections to one server, which are up or down together.
+pub(super) struct Connected {
+    pub(super) server: Server,
+    pub(super) commands: Connection,
+    /// Not the connection for commands, since Redis limits all replies to a subscriber. `None` for a
+    /// process that is no replica.
+    pub(super) subscription: Option<MultiplexedConnection>,
+    /// With sentinels.
+    pub(super) master: Option<(Master, Confirmer)>,
+    pub(super) since: Instant,
 }
 
 impl Link {
     pub(super) fn new(settings: &config::Redis, failures: IntCounter) -> Result<Self, StoreError> {
-        let roots = settings
-            .ca
-            .as_ref()
-            .map(|ca| crate::config::read_text(ca).map_err(|cause| StoreError::at(ca, cause)));
-        let client = client(settings, roots.transpose()?)
+        let info = (settings.url.expose().as_str().into_connection_info())
             .map_err(|cause| StoreError(format!("can't use `store.redis`: {cause}")))?;
+        let address = match info.addr() {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                Address::Tcp(host.clone(), *port)
+            }
+            socket => Address::Unix(socket.to_string().into()),
+        };
+        let tls = settings.uses_tls().then(|| Tls::load(settings));
+        let tls = tls.transpose()?.map(Arc::new);
+        let (username, password) = (settings.username.as_ref(), settings.password.as_ref());
         Ok(Self {
-            client,
+            name: match &settings.sentinels {
+                Some(sentinels) => format!("the sentinels' `{}`", sentinels.master),
+                None => address.to_string(),
+            },
+            sentinels: (settings.sentinels.as_ref()).map(|it| Sentinels::ask(it, tls.as_ref())),
+            server: Server {
+                address,
+                login: login(info.redis_settings().clone(), username, password),
+                tls: tls.filter(|_| matches!(info.addr(), ConnectionAddr::TcpTls { .. })),
+                tls_name: settings.server_name.clone(),
+            },
+            replication: Replication::default(),
             state: watch::Sender::new(State::Starting),
             connections: AtomicU64::new(0),
             failures,
         })
     }
 
-    pub(super) fn database(&self) -> i64 {
-        self.client.get_connection_info().redis_settings().db()
+    /// The first number is the packets' version. Redis's databases share their channels.
+    pub(super) fn channel(&self, replica: &str) -> String {
+        format!("toolward:1:{}:{replica}", self.server.login.db())
     }
 
     /// Runs one of the operations in `layout.lua`. An operation is never sent twice.
@@ -72,20 +105,79 @@ impl Link {
         operation: &str,
         arguments: impl ToRedisArgs,
     ) -> Result<T, StoreError> {
-        let mut invocation = LAYOUT.arg(operation);
-        invocation.arg(arguments);
-        let mut connection = self.connection().await?;
-        let answer = invocation.invoke_async(&mut connection).await;
-        answer.map_err(|error| self.count_failure(error))
+        let invocation = invocation(operation, arguments);
+        self.run_on(&self.connected().await?, &invocation, 0).await
+    }
+
+    /// The same for an operation that may send or get as many as `bytes`.
+    pub(super) async fn run_on<T: FromRedisValue>(
+        &self,
+        connected: &Arc<Connected>,
+        invocation: &ScriptInvocation<'_>,
+        bytes: usize,
+    ) -> Result<T, StoreError> {
+        let mut handle = connected.commands.handle.clone();
+        let answer = match bytes / LARGE {
+            0 => invocation.invoke_async(&mut handle).await,
+            times => Box::pin(self.run_apart(connected, invocation, times)).await,
+        };
+        let error = match answer {
+            Ok(answer) => return Ok(answer),
+            Err(error) if permissions::refused_in_script(&error) => {
+                let named = Box::pin(self.require_permissions(connected)).await;
+                named.err().unwrap_or(error)
+            }
+            Err(error) => error,
+        };
+        Err(self.count_failure(error))
+    }
+
+    async fn run_apart<T: FromRedisValue>(
+        &self,
+        connected: &Arc<Connected>,
+        invocation: &ScriptInvocation<'_>,
+        more_seconds: usize,
+    ) -> RedisResult<T> {
+        let limit = TIMEOUT + Duration::from_secs(more_seconds.min(600) as u64);
+        let run = async {
+            let mut own = connected.server.connect(answering_within(limit)).await?;
+            invocation.invoke_async(&mut own.handle).await
+        };
+        let mut states = self.state.subscribe();
+        let has_ended = |now: &State| !matches!(now, State::Up(up) if Arc::ptr_eq(up, connected));
+        let ended = async { drop(states.wait_for(has_ended).await) };
+        tokio::select! {
+            answer = run => answer,
+            () = ended => Err(failure("the connection was lost")),
+        }
+    }
+
+    /// With sentinels, fails if [`Self::confirm`] is sure to fail.
+    pub(super) fn require_confirmable(&self, connected: &Connected) -> Result<(), StoreError> {
+        let (Some(sentinels), Some((master, _))) = (&self.sentinels, &connected.master) else {
+            return Ok(());
+        };
+        let whole = (self.replication).require_whole(sentinels.standing(&master.address));
+        whole.map_err(|error| self.count_failure(error))
+    }
+
+    /// With sentinels, waits until a failover would keep all that the server has now.
+    pub(super) async fn confirm(&self, connected: &Connected) -> Result<(), StoreError> {
+        let Some((_, confirmer)) = &connected.master else {
+            return Ok(());
+        };
+        let confirmed = Box::pin(self.replication.confirm(confirmer)).await;
+        confirmed.map_err(|error| self.count_failure(error))?;
+        self.require_confirmable(connected)
     }
 
     /// One section of `INFO`. It is empty if the server forbids or lacks the command.
     pub(super) async fn info(&self, section: &str) -> Result<InfoDict, StoreError> {
-        let mut connection = self.connection().await?;
-        let mut command = redis::cmd("INFO");
+        let connected = self.connected().await?;
+        let (mut handle, mut command) = (connected.commands.handle.clone(), redis::cmd("INFO"));
         match command
             .arg(section)
-            .query_async::<String>(&mut connection)
+            .query_async::<String>(&mut handle)
             .await
         {
             Ok(text) => Ok(InfoDict::new(&text)),
@@ -99,109 +191,78 @@ impl Link {
         self.connections.load(Ordering::Acquire)
     }
 
-    async fn connection(&self) -> Result<MultiplexedConnection, StoreError> {
+    pub(super) async fn connected(&self) -> Result<Arc<Connected>, StoreError> {
         let mut states = self.state.subscribe();
         loop {
             let state = states.borrow_and_update().clone();
             match state {
                 State::Starting => drop(states.changed().await),
                 State::Down(cause) => return Err(self.count_failure(cause)),
-                State::Up(connection) => return Ok(connection),
+                State::Up(connected) => return Ok(connected),
             }
         }
     }
 
-    fn count_failure(&self, cause: impl std::fmt::Display) -> StoreError {
+    pub(super) fn count_failure(&self, cause: impl std::fmt::Display) -> StoreError {
         self.failures.inc();
-        let address = self.client.get_connection_info().addr();
-        StoreError(format!("can't use Redis at {address}: {cause}"))
+        StoreError(format!("can't use Redis at {}: {cause}", self.name))
+    }
+
+    pub(super) async fn require_permissions(&self, connected: &Connected) -> RedisResult<()> {
+        permissions::require(connected.commands.handle.clone(), &self.channel("probe")).await
     }
 
     /// For a command: it subscribes to nothing and gives no sign of life.
     pub(super) async fn connect_once(self: Arc<Self>) {
-        let settings = connection_settings();
-        let connecting = (self.client).get_multiplexed_async_connection_with_config(&settings);
-        self.state.send_replace(match connecting.await {
-            Ok(connection) => State::Up(connection),
+        self.state.send_replace(match self.connect().await {
+            Ok(connected) => State::Up(Arc::new(connected)),
             Err(error) => State::Down(error.to_string()),
         });
     }
 
-    pub(super) async fn stay_connected(self: Arc<Self>, peers: Arc<Peers>) {
-        loop {
-            let Err(error) = self.connect_and_beat(&peers).await;
-            let cause = error.to_string();
-            let before = self.state.send_replace(State::Down(cause.clone()));
-            peers.cut_pipes();
-            if !matches!(before, State::Down(told) if told == cause) {
-                let address = self.client.get_connection_info().addr();
-                tracing::error!(
-                    %address,
-                    cause,
-                    "Redis can't be used; what needs it is refused, and limits are this replica's own"
-                );
-            }
-            sleep(BEAT).await;
-        }
-    }
-
-    async fn connect_and_beat(&self, peers: &Arc<Peers>) -> RedisResult<Infallible> {
-        let hearer = peers.clone();
-        let hear = move |push: PushInfo| {
-            if let Some(message) = Msg::from_push_info(push) {
-                hearer.hear(message.get_channel_name(), message.get_payload_bytes());
-            }
-            Ok::<_, Infallible>(())
+    pub(super) async fn connect(&self) -> RedisResult<Connected> {
+        let Some(sentinels) = &self.sentinels else {
+            return Connected::open(self.server.clone()).await;
         };
-        let settings = connection_settings().set_push_sender(hear);
-        let mut connection = self
-            .client
-            .get_multiplexed_async_connection_with_config(&settings)
+        let master = sentinels.master().await?;
+        let (address, mut server) = (master.address.clone(), self.server.clone());
+        server.address = address.clone();
+        let connecting = async {
+            let mut connected = Connected::open(server).await?;
+            let confirmer = (self.replication.connect(&connected.server, &address)).await?;
+            (self
+                .replication
+                .look(&confirmer, sentinels.standing(&address)))
             .await?;
-        for channel in peers.channels() {
-            connection.subscribe(channel).await?;
-        }
-
-        // The heartbeat writes, so it also finds a primary that a failover has made read-only.
-        let beat = LAYOUT.arg(("beat", &peers.id, LAPSE_MILLIS));
-        beat.invoke_async::<()>(&mut connection).await?;
-        self.connections.fetch_add(1, Ordering::Release);
-        self.state.send_replace(State::Up(connection.clone()));
-        tracing::info!(replica = peers.id, "connected to Redis");
-        peers.greet().await;
-        loop {
-            sleep(BEAT).await;
-            beat.invoke_async::<()>(&mut connection).await?;
+            connected.master = Some((master.clone(), confirmer));
+            RedisResult::Ok(connected)
+        };
+        tokio::select! {
+            connected = connecting => connected.map_err(|error| failure(format!("{address}: {error}"))),
+            replaced = sentinels.replaced(&master) => Err(replaced),
         }
     }
 }
 
-fn client(settings: &config::Redis, roots: Option<String>) -> RedisResult<Client> {
-    let info = settings.url.expose().as_str().into_connection_info()?;
-    // RESP3 lets commands and subscriptions share a connection, so they are up or down together.
-    let mut login = info
-        .redis_settings()
-        .clone()
-        .set_protocol(ProtocolVersion::RESP3);
-    if let Some(password) = &settings.password {
-        login = login.set_password(password.expose());
-    }
-    let tcp = info.tcp_settings().clone().set_nodelay(true);
-    let info = info.set_redis_settings(login).set_tcp_settings(tcp);
-    match roots {
-        None => Client::open(info),
-        Some(roots) => {
-            let certificates = TlsCertificates {
-                client_tls: None,
-                root_cert: Some(roots.into_bytes()),
-            };
-            Client::build_with_tls(info, certificates)
-        }
+impl Connected {
+    async fn open(mut server: Server) -> RedisResult<Self> {
+        let commands = server.connect(answering_within(TIMEOUT)).await?;
+        server.stay_with(&commands);
+        Ok(Self {
+            server,
+            commands,
+            subscription: None,
+            master: None,
+            since: Instant::now(),
+        })
     }
 }
 
-fn connection_settings() -> AsyncConnectionConfig {
-    AsyncConnectionConfig::new()
-        .set_connection_timeout(Some(RESPONSE_TIMEOUT))
-        .set_response_timeout(Some(RESPONSE_TIMEOUT))
+pub(super) fn invocation(
+    operation: &str,
+    arguments: impl ToRedisArgs,
+) -> ScriptInvocation<'static> {
+    let mut invocation = LAYOUT.arg(operation);
+    invocation.arg(arguments);
+    invocation
 }

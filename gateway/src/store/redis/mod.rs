@@ -1,12 +1,19 @@
 //! The shared store. `layout.lua` has the keys and the operations; this file implements [`Backend`]
 //! with them.
 
+mod backlog;
 mod eviction;
+mod heartbeat;
 mod lease;
 mod link;
 mod peers;
+mod permissions;
 mod pipe;
+mod replication;
 mod rollback;
+mod sentinel;
+mod server;
+mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,10 +24,11 @@ use redis::ToRedisArgs;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::lease::{Lease, Seat};
-use self::link::Link;
+use self::link::{Link, invocation};
 pub(crate) use self::peers::Peers;
 pub(crate) use self::pipe::{PeerRequest, Pipe};
 use self::rollback::Commits;
+use self::server::{TIMEOUT, answering_within};
 use super::{
     Backend, Bounded, Bucket, Change, Empty, Expect, Keyring, Millis, Space, StoreError,
     StoredValue, Write,
@@ -93,6 +101,23 @@ impl Redis {
         }))
     }
 
+    /// Fails where the certificates would keep a replica from starting.
+    pub(crate) fn check_certificates(settings: &config::Redis) -> Result<(), StoreError> {
+        let loaded = settings.uses_tls().then(|| tls::Tls::load(settings));
+        loaded.transpose().map(drop)
+    }
+
+    /// Fails if the ACL lacks something that a replica needs.
+    pub(super) async fn check_permissions(&self) -> Result<(), StoreError> {
+        let connected = self.link.connected().await?;
+        let check = async {
+            self.link.require_permissions(&connected).await?;
+            let mut own = connected.server.connect(answering_within(TIMEOUT)).await?;
+            own.handle.subscribe(self.link.channel("check")).await
+        };
+        check.await.map_err(|error| self.link.count_failure(error))
+    }
+
     pub(crate) fn lease(&self, seats: Vec<Seat>) -> Lease {
         Lease::new(self.link.clone(), seats)
     }
@@ -111,8 +136,10 @@ impl Backend for Redis {
         key: &str,
         limit: usize,
     ) -> Result<Option<Bounded>, StoreError> {
-        let arguments = (space.name(), key, bounded(limit));
-        let found: Option<(usize, Option<String>)> = self.link.run("get_up_to", arguments).await?;
+        let read = invocation("get_up_to", (space.name(), key, bounded(limit)));
+        let connected = self.link.connected().await?;
+        let found: Option<(usize, Option<String>)> =
+            self.link.run_on(&connected, &read, limit).await?;
         Ok(found.map(|(size, value)| value.map_or(Bounded::TooLarge(size), Bounded::Value)))
     }
 
@@ -136,7 +163,23 @@ impl Backend for Redis {
                 }
             }
         }
-        let result: u64 = self.link.run("commit", arguments).await?;
+        let bytes = arguments.iter().map(Vec::len).sum();
+        let (commit, is_vital) = (
+            invocation("commit", arguments),
+            changes.iter().any(is_vital),
+        );
+        drop(changes);
+        let connected = self.link.connected().await?;
+        if is_vital {
+            self.link.require_confirmable(&connected)?;
+        }
+        let result: u64 = self.link.run_on(&connected, &commit, bytes).await?;
+        if is_vital && result > 0 {
+            self.link.confirm(&connected).await?;
+        }
+        if let (Some((master, _)), 2..) = (&connected.master, result) {
+            self.link.replication.confirmed(&master.address, result - 1);
+        }
         self.commits.saw(result.saturating_sub(1));
         Ok(result > 0)
     }
@@ -193,6 +236,19 @@ impl Backend for Redis {
 
     fn shared(&self) -> Option<&Redis> {
         Some(self)
+    }
+}
+
+/// Whether a failover must not lose the change: it counts in `commits`, or says which secrets the store is under.
+fn is_vital(change: &Change) -> bool {
+    match change.space {
+        Space::Approvals | Space::Blocks | Space::Flows | Space::Idempotency | Space::Switches => {
+            true
+        }
+        Space::Identity => change.key == super::identity::KEY,
+        Space::Sessions | Space::Limits | Space::Affinity | Space::Reports | Space::AuditHeads => {
+            false
+        }
     }
 }
 

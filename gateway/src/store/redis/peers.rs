@@ -9,7 +9,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
+use tokio::time::sleep;
 
+use super::backlog::{Backlog, ROOM_FOR_ALL, ROOM_FOR_DATA};
+use super::heartbeat::ping;
 use super::link::Link;
 use super::pipe::PeerRequest;
 use crate::store::{Keyring, Millis, StoreError};
@@ -18,12 +21,16 @@ const SEALED_AS: &str = "message between replicas";
 /// How long a message is valid. Generous, since expiry is judged on another machine's clock.
 const GOOD_FOR: Duration = Duration::from_secs(600);
 const EVERYONE: &str = "all";
+/// The pauses before a packet is offered again to a replica that has no room.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 type Hearer<T> = OnceLock<Box<dyn Fn(T) + Send + Sync>>;
 
 pub(crate) struct Peers {
     pub(crate) id: String,
-    link: Arc<Link>,
+    pub(super) link: Arc<Link>,
+    pub(super) backlog: Backlog,
     keyring: Keyring,
     /// The open pipes, by the name of this replica's end.
     pub(super) pipes: Mutex<HashMap<String, mpsc::Sender<Packet>>>,
@@ -67,6 +74,7 @@ impl Peers {
         Self {
             id: id.to_owned(),
             link,
+            backlog: Backlog::default(),
             keyring,
             pipes: Mutex::default(),
             on_news: OnceLock::new(),
@@ -97,10 +105,11 @@ impl Peers {
     }
 
     pub(super) fn channels(&self) -> [String; 2] {
-        [self.channel(&self.id), self.channel(EVERYONE)]
+        [&self.id, EVERYONE].map(|replica| self.link.channel(replica))
     }
 
-    /// Says whether the replica is there to get the packet.
+    /// Waits until the replica has room for the packet, and says whether it is there to get it. A
+    /// replica that hangs soon counts as gone.
     pub(super) async fn send(
         &self,
         kind: Kind,
@@ -109,7 +118,26 @@ impl Peers {
         body: &[u8],
     ) -> Result<bool, StoreError> {
         let sealed = self.seal(kind, from, to, body)?;
-        self.link.run("send", (&to.replica, sealed)).await
+        let room = match kind {
+            Kind::Data => ROOM_FOR_DATA,
+            _ => ROOM_FOR_ALL,
+        };
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match self.link.run("send", (&to.replica, room, &sealed)).await? {
+                0_u8 => break,
+                1 => return Ok(true),
+                _ => sleep(pause).await,
+            }
+            pause = (2 * pause).min(LONGEST_PAUSE);
+        }
+        // The replica's last packets come by another connection, and may still be on their way.
+        let connected = self.link.connected().await?;
+        if let Some(subscription) = connected.subscription.clone() {
+            let heard = ping(subscription).await;
+            heard.map_err(|error| self.link.count_failure(error))?;
+        }
+        Ok(false)
     }
 
     /// Packets may have been lost with the connection, and a pipe can't survive a lost packet.
@@ -118,6 +146,9 @@ impl Peers {
     }
 
     pub(super) fn hear(self: &Arc<Self>, channel: &str, message: &[u8]) {
+        if channel.ends_with(&self.id) {
+            self.backlog.heard(message.len());
+        }
         let Some(packet) = self.unseal(channel, message) else {
             if !self.warned_of_secret.swap(true, Ordering::Relaxed) {
                 tracing::error!(
@@ -187,7 +218,7 @@ impl Peers {
             body: Vec::new(),
         })?;
         let (channel, bytes) = (
-            self.channel(&to.replica),
+            self.link.channel(&to.replica),
             [&header, &b"\n"[..], body].concat(),
         );
         let sealed = self
@@ -206,10 +237,5 @@ impl Peers {
         let body = header.split_off(memchr::memchr(b'\n', &header)? + 1);
         let packet = serde_json::from_slice(&header).ok()?;
         Some(Packet { body, ..packet })
-    }
-
-    /// The first number is the packets' version. Redis's databases share their channels.
-    fn channel(&self, replica: &str) -> String {
-        format!("toolward:1:{}:{replica}", self.link.database())
     }
 }

@@ -1,8 +1,10 @@
 //! A stream of bytes between two replicas, made of their messages.
 //!
 //! Nothing is sent until the other side has said that it is ready, so a pipe that fails to open has
-//! had no effect. Redis has no backpressure, so each side counts acknowledgements.
+//! had no effect. Redis has no backpressure, so each side counts acknowledgements. That bounds one
+//! pipe, and [`super::backlog`] bounds them all.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Peers;
 use super::peers::{End, Kind, Packet};
+use crate::budget::Account;
 use crate::store::{StoreError, random_id};
 
 const PIECE: usize = 32 * 1024;
@@ -19,6 +22,8 @@ const PIECE: usize = 32 * 1024;
 const WINDOW: usize = 4;
 const PER_ACK: usize = 2;
 const TO_OPEN: Duration = Duration::from_secs(3);
+/// After an outage or a failover, the replicas are all back within this long of each other.
+const TO_RETURN: Duration = Duration::from_secs(3);
 /// A quiet pipe checks whether the other side is still there: often at first, and then less so.
 const FIRST_PING: Duration = Duration::from_millis(200);
 const SLOWEST_PING: Duration = Duration::from_secs(3);
@@ -49,9 +54,14 @@ impl Peers {
             replica: replica.to_owned(),
             ..End::default()
         };
-        let (mut pipe, began) = (Pipe::new(self, other), Instant::now());
+        let mut pipe = Pipe::new(self, other);
         pipe.other_is_open = false;
         let mut is_there = pipe.send(Kind::Open, note.as_bytes()).await?;
+        while !is_there && self.others_may_be_returning().await? {
+            sleep(FIRST_PING / 4).await;
+            is_there = pipe.send(Kind::Open, note.as_bytes()).await?;
+        }
+        let began = Instant::now();
         while is_there {
             match timeout(FIRST_PING, pipe.inbox.recv()).await {
                 Ok(Some(answer)) => {
@@ -64,7 +74,14 @@ impl Peers {
                 _ => return Err(StoreError(format!("replica {replica} does not answer"))),
             }
         }
+        // The replica has not gone if it has only moved to a new master ahead of this one.
+        self.link.confirm(&*self.link.connected().await?).await?;
         Ok(None)
+    }
+
+    async fn others_may_be_returning(&self) -> Result<bool, StoreError> {
+        let connected = self.link.connected().await?;
+        Ok(self.link.connections() > 1 && connected.since.elapsed() < TO_RETURN)
     }
 }
 
@@ -97,15 +114,16 @@ impl Pipe {
     }
 
     /// The stream, and the future that carries its bytes. The future ends when either side's stream
-    /// is dropped or the other replica is lost, and the stream then ends too.
-    pub(crate) fn stream(self) -> (DuplexStream, impl Future<Output = ()>) {
+    /// is dropped or the other replica is lost, and the stream then ends too. What waits for a slow
+    /// reader is charged to `account`.
+    pub(crate) fn stream(self, account: Account) -> (DuplexStream, impl Future<Output = ()>) {
         let (near, far) = tokio::io::duplex(PIECE);
-        (near, self.carry(far))
+        (near, self.carry(far, account))
     }
 
-    async fn carry(mut self, mut local: DuplexStream) {
+    async fn carry(mut self, mut local: DuplexStream, account: Account) {
         let (mut unacknowledged, mut received, mut quiet) = (0, 0, FIRST_PING);
-        let mut piece = Vec::new();
+        let (mut piece, turns) = (Vec::new(), self.peers.backlog.turns(&self.other.replica));
         loop {
             let may_send = unacknowledged < WINDOW && !self.inbox.is_closed();
             let sent = tokio::select! {
@@ -114,7 +132,7 @@ impl Pipe {
                     Some(Packet { kind: Kind::Data, body, .. }) => {
                         // A failed write is ignored: what the local side wrote before it stopped
                         // reading is still to be sent.
-                        let _not_read = local.write_all(&body).await;
+                        let _not_read = write_piece(&mut local, &body, account).await;
                         received += 1;
                         if received % PER_ACK != 0 {
                             continue;
@@ -134,6 +152,9 @@ impl Pipe {
                         return drop(self.send(Kind::Close, &[]).await);
                     }
                     unacknowledged += 1;
+                    let mut waiting = account.charge();
+                    waiting.force(piece.len());
+                    let _turn = turns.acquire_many(piece.len() as u32).await;
                     self.send(Kind::Data, &std::mem::take(&mut piece)).await
                 }
                 () = sleep(quiet) => {
@@ -160,6 +181,21 @@ impl Drop for Pipe {
             self.peers.close(self.other.clone());
         }
     }
+}
+
+/// While the write waits for the reader, the rest of the window arrives.
+async fn write_piece(
+    local: &mut DuplexStream,
+    piece: &[u8],
+    account: Account,
+) -> std::io::Result<()> {
+    let mut writing = pin!(local.write_all(piece));
+    if let std::task::Poll::Ready(written) = futures::poll!(&mut writing) {
+        return written;
+    }
+    let mut window = account.charge();
+    window.force((WINDOW + 1) * PIECE);
+    writing.await
 }
 
 async fn read_piece(local: &mut DuplexStream, piece: &mut Vec<u8>) -> std::io::Result<usize> {

@@ -26,10 +26,15 @@ impl Redis {
     pub(in crate::store) async fn has_gone_back(&self, earlier: u64) -> Result<bool, StoreError> {
         let seen = self.commits_seen().max(earlier);
         let count: u64 = self.link.run("commits", None::<&str>).await?;
-        match count < seen {
-            true => self.commits.0.store(count, Relaxed),
-            false => self.commits.saw(count),
+        if count < seen {
+            self.commits.0.store(count, Relaxed);
+            self.link.replication.forget_confirmed();
+        } else if self.link.sentinels.is_some() {
+            // The count includes commits that are not confirmed, and a failover may well lose those.
+            self.commits.saw(seen);
+        } else {
+            self.commits.saw(count);
         }
-        Ok(count < seen)
+        Ok(self.link.replication.take_loss() || count < seen)
     }
 }
