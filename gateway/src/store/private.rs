@@ -1,8 +1,8 @@
 //! Files and folders that only this user can read.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 /// Makes a folder, and those above it, that only this user can enter.
@@ -32,22 +32,6 @@ pub(crate) fn read_or_create_private(
         file.sync_all()?;
     }
     Ok(text)
-}
-
-/// Replaces a file in one step that outlasts a power cut. Nobody else can read even the draft.
-pub(super) fn replace_private(path: &Path, text: &str) -> io::Result<()> {
-    // A link stays a link.
-    let path = fs::canonicalize(path)?;
-    let (old, draft) = (fs::metadata(&path)?, path.with_added_extension("new"));
-    let mut file = open_private(&draft)?;
-    file.set_len(0)?;
-    // When root runs this, the gateway's own user must still be able to read the file.
-    fchown(&file, Some(old.uid()), Some(old.gid())).ok();
-    file.set_permissions(old.permissions())?;
-    file.write_all(text.as_bytes())?;
-    file.sync_all()?;
-    fs::rename(&draft, &path)?;
-    File::open(path.parent().unwrap_or(&path))?.sync_all()
 }
 
 fn appending() -> OpenOptions {

@@ -6,7 +6,6 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use super::private::replace_private;
 use super::{GatewaySecret, Millis, StoreError, read_or_create_private};
 use crate::config::{self, Config, Secret};
 
@@ -87,7 +86,7 @@ impl SecretSource {
             // Of two rotations at once, neither may drop the other's secret.
             let turn = File::open(dir)?;
             turn.lock()?;
-            replace_private(&path, &(new_line() + &config::read_text(&path)?))
+            config::replace(&path, &(new_line() + &config::read_text(&path)?))
         };
         add().map_err(|cause| StoreError::at(&path, cause))
     }
