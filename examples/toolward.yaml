@@ -63,8 +63,16 @@ audit:
   write_ahead: true                     # left out: only for tools not marked read-only
 
 store:                                  # only for replicas
-  redis: rediss://redis.internal:6379/0
+  redis: rediss://mymaster/0            # without sentinels: rediss://redis.internal:6379/0
+  username: toolward
   password: ${REDIS_PASSWORD}
+  sentinels: [sentinel-0.internal:26379, sentinel-1.internal:26379, sentinel-2.internal:26379]
+  sentinel_username: toolward
+  sentinel_password: ${REDIS_PASSWORD}
+  ca: tls/internal-ca.pem
+  client_cert: tls/client-cert.pem
+  client_key: tls/client-key.pem
+  server_name: redis.internal           # if the certificate lacks the address that the sentinels give
   secret: ${TOOLWARD_SECRET}            # the same on each; to rotate it: [NEW, OLD]
   assume_noeviction: false              # true only if Redis never evicts and its INFO hides that
 

@@ -51,7 +51,7 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
     }
     let mut warnings = config_warnings(config);
     if args.online {
-        warnings.extend(crate::store::eviction_warning(config).map(Report::msg));
+        warnings.extend(crate::store::redis_warning(config).map(Report::msg));
     }
     warnings.extend(policy_warnings(&policy, &answers));
     let pins = Pins::new(loaded.lock.as_ref());
@@ -103,8 +103,9 @@ fn load(path: &Path) -> miette::Result<Loaded> {
     let config = &loaded.config;
     config.tls.iter().try_for_each(check_certificate)?;
     // Redis is asked only with `--online`.
-    if config.store.is_none() {
-        Keyring::check(config)?;
+    match &config.store {
+        Some(redis) => crate::store::Redis::check_certificates(redis)?,
+        None => Keyring::check(config)?,
     }
     let mut trusts: Vec<_> = config
         .auth

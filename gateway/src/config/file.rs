@@ -203,15 +203,29 @@ pub(super) struct Introspection {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Store {
-    /// redis://HOST:PORT/DATABASE, rediss:// for TLS, or unix:///PATH. It may hold a user and a password.
+    /// redis://HOST:PORT/DATABASE, rediss:// for TLS, or unix:///PATH. It may hold a user and a password. With `sentinels`, HOST is the master's name.
     pub redis: Text,
     /// 16 characters or more, random, and the same on every replica. To rotate it, give a list, newest first.
     #[schemars(with = "OneOrMore")]
     pub secret: Located<serde::de::IgnoredAny>,
+    /// Redis's ACL user, in place of one in the URL.
+    pub username: Option<Text>,
     /// Redis's password, in place of one in the URL.
     pub password: Option<Text>,
+    /// HOST:PORT of each Redis sentinel, as a list or with commas between.
+    pub sentinels: Option<Located<OneOrMore>>,
+    /// The sentinels' ACL user.
+    pub sentinel_username: Option<Text>,
+    /// The sentinels' password. They are never sent Redis's.
+    pub sentinel_password: Option<Text>,
     /// A PEM file of roots to trust for rediss://.
     pub ca: Option<Text>,
+    /// A PEM file with the certificate chain to present to Redis and its sentinels.
+    pub client_cert: Option<Text>,
+    /// A PEM file with that certificate's private key.
+    pub client_key: Option<Text>,
+    /// The name that Redis's certificate must have. Default: the host that is connected to.
+    pub server_name: Option<Text>,
     /// Says that Redis never evicts keys, for a service whose `INFO` doesn't show `maxmemory_policy`.
     pub assume_noeviction: Option<Text<bool>>,
 }

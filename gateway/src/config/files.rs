@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 const LARGEST: u64 = 64 << 20;
@@ -108,9 +108,16 @@ impl Replacement {
         // Write to a symbolic link's target, so that the link stays a link.
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let draft = path.with_added_extension(format!("{}.new", std::process::id()));
-        let mut file = File::create(&draft)?;
+        let (old, mut options) = (fs::metadata(&path), File::options());
+        // The text may be a secret, so nobody else may open even the empty draft.
+        options.mode(if old.is_ok() { 0o600 } else { 0o666 });
+        let mut file = options
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .open(&draft)?;
         let replacement = Self { path, draft };
-        if let Ok(old) = fs::metadata(&replacement.path) {
+        if let Ok(old) = old {
             file.set_permissions(old.permissions())?;
             // When root runs this, the gateway's own user must still be able to read the new file.
             std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid())).ok();
@@ -121,7 +128,10 @@ impl Replacement {
     }
 
     pub(crate) fn apply(self) -> io::Result<()> {
-        fs::rename(&self.draft, &self.path)
+        fs::rename(&self.draft, &self.path)?;
+        // The new name must outlast a power cut too.
+        let folder = self.path.parent().filter(|folder| *folder != Path::new(""));
+        File::open(folder.unwrap_or(Path::new(".")))?.sync_all()
     }
 }
 

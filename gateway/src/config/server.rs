@@ -93,6 +93,21 @@ pub(super) fn tls(cert: &Text, key: &Text, read: Reader<'_>) -> Checked<Tls> {
     })
 }
 
+pub(super) fn client_cert(
+    cert: &Option<Text>,
+    key: &Option<Text>,
+    read: Reader<'_>,
+) -> Checked<Option<Tls>> {
+    match (cert, key) {
+        (Some(cert), Some(key)) => tls(cert, key, read).map(Some),
+        (None, None) => Ok(None),
+        (Some(alone), None) | (None, Some(alone)) => {
+            let wrong = "`client_cert` and `client_key` go together";
+            Err(read.mistake(alone.place, wrong, "give both; they may name one file"))
+        }
+    }
+}
+
 fn bounds(file: &file::Bounds, read: Reader<'_>) -> Checked<Bounds> {
     let default = Bounds::default();
     let (count, period, size) = (values::count, values::period, values::size);

@@ -107,10 +107,31 @@ pub(crate) struct Redis {
     pub url: Secret<Url>,
     /// Newest first, and never empty.
     pub secrets: Vec<Secret>,
+    pub username: Option<String>,
     pub password: Option<Secret>,
+    pub sentinels: Option<Sentinels>,
     /// A PEM file of roots to trust.
     pub ca: Option<PathBuf>,
+    pub client_cert: Option<Tls>,
+    pub server_name: Option<String>,
     pub assume_noeviction: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Sentinels {
+    /// The name under which they monitor the master.
+    pub master: String,
+    /// Never empty.
+    pub each: Vec<Sentinel>,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Sentinel {
+    pub host: String,
+    pub port: u16,
+    pub is_tls: bool,
 }
 
 /// How a refusal reaches a signed-in caller.

@@ -140,14 +140,7 @@ fn http(urls: &Located<OneOrMore>, file: &file::Upstream, read: Reader<'_>) -> C
     if replicas.is_empty() {
         return Err(read.mistake(urls.place, "this list is empty", "give the server's URL"));
     }
-    let client_cert = match (&file.client_cert, &file.client_key) {
-        (Some(cert), Some(key)) => Some(server::tls(cert, key, read)?),
-        (None, None) => None,
-        (Some(alone), None) | (None, Some(alone)) => {
-            let wrong = "`client_cert` and `client_key` go together";
-            return Err(read.mistake(alone.place, wrong, "give both; they may name one file"));
-        }
-    };
+    let client_cert = server::client_cert(&file.client_cert, &file.client_key, read)?;
     let headers = headers(file.headers.as_ref(), file.oauth.is_some(), read)?;
     let mut forward_headers = Vec::new();
     for written in file.forward_headers.iter().flat_map(|names| names.iter()) {

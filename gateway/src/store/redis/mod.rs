@@ -246,9 +246,12 @@ fn is_vital(change: &Change) -> bool {
             true
         }
         Space::Identity => change.key == super::identity::KEY,
-        Space::Sessions | Space::Limits | Space::Affinity | Space::Reports | Space::AuditHeads => {
-            false
-        }
+        Space::Sessions
+        | Space::Limits
+        | Space::Affinity
+        | Space::Reports
+        | Space::AuditHeads
+        | Space::Links => false,
     }
 }
 

@@ -10,13 +10,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::select_ok;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, ProtocolVersion, RedisConnectionInfo, RedisError, RedisResult};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpStream, UnixStream, lookup_host};
+use tokio::net::{UnixStream, lookup_host};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
+use toolward_outbound::race;
 
 use super::tls::Tls;
 use crate::config::Secret;
@@ -68,9 +68,8 @@ impl Server {
                 return self.log_in(socket, None, settings).await;
             }
         };
-        let socket = race(lookup_host((host.as_str(), port)).await?.collect()).await?;
-        socket.set_nodelay(true)?;
-        let peer = Some(socket.peer_addr()?);
+        let (socket, peer) = race(lookup_host((host.as_str(), port)).await?).await?;
+        let peer = Some(peer);
         match &self.tls {
             None => self.log_in(socket, peer, settings).await,
             Some(tls) => {
@@ -130,37 +129,4 @@ pub(super) fn answering_within(limit: Duration) -> AsyncConnectionConfig {
 
 pub(super) fn failure(cause: impl Into<String>) -> RedisError {
     io::Error::other(cause.into()).into()
-}
-
-/// Tries all addresses at once, so one that drops packets costs no time.
-async fn race(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
-    if addresses.is_empty() {
-        return Err(io::Error::other("the name has no address"));
-    }
-    let attempts = addresses.into_iter().map(TcpStream::connect).map(Box::pin);
-    Ok(select_ok(attempts).await?.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use tokio::net::{TcpListener, TcpSocket};
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_host_whose_first_address_drops_packets_is_reached_at_its_second() {
-        // Linux drops the packets for a listener whose queue is full.
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let full = socket.listen(0).unwrap();
-        let _queued = TcpStream::connect(full.local_addr().unwrap())
-            .await
-            .unwrap();
-        let open = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let addresses = [&full, &open].map(|listener| listener.local_addr().unwrap());
-
-        let connected = race(addresses.into()).await.unwrap();
-
-        assert_eq!(connected.peer_addr().unwrap(), addresses[1]);
-    }
 }
