@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toolward_policy::Policy;
-use toolward_protocol::{Frame, Refusal};
+use toolward_protocol::{Frame, Refusal, Sent};
 
 use super::admit::{Admitted, Taken};
 use super::deliver::{self, Reply};
@@ -49,6 +49,7 @@ impl ActiveCall {
             timeout: rules.and_then(|rules| rules.timeout),
             logs: client.dialect.logs,
             task_wish: client.dialect.task_wish(authorized.frame().params()),
+            asking: client.dialect.asking(),
             account: Account::of(call.caller()),
             sent: taken.claim.sent.clone(),
             authorized,
@@ -90,7 +91,9 @@ impl ActiveCall {
             ..
         } = *self;
         drop(upstream);
-        let stored = (reply.filter(|_| taken.claim.keeps_reply())).map(|reply| {
+        // An upstream may reply that it can't run the call yet. A repeat must then reach it.
+        let has_run = taken.claim.sent.get() != Sent::No;
+        let stored = (reply.filter(|_| has_run && taken.claim.keeps_reply())).map(|reply| {
             deliver::for_storing(
                 policy,
                 Reply::new(&call, reply.clone()),

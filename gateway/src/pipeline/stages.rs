@@ -6,7 +6,9 @@ use super::admit::{Admit, Admitted};
 use super::authorize::Authorized;
 use super::prepare::Prepared;
 use super::resolve::{Purpose, Resolved};
+use crate::audit::Decision;
 use crate::cohort::next_stage;
+use crate::controls::Counted;
 use crate::request::RequestContext;
 use crate::upstream::Untrusted;
 
@@ -42,6 +44,22 @@ pub(super) async fn pass(
             Admit::Again => context.refresh().await?,
         }
     }
+}
+
+/// Readies a request to pass the stages again, after its upstream turned it away unread because the
+/// tool's definition has changed. The first pass has given back all that it took.
+pub(super) async fn start_over(context: &mut RequestContext) -> Result<(), Refusal> {
+    let audit = &mut context.audit;
+    (audit.is_permitted, audit.sent) = (false, None);
+    (audit.record.decision, audit.record.rule) = (Decision::default(), None);
+    audit.record.redactions.clear();
+    // The client's headers were checked against the definition that it was listed.
+    context.mirrored = false;
+    context.refresh().await?;
+    let (limits, caller) = (&context.snapshot.limits, context.client.caller());
+    let slots = limits.admit(caller, Counted::Concurrent, &mut context.audit.record);
+    context.admission = slots.await?;
+    Ok(())
 }
 
 impl Passed {

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
-use toolward_protocol::{Frame, Json, Logs, METHOD_NOT_FOUND, Negotiated, Sent, Stamp};
+use toolward_protocol::{
+    Frame, Json, ListKind, Logs, METHOD_NOT_FOUND, Negotiated, Sent, Stamp, asks_in_error,
+};
 
 use super::connection::Ticket;
 use super::failure::{Failure, PingRejected};
@@ -122,6 +124,10 @@ impl Attempt {
             let outcome = self.exchange(&live, replica, &request).await;
             let failure = match outcome {
                 Ok(reply) => {
+                    // The specification has the client repeat such a request, so its key stays free.
+                    if is_first && asks_in_error(&reply).is_some() {
+                        self.note(Sent::No);
+                    }
                     // A child that crashes on every call still answers list requests, so those
                     // don't clear its count of failures.
                     if self.client.is_some() || !self.upstream.is_child() {
@@ -138,8 +144,15 @@ impl Attempt {
             if is_first {
                 self.note(failure.sent());
             }
-            if !self.tries_again(&live, &failure, changes_nothing(&request), tries) {
-                return Err(failure);
+            if failure.is_header_mismatch() && request.method() == "tools/call" {
+                live.connection.list_changed(ListKind::Tools);
+            }
+            let is_harmless = changes_nothing(&request);
+            if !self.tries_again(&live, &failure, is_harmless, tries) {
+                return Err(match is_harmless {
+                    true => failure.of_harmless_request(),
+                    false => failure,
+                });
             }
         }
     }
@@ -173,8 +186,9 @@ impl Attempt {
                 (self.upstream.shared.on_change)(Change::Lost(self.link.audience.key.as_ref()));
                 true
             }
-            Failure::Lost(_) => changes_nothing,
-            _ => false,
+            // An upstream that has asked for time gets it, unless it has other replicas.
+            Failure::Status(rejection) if rejection.wait.is_some() && tries_left <= 1 => false,
+            _ => changes_nothing && failure.is_broken_exchange(),
         };
         let again = is_safe && tries_left > 0;
         if !again {
@@ -202,7 +216,7 @@ impl Attempt {
         }
         // Also if the session is lost: the request may have run and ended it.
         self.note(Sent::Yes);
-        rejected.reply.ok_or(Failure::Status(rejected.status))
+        rejected.reply.ok_or(Failure::Status(rejected.rejection))
     }
 
     async fn takes_pings(&self, live: &Live) -> bool {
@@ -311,8 +325,13 @@ impl Attempt {
     /// A log message or a question may only have been attributed to the request, so it doesn't
     /// prove that the request arrived.
     fn note_answer(&self, incoming: &Incoming) {
-        let is_progress = matches!(incoming, Incoming::Notice(notice) if notice.method() == "notifications/progress");
-        if is_progress || matches!(incoming, Incoming::Reply(_)) {
+        let has_begun = match incoming {
+            Incoming::Notice(notice) => notice.method() == "notifications/progress",
+            Incoming::Reply(Ok(reply)) => asks_in_error(reply).is_none(),
+            Incoming::Reply(Err(_)) => true,
+            Incoming::Question(_) => false,
+        };
+        if has_begun {
             self.note(Sent::Yes);
         }
     }
@@ -347,15 +366,12 @@ impl Attempt {
     /// upstream's health.
     fn count_against_health(&self, live: &Arc<Live>, failure: &Failure) {
         let shared = &self.upstream.shared;
-        match failure {
-            Failure::Lost(_) | Failure::TimedOut if self.client.is_some() => {
-                (shared.on_change)(Change::Lost(self.link.audience.key.as_ref()))
-            }
-            Failure::Unreachable(_) | Failure::Lost(_) | Failure::TimedOut => {
-                self.link.give_up(live);
-                shared.health.failed(failure);
-            }
-            _ => {}
+        let is_broken = failure.is_broken_exchange() || matches!(failure, Failure::TimedOut);
+        if is_broken && self.client.is_some() {
+            (shared.on_change)(Change::Lost(self.link.audience.key.as_ref()));
+        } else if is_broken || matches!(failure, Failure::Unreachable(_)) {
+            self.link.give_up(live);
+            self.upstream.note_failure(&self.link, failure);
         }
     }
 }

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use http::StatusCode;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use toolward_policy::Authorized;
 use toolward_protocol::{
-    Answer, Ask, CallStateMachine, Fault, Frame, Json, Logs, Refusal, Step, TaskProgress, TaskWish,
+    Answer, Ask, Asking, CallStateMachine, Fault, Frame, Json, Logs, Refusal, Sent, Step,
+    TaskProgress, TaskWish,
 };
 
 use super::attempt::{Attempt, ForClient};
@@ -20,6 +22,8 @@ use super::router::Recipient;
 use super::{SentState, Untrusted, Upstream, UpstreamClient};
 use crate::budget::Account;
 use crate::telemetry::CallSpan;
+
+const LIMITED_POLL: Duration = Duration::from_secs(1);
 
 /// What is to be sent, under the upstream's own names.
 pub(crate) struct CallRequest {
@@ -37,6 +41,7 @@ pub(crate) struct CallRequest {
     pub(crate) timeout: Option<Duration>,
     pub(crate) logs: Logs,
     pub(crate) task_wish: TaskWish,
+    pub(crate) asking: Asking,
     pub(crate) span: Option<Arc<CallSpan>>,
 }
 
@@ -263,6 +268,7 @@ impl Run {
                     call.authorized.frame().clone(),
                     tool,
                     call.task_wish,
+                    call.asking,
                 ))
                 .first()
                 .clone()
@@ -278,7 +284,14 @@ impl Run {
                 .map_err(|flaw| Failure::BadAnswer(flaw.into()))?
             {
                 Step::Done(reply) => return Ok(reply),
-                Step::Ask { asks, restart } => machine.answer(&ask(attempt, asks, restart).await?),
+                Step::Ask { asks, restart } => {
+                    let answers = ask(attempt, asks, restart).await?;
+                    machine.answer(&answers).ok_or_else(|| {
+                        let message =
+                            "The server needed the user to open a URL, and the user declined.";
+                        Refusal::Denied(message.into())
+                    })?
+                }
                 Step::Next {
                     request,
                     delay,
@@ -294,17 +307,14 @@ impl Run {
             };
             // A repeat with answers runs the tool again. A request about a task doesn't.
             let subject = subject.filter(|_| request.method() == call.authorized.frame().method());
-            // The call has begun, so a later request that wasn't sent doesn't mean that nothing ran.
-            reply = attempt
-                .round_for(subject, |_| request.clone())
-                .await
-                .map_err(|failure| match Refusal::from(failure) {
-                    Refusal::Unavailable {
-                        fault: Fault::NotSent,
-                        cause,
-                    } => Refusal::unavailable(Fault::OutcomeUnknown, cause),
-                    refusal => refusal,
-                })?;
+            let has_begun = call.sent.get() != Sent::No;
+            reply =
+                follow_up(attempt, subject, &request)
+                    .await
+                    .map_err(|failure| match has_begun {
+                        true => Refusal::from(failure).of_later_request(),
+                        false => failure.into(),
+                    })?;
         }
     }
 }
@@ -318,6 +328,25 @@ impl Drop for Run {
         {
             let attempt = Attempt::own(&self.attempt.upstream, &self.upstream_client);
             tokio::spawn(async move { attempt.round(|_| request.clone()).await });
+        }
+    }
+}
+
+/// A task goes on while its upstream limits the gateway's polls, so those wait and go on too.
+async fn follow_up(
+    attempt: &Attempt,
+    subject: Option<Subject<'_>>,
+    request: &Frame,
+) -> Result<Frame, Failure> {
+    loop {
+        match attempt.round_for(subject, |_| request.clone()).await {
+            Err(Failure::Status(rejection))
+                if rejection.status == StatusCode::TOO_MANY_REQUESTS
+                    && request.method().starts_with("tasks/") =>
+            {
+                tokio::time::sleep(rejection.wait.unwrap_or_default().max(LIMITED_POLL)).await;
+            }
+            outcome => return outcome,
         }
     }
 }

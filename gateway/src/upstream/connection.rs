@@ -84,6 +84,20 @@ impl Connection {
         }
     }
 
+    /// An error may quote the credential or the cookie that it complains of.
+    pub(super) fn without_credentials(&self, reply: Frame) -> Frame {
+        let secrets = match &self.channel {
+            _ if reply.error().is_none() => None,
+            Channel::Http(session) => session.secrets(),
+            Channel::OldSse(endpoint) => Some(endpoint.secrets()),
+            Channel::Child(_) => None,
+        };
+        match secrets {
+            Some(secrets) => secrets.mask(reply),
+            None => reply,
+        }
+    }
+
     pub(super) fn list_may_have_changed(&self, kind: ListKind) {
         self.list_changes[kind as usize].fetch_add(1, Ordering::Release);
     }
@@ -193,10 +207,8 @@ impl Ticket {
     pub(super) async fn next(&mut self) -> Result<Incoming, Failure> {
         let incoming = self.receive().await;
         // Only a request whose stream broke may still be running.
-        self.cancel_on_drop = matches!(
-            incoming,
-            Ok(Incoming::Notice(_) | Incoming::Question(_)) | Err(Failure::Lost(_))
-        );
+        self.cancel_on_drop = matches!(incoming, Ok(Incoming::Notice(_) | Incoming::Question(_)))
+            || incoming.as_ref().is_err_and(Failure::is_broken_exchange);
         incoming
     }
 

@@ -1,7 +1,11 @@
 //! How a request to an upstream fails, sorted by what may be done about it.
 
+use std::sync::Arc;
+
 use http::StatusCode;
-use toolward_protocol::{Fault, Frame, Refusal, Sent};
+use toolward_protocol::{Effect, Fault, Frame, Refusal, Sent};
+
+use super::rejection::Rejection;
 
 /// The texts are for the operator.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -14,9 +18,9 @@ pub(super) enum Failure {
     #[error("it no longer knows the session")]
     Stale,
     /// An HTTP status other than success, with no reply to the request.
-    #[error("it answered HTTP {0}")]
-    Status(StatusCode),
-    #[error("it answered HTTP {}", .0.status)]
+    #[error("{0}")]
+    Status(Arc<Rejection>),
+    #[error("{}", .0.rejection)]
     PingRejected(PingRejected),
     /// The request was sent, and may have run.
     #[error("{0}")]
@@ -25,6 +29,9 @@ pub(super) enum Failure {
     TimedOut,
     #[error("{0}")]
     BadAnswer(String),
+    /// A successful HTTP response that ended with no reply in it, such as a web page.
+    #[error("{0}")]
+    NoReply(String),
     /// The request was stopped on the gateway's side, which says nothing of the upstream's health.
     #[error("{}", .0.cause().unwrap_or("the request was refused"))]
     Withheld(Refusal),
@@ -34,7 +41,7 @@ pub(super) enum Failure {
 /// lost, or the upstream takes no pings.
 #[derive(Debug, Clone)]
 pub(super) struct PingRejected {
-    pub(super) status: StatusCode,
+    pub(super) rejection: Arc<Rejection>,
     /// The body, if it was a reply to the request.
     pub(super) reply: Option<Frame>,
     /// Whether the two were turned away in the same way.
@@ -42,15 +49,6 @@ pub(super) struct PingRejected {
 }
 
 impl Failure {
-    /// A server error is taken for a broken connection: it may come from a proxy on the way.
-    pub(super) fn of_status(status: StatusCode) -> Self {
-        if status.is_server_error() {
-            Self::Lost(Self::Status(status).to_string())
-        } else {
-            Self::Status(status)
-        }
-    }
-
     pub(super) fn not_sent(cause: impl ToString) -> Self {
         Self::Withheld(Refusal::unavailable(Fault::NotSent, cause))
     }
@@ -59,6 +57,9 @@ impl Failure {
     pub(super) fn of_earlier_request(self) -> Self {
         match self {
             Self::Withheld(_) => self,
+            Self::Status(_) | Self::PingRejected(_) | Self::NoReply(_) => {
+                Self::Withheld(Refusal::from(self).of_earlier_request())
+            }
             _ => Self::not_sent(self),
         }
     }
@@ -67,17 +68,83 @@ impl Failure {
     pub(super) fn sent(&self) -> Sent {
         match self {
             Self::Unreachable(_) | Self::Stale | Self::Withheld(_) => Sent::No,
-            Self::Status(status) if is_unprocessed(*status) => Sent::No,
-            Self::Status(_) | Self::BadAnswer(_) => Sent::Yes,
-            Self::PingRejected(_) | Self::Lost(_) | Self::TimedOut => Sent::Unknown,
+            Self::Status(rejection) => rejection.meaning().sent(),
+            Self::BadAnswer(_) => Sent::Yes,
+            Self::PingRejected(_) | Self::Lost(_) | Self::NoReply(_) | Self::TimedOut => {
+                Sent::Unknown
+            }
         }
     }
 
+    /// The failure of a request that changes nothing, and so is safe to repeat whatever became of it.
+    pub(super) fn of_harmless_request(self) -> Self {
+        match Refusal::from(self.clone()) {
+            Refusal::Status(mut status) if status.effect == Effect::Unknown => {
+                status.effect = Effect::Harmless;
+                Self::Withheld(Refusal::Status(status))
+            }
+            _ => self,
+        }
+    }
+
+    pub(super) fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Status(rejection) => Some(rejection.status),
+            _ => None,
+        }
+    }
+
+    /// 429 is among these, since servers count requests by their credential.
     pub(super) fn is_about_credentials(&self) -> bool {
+        (self.status()).is_some_and(|status| matches!(status.as_u16(), 401 | 403 | 429))
+    }
+
+    /// Whether the upstream, or a proxy before it, had something to say.
+    pub(super) fn is_an_answer(&self) -> bool {
         matches!(
-            *self,
-            Self::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+            self,
+            Self::Status(_) | Self::PingRejected(_) | Self::BadAnswer(_) | Self::NoReply(_)
         )
+    }
+
+    /// Whether the request went out and no reply came back. A server error is taken for that, since it
+    /// may come from a proxy on the way.
+    pub(super) fn is_broken_exchange(&self) -> bool {
+        match self {
+            Self::Lost(_) | Self::NoReply(_) => true,
+            Self::Status(rejection) => rejection.is_outage(),
+            _ => false,
+        }
+    }
+
+    pub(super) fn is_header_mismatch(&self) -> bool {
+        matches!(self, Self::Status(it) if it.meaning().effect == Effect::HeaderMismatch)
+    }
+
+    pub(super) fn may_mean_old_transport(&self) -> bool {
+        self.status().is_some_and(|status| status.is_client_error())
+    }
+
+    /// Of two openings that both failed, the failure that says most about the upstream. A server
+    /// refuses an opening that it doesn't know with one of a few statuses, which say least.
+    pub(super) fn or_later(self, later: Self) -> Self {
+        let weight = |failure: &Self| match failure.status().map(|status| status.as_u16()) {
+            Some(400 | 404 | 405 | 406 | 415) => 0,
+            None => 1,
+            Some(_) => 2,
+        };
+        let both = format!("{self}; then {later}");
+        match later {
+            Self::Withheld(_) => later,
+            _ if later.is_about_credentials() => later,
+            _ if !later.is_an_answer() => Self::Unreachable(both),
+            _ => match (weight(&later) > weight(&self), self, later) {
+                (true, _, Self::BadAnswer(_)) | (false, Self::BadAnswer(_), _) => {
+                    Self::BadAnswer(both)
+                }
+                (true, _, failure) | (false, failure, _) => failure,
+            },
+        }
     }
 }
 
@@ -85,21 +152,15 @@ impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         let fault = match failure {
             Failure::Withheld(refusal) => return refusal,
-            _ if failure.sent() == Sent::No => Fault::NotSent,
-            Failure::Status(_) | Failure::PingRejected(_) => Fault::BadStatus,
+            Failure::Status(rejection) | Failure::PingRejected(PingRejected { rejection, .. }) => {
+                return Self::Status(Box::new(rejection.meaning()));
+            }
+            Failure::Unreachable(_) | Failure::Stale => Fault::NotSent,
             Failure::TimedOut => Fault::TimedOut,
             Failure::BadAnswer(_) => Fault::BadAnswer,
-            _ => Fault::OutcomeUnknown,
+            Failure::NoReply(_) => Fault::NoReply,
+            Failure::Lost(_) => Fault::OutcomeUnknown,
         };
         Self::unavailable(fault, failure)
     }
-}
-
-/// The statuses whose definitions say that the server did not act on the request (RFC 9110 §15, RFC
-/// 6585, RFC 8470). Any other status may come from a tool that has run.
-fn is_unprocessed(status: StatusCode) -> bool {
-    matches!(
-        status.as_u16(),
-        307 | 308 | 401 | 405 | 407 | 408 | 411 | 413 | 414 | 415 | 421 | 425 | 429 | 431
-    )
 }

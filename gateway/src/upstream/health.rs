@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -27,6 +28,8 @@ struct State {
     up: Option<bool>,
     failures: u32,
     cause: String,
+    /// The last failure, if the upstream answered. A request is refused with it during a pause.
+    answer: Option<Failure>,
     closed_until: Option<Instant>,
     /// Set when a reload has replaced this upstream. The gauge for its name then belongs to the
     /// replacement.
@@ -52,10 +55,10 @@ impl Health {
             };
             let now = Instant::now();
             if until > now + WORTH_WAITING {
-                return Err(Failure::not_sent(format_args!(
-                    "it is paused after failing: {}",
-                    state.cause
-                )));
+                let paused = || {
+                    Failure::not_sent(format_args!("it is paused after failing: {}", state.cause))
+                };
+                return Err((state.answer.clone()).map_or_else(paused, Failure::of_earlier_request));
             }
             state.closed_until = Some(now + LONGEST_PAUSE);
             until
@@ -80,8 +83,14 @@ impl Health {
 
     pub(super) fn failed(&self, cause: &Failure) {
         let mut state = self.state.lock();
-        state.failures = state.failures.saturating_add(1);
         state.cause = cause.to_string();
+        state.answer = cause.is_an_answer().then(|| cause.clone());
+        // An upstream that limits the gateway's requests may still serve the sessions that it has.
+        if cause.status() == Some(StatusCode::TOO_MANY_REQUESTS) {
+            state.closed_until = None;
+            return self.show(&mut state, false);
+        }
+        state.failures = state.failures.saturating_add(1);
         if let Some(beyond) = state.failures.checked_sub(THRESHOLD) {
             state.closed_until =
                 Some(Instant::now() + (FIRST_PAUSE * (1 << beyond.min(8))).min(LONGEST_PAUSE));

@@ -5,16 +5,18 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
-use toolward_protocol::{Message, Negotiated};
+use toolward_protocol::{Frame, Message, Negotiated};
 use url::Url;
 
+use super::body::{Body, not_mcp};
 use super::connection::{Connection, Outgoing};
 use super::events::{EVENT_STREAM, Events, is_event_stream};
 use super::failure::Failure;
 use super::rejection::Rejection;
-use super::replicas::{Replica, Replicas, Request};
+use super::replicas::{Jar, Replica, Replicas, Request};
+use super::secrets::Secrets;
 use crate::budget::Account;
 use crate::cohort;
 use crate::net::{ReadError, Response};
@@ -30,6 +32,7 @@ pub(super) struct Session {
     /// goes to that replica.
     pinned: usize,
     id: OnceLock<HeaderValue>,
+    jar: Jar,
 }
 
 impl Session {
@@ -38,12 +41,17 @@ impl Session {
             replicas: replicas.clone(),
             pinned,
             id: OnceLock::new(),
+            jar: Jar::default(),
         }
     }
 
     /// `None` if the upstream gave a session id.
     pub(super) fn pick_replica(&self) -> Option<usize> {
         self.id.get().is_none().then(|| self.replicas.pick())
+    }
+
+    pub(super) fn secrets(&self) -> Option<Secrets> {
+        Some(self.jar.secrets(&self.replicas.get(self.pinned).ok()?.url))
     }
 
     /// Sends a frame and, if it is a request, reads the response until the reply has been routed.
@@ -66,24 +74,25 @@ impl Session {
         let replica = replica.or_else(|| is_free.then(|| self.pick_replica())?);
         let replica = self.replicas.get(replica.unwrap_or(self.pinned))?;
 
-        let body = frame.into_bytes();
         let request = Request {
             method: Method::POST,
             url: &replica.url,
             headers,
-            body,
+            body: frame.clone().into_bytes(),
             principal: principal.as_deref(),
+            jar: &self.jar,
         };
-        let mut response = self
-            .replicas
-            .send(&connection.shared, request)
-            .await
-            .inspect_err(|failure| rest(replica, failure))?;
-        if !response.status.is_success() {
-            return Box::pin(self.read_refusal(connection, response, id, &replica.url))
-                .await
-                .inspect_err(|failure| rest(replica, failure));
-        }
+        let sent = self.replicas.send(&connection.shared, request).await;
+        let mut response = match (sent.inspect_err(|failure| rest(replica, failure)), id) {
+            (Err(Failure::Status(rejection)), Some(id)) => {
+                Box::pin(self.check_session(connection, &rejection, (&frame, id), &replica.url))
+                    .await?;
+                return rejection.settle(connection, &frame, id);
+            }
+            (sent, _) => sent?,
+        };
+        // The request may be large, and its stream may last long.
+        drop(frame);
         if is_handshake {
             if let Some(session) = response.headers.get(SESSION_ID) {
                 self.id.get_or_init(|| session.clone());
@@ -96,7 +105,7 @@ impl Session {
             response.release();
             return Ok(());
         };
-        if is_event_stream(&response) {
+        if Body::of(&mut response).await? == Body::Events {
             return Box::pin(self.follow(connection, response, id, account)).await;
         }
         let shared = &connection.shared;
@@ -108,10 +117,10 @@ impl Session {
         connection
             .receive(message.map(|message| message.charged(charge)), Some(id))
             .await;
-        connection.router.reply(
-            Some(id),
-            Err("its response holds no reply to the request".into()),
-        );
+        if connection.router.awaits(id) {
+            let cause = "its response holds no reply to the request";
+            return Err(Failure::NoReply(cause.into()));
+        }
         Ok(())
     }
 
@@ -126,8 +135,11 @@ impl Session {
         let last_event = last_event.and_then(|id| HeaderValue::from_str(id).ok());
         headers.extend(last_event.map(|id| (HeaderName::from_static("last-event-id"), id)));
         let response = self.without_body(connection, Method::GET, headers).await?;
-        if !response.status.is_success() || !is_event_stream(&response) {
-            return Err(Failure::Status(response.status));
+        let is_unlabelled = response.status == StatusCode::OK
+            && !response.headers.contains_key(CONTENT_TYPE)
+            && !response.headers.contains_key(CONTENT_LENGTH);
+        if !is_event_stream(&response) && !is_unlabelled {
+            return Err(not_mcp(&response));
         }
         Ok(response)
     }
@@ -161,6 +173,7 @@ impl Session {
             headers,
             body: Bytes::new(),
             principal: principal.as_deref(),
+            jar: &self.jar,
         };
         self.replicas.send(&connection.shared, request).await
     }
@@ -183,7 +196,7 @@ impl Session {
             }
             let failure = ended
                 .err()
-                .unwrap_or_else(|| Failure::Lost("its stream ended before the reply".into()));
+                .unwrap_or_else(|| Failure::NoReply("its stream ended before the reply".into()));
             last_event = events.reader.last_id.take().or(last_event);
             retry = events.reader.retry.unwrap_or(retry).max(RESUME_AFTER);
             let resumes = connection
@@ -202,35 +215,13 @@ impl Session {
         }
     }
 
-    /// `url` is where the request went.
-    async fn read_refusal(
-        &self,
-        connection: &Connection,
-        response: Response,
-        id: Option<u64>,
-        url: &Url,
-    ) -> Result<(), Failure> {
-        let failure = Failure::of_status(response.status);
-        if failure.is_about_credentials() {
-            return Err(failure);
-        }
-        let rejection = Rejection::read(connection, response).await;
-        let Some(id) = id else {
-            return Err(failure);
-        };
-        self.check_session(connection, &rejection, id, url).await?;
-        connection
-            .router
-            .reply(Some(id), Ok(rejection.reply_to(id).ok_or(failure)?));
-        Ok(())
-    }
-
-    /// Fails if the upstream may no longer know the session or the protocol version.
+    /// Fails if the upstream may no longer know the session or the protocol version. `url` is where
+    /// the request went.
     async fn check_session(
         &self,
         connection: &Connection,
-        rejection: &Rejection,
-        id: u64,
+        rejection: &Arc<Rejection>,
+        rejected: (&Frame, u64),
         url: &Url,
     ) -> Result<(), Failure> {
         let Some(negotiated) = connection.negotiated.get() else {
@@ -256,11 +247,10 @@ impl Session {
             headers: self.post_headers(connection.headers(Some(&ping))),
             body: ping.into_bytes(),
             principal: principal.as_deref(),
+            jar: &self.jar,
         };
-        match self.replicas.send(&connection.shared, request).await {
-            Ok(response) => rejection.check_session(connection, id, response).await,
-            Err(_) => Ok(()),
-        }
+        let ping = self.replicas.send(&connection.shared, request).await;
+        rejection.check_session(connection, rejected, ping)
     }
 
     fn post_headers(&self, mut headers: HeaderMap) -> HeaderMap {
@@ -284,7 +274,7 @@ impl From<ReadError> for Failure {
 }
 
 fn rest(replica: &Replica, failure: &Failure) {
-    if matches!(failure, Failure::Unreachable(_) | Failure::Lost(_)) {
+    if matches!(failure, Failure::Unreachable(_)) || failure.is_broken_exchange() {
         replica.rest();
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
-use toolward_protocol::{Frame, ListKind, Listening, Negotiated, Profile, Stamp};
+use toolward_protocol::{Frame, ListKind, Listening, Negotiated, Profile, Stamp, is_transient};
 
 use super::connection::{Channel, Connection};
 use super::events::Events;
@@ -57,14 +57,15 @@ async fn keep_stream(connection: &Arc<Connection>, session: &Session, ready: one
                 let _broken = events.relay(connection, None).await;
                 last_event = events.reader.last_id.take().or(last_event);
             }
-            Err(Failure::Status(status)) if is_first && !status.is_server_error() => return,
-            Err(Failure::Status(StatusCode::BAD_REQUEST)) if last_event.is_some() => {
-                last_event = None
-            }
-            Err(Failure::Status(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)) => {
-                return connection.broke("the upstream no longer knows a session");
-            }
-            Err(_) => {}
+            Err(Failure::NoReply(_)) if is_first => return,
+            Err(failure) => match failure.status() {
+                Some(status) if is_first && !is_transient(status) => return,
+                Some(StatusCode::BAD_REQUEST) if last_event.is_some() => last_event = None,
+                Some(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST) => {
+                    return connection.broke("the upstream no longer knows a session");
+                }
+                _ => {}
+            },
         }
         backoff.pause().await;
     }

@@ -10,17 +10,22 @@ use toolward_protocol::Frame;
 use url::Url;
 
 use super::SharedState;
+use super::body::{Body, not_mcp};
 use super::connection::{Channel, Connection, Outgoing};
-use super::events::{EVENT_STREAM, Events, is_event_stream};
+use super::events::{EVENT_STREAM, Events};
 use super::failure::Failure;
 use super::http::JSON;
-use super::rejection::Rejection;
-use super::replicas::{Replicas, Request, on_same_server};
+use super::replicas::{Jar, Replicas, Request, on_same_server};
 use super::router::Audience;
+use super::secrets::Secrets;
+use crate::net::Response;
 
 pub(super) struct Endpoint {
     replicas: Arc<Replicas>,
     url: Url,
+    /// The URL of the stream, which is the one in the config.
+    stream_url: Url,
+    jar: Jar,
 }
 
 pub(super) async fn connect(
@@ -31,27 +36,30 @@ pub(super) async fn connect(
 ) -> Result<Arc<Connection>, Failure> {
     let (url, principal) = (&replicas.get(pinned)?.url, audience.principal());
     let headers = HeaderMap::from_iter([(ACCEPT, EVENT_STREAM)]);
+    let jar = Jar::default();
     let request = Request {
         method: Method::GET,
         url,
         headers,
         body: Bytes::new(),
         principal: principal.as_deref(),
+        jar: &jar,
     };
-    let response = replicas.send(shared, request).await?;
-    if !response.status.is_success() || !is_event_stream(&response) {
-        return Err(Failure::Status(response.status));
+    let mut response = replicas.send(shared, request).await?;
+    if Body::of(&mut response).await? != Body::Events {
+        return Err(not_mcp(&response));
     }
     let mut events = Events::new(response, shared, None);
     let named = loop {
         let event = events
             .next()
             .await?
-            .ok_or_else(|| Failure::Unreachable("its stream named no endpoint".into()))?;
+            .ok_or_else(|| Failure::NoReply("its stream named no endpoint".into()))?;
         if event.name == "endpoint" {
             break on_same_server(url, String::from_utf8_lossy(&event.data).trim());
         }
     };
+    let stream_url = url.clone();
     let url = named.ok_or_else(|| {
         Failure::Unreachable("its stream named an endpoint on another server".into())
     })?;
@@ -62,6 +70,8 @@ pub(super) async fn connect(
         Channel::OldSse(Endpoint {
             replicas: replicas.clone(),
             url,
+            stream_url,
+            jar,
         }),
     );
     let reader = connection.clone();
@@ -81,6 +91,10 @@ pub(super) async fn connect(
 }
 
 impl Endpoint {
+    pub(super) fn secrets(&self) -> Secrets {
+        self.jar.secrets(&self.stream_url)
+    }
+
     pub(super) async fn post(
         &self,
         connection: &Connection,
@@ -101,21 +115,18 @@ impl Endpoint {
                 headers,
                 body: frame.into_bytes(),
                 principal: principal.as_deref(),
+                jar: &self.jar,
             };
             self.replicas.send(&connection.shared, request).await
         };
-        let response = send(frame, headers).await?;
-        if response.status.is_success() {
-            response.release();
-            return Ok(());
+        let (rejection, id) = match (send(frame.clone(), headers).await, id) {
+            (Err(Failure::Status(rejection)), Some(id)) => (rejection, id),
+            (sent, _) => return sent.map(Response::release),
+        };
+        if rejection.may_be_about_session(true) {
+            let ping = send(connection.ping(), connection.headers(None)).await;
+            rejection.check_session(connection, (&frame, id), ping)?;
         }
-        let rejection = Rejection::read(connection, response).await;
-        if let Some(id) = id
-            && rejection.may_be_about_session(true)
-            && let Ok(ping) = send(connection.ping(), connection.headers(None)).await
-        {
-            rejection.check_session(connection, id, ping).await?;
-        }
-        Err(Failure::of_status(rejection.status))
+        rejection.settle(connection, &frame, id)
     }
 }

@@ -1,18 +1,23 @@
 //! An HTTP upstream's URLs, taken in turn, and one request to one of them.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::LOCATION;
+use http::header::{LOCATION, SET_COOKIE};
 use http::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use url::Url;
 
+use super::cookies::Cookies;
 use super::failure::Failure;
+use super::rejection::Rejection;
+use super::secrets::Secrets;
 use super::{Principal, SharedState};
+use crate::budget::Account;
 use crate::net::{Client, Response, SendError, TlsError, Trust};
 use crate::{cohort, config};
 
@@ -39,6 +44,15 @@ pub(super) struct Request<'a> {
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
     pub(super) principal: Option<&'a Principal>,
+    pub(super) jar: &'a Jar,
+}
+
+/// What one connection's requests leave for the next.
+#[derive(Default)]
+pub(super) struct Jar {
+    cookies: Mutex<Cookies>,
+    /// Those of the latest request.
+    credentials: Mutex<HeaderMap>,
 }
 
 impl Replicas {
@@ -88,7 +102,8 @@ impl Replicas {
     }
 
     /// Sends with the upstream's credentials. A redirect or a 401 means that the request was not
-    /// run, so following the redirect or renewing the token doesn't send a call twice.
+    /// run, so following the redirect or renewing the token doesn't send a call twice. Any status
+    /// but success is a [`Failure::Status`].
     pub(super) async fn send(
         &self,
         shared: &SharedState,
@@ -108,6 +123,8 @@ impl Replicas {
                     headers.append(name, value.clone());
                 }
             }
+            let Jar { cookies, .. } = request.jar;
+            cookies.lock().add_to(&url, &mut headers);
             let response =
                 self.client
                     .send(request.method.clone(), &url, headers, request.body.clone());
@@ -115,31 +132,39 @@ impl Replicas {
                 SendError::NotSent(cause) => Failure::Unreachable(cause),
                 SendError::Unknown(cause) => Failure::Lost(cause),
             })?;
-            match response.status {
-                StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
-                    if redirects < MAX_REDIRECTS =>
-                {
-                    let location = response
-                        .headers
-                        .get(LOCATION)
-                        .and_then(|location| location.to_str().ok());
-                    url = location
-                        .and_then(|location| on_same_server(&url, location))
-                        .map(Cow::Owned)
-                        .ok_or(Failure::Status(response.status))?;
-                    redirects += 1;
-                }
-                StatusCode::UNAUTHORIZED if !renewed => {
-                    let sign_in = request.principal.map(|principal| &principal.sign_in);
-                    if !shared.credentials.rejected(sign_in, &credentials).await {
-                        return Ok(response);
-                    }
-                    renewed = true;
-                }
-                _ => return Ok(response),
+            // Before the response can replace a cookie that it also quotes.
+            let sent = (!response.status.is_success())
+                .then(|| Secrets::of(&url, &credentials, cookies.lock().values()));
+            if response.headers.contains_key(SET_COOKIE) {
+                let caller = request.principal.map(|it| Account::of(&it.sign_in.caller));
+                (cookies.lock()).store(&url, &response.headers, caller.unwrap_or(shared.account));
+            }
+            let Some(sent) = sent else {
+                *request.jar.credentials.lock() = credentials;
+                return Ok(response);
+            };
+            let sign_in = request.principal.map(|principal| &principal.sign_in);
+            if let Some(next) = redirect(&url, &response).filter(|_| redirects < MAX_REDIRECTS) {
+                (url, redirects) = (Cow::Owned(next), redirects + 1);
+            } else if response.status == StatusCode::UNAUTHORIZED
+                && !renewed
+                && shared.credentials.rejected(sign_in, &credentials).await
+            {
+                renewed = true;
+            } else {
+                let sent = sent.and(request.jar.secrets(&url));
+                let rejection = Box::pin(Rejection::read(shared, response, &sent)).await;
+                return Err(Failure::Status(Arc::new(rejection)));
             }
             response.release();
         }
+    }
+}
+
+impl Jar {
+    pub(super) fn secrets(&self, url: &Url) -> Secrets {
+        let credentials = self.credentials.lock().clone();
+        Secrets::of(url, &credentials, self.cookies.lock().values())
     }
 }
 
@@ -147,6 +172,16 @@ impl Replica {
     pub(super) fn rest(&self) {
         *self.resting_until.lock() = Some(Instant::now() + REST);
     }
+}
+
+/// Where a redirect that keeps the method and the body leads, if that is on the same server.
+fn redirect(from: &Url, response: &Response) -> Option<Url> {
+    let keeps_request = matches!(
+        response.status,
+        StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+    );
+    let location = response.headers.get(LOCATION).filter(|_| keeps_request)?;
+    on_same_server(from, location.to_str().ok()?)
 }
 
 /// Where `reference` points, if it names the host of `base`. Only its path and query are taken, so

@@ -200,7 +200,7 @@ impl Connection {
                         } else {
                             own_id(frame.id())
                         };
-                        self.router.reply(id, Ok(frame));
+                        self.router.reply(id, Ok(self.without_credentials(frame)));
                     }
                     FrameKind::Notification => self.notice(frame, stream).await,
                     FrameKind::Request => self.question(&frame, stream).await,
@@ -365,7 +365,7 @@ impl Connection {
 }
 
 /// Some servers hand a number back as a string, or as a float.
-fn own_id(id: Json<'_>) -> Option<u64> {
+pub(super) fn own_id(id: Json<'_>) -> Option<u64> {
     id.text()
         .trim_matches('"')
         .trim_end_matches(".0")

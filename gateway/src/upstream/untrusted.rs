@@ -1,6 +1,6 @@
 //! What an upstream wrote, before the policy has seen it.
 
-use toolward_protocol::{Frame, TaskEnding};
+use toolward_protocol::{Frame, TaskEnding, asks_in_error};
 
 /// Only `pipeline::deliver` may unwrap an untrusted value for a client: `clippy.toml` forbids
 /// [`Self::into_inner`], and each exception gives its reason.
@@ -34,6 +34,10 @@ impl Untrusted<Frame> {
 
     pub(crate) fn is_error(&self) -> bool {
         self.0.error().is_some()
+    }
+
+    pub(crate) fn is_asking_error(&self) -> bool {
+        asks_in_error(&self.0).is_some()
     }
 
     pub(crate) fn error_code(&self) -> Option<i64> {

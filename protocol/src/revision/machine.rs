@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::questions::without_related_task;
 use super::results::{INVALID_PARAMS, RESOURCE_NOT_FOUND, with_code};
-use super::{Ask, Negotiated, Retry, Revision, TaskProgress, TaskWish};
+use super::{Ask, Asking, Negotiated, Retry, Revision, TaskProgress, TaskWish, asks_in_error};
 use crate::wire::{Frame, Json, object};
 
 const MAX_ROUNDS: usize = 64;
@@ -34,6 +34,9 @@ pub enum Step {
 pub struct CallStateMachine {
     request: Frame,
     modern: bool,
+    asking: Asking,
+    /// Whether the open questions came in an error, and so the upstream takes no answers to them.
+    asked_in_error: bool,
     rounds: usize,
     state: Option<String>,
     task: Option<Task>,
@@ -49,11 +52,13 @@ struct Task {
 
 impl CallStateMachine {
     /// `tool` is the definition of the tool called, and `wish` what the client said about tasks.
+    /// `asking` is how questions reach the client.
     pub fn new(
         negotiated: &Negotiated,
         request: Frame,
         tool: Option<Json<'_>>,
         wish: TaskWish,
+        asking: Asking,
     ) -> Self {
         let support = || tool.and_then(|tool| tool.at(&["execution", "taskSupport"])?.as_str());
         let params = request.params();
@@ -76,6 +81,8 @@ impl CallStateMachine {
         Self {
             request,
             modern: negotiated.revision.is_modern(),
+            asking,
+            asked_in_error: false,
             rounds: 0,
             state: None,
             task: None,
@@ -92,7 +99,7 @@ impl CallStateMachine {
             return Err("it refused the request's headers or protocol version");
         }
         let Some(result) = reply.result() else {
-            return Ok(self.done(reply));
+            return self.read_error(reply);
         };
         match self.task.as_ref().map(|task| task.awaiting) {
             Some("tasks/get") => return self.read_task(&reply, result),
@@ -130,8 +137,17 @@ impl CallStateMachine {
         ))
     }
 
-    /// The request that carries the answers: results as JSON text, by their questions' keys.
-    pub fn answer(&mut self, answers: &[(String, String)]) -> Frame {
+    /// The request that carries the answers: results as JSON text, by their questions' keys. `None`
+    /// if the user would not open a URL that the call depends on.
+    pub fn answer(&mut self, answers: &[(String, String)]) -> Option<Frame> {
+        if !std::mem::take(&mut self.asked_in_error) {
+            return Some(self.with_answers(answers));
+        }
+        let accepts = |answer| Json::new(answer).string("action").as_deref() == Some("accept");
+        (answers.iter().all(|(_, answer)| accepts(answer))).then(|| self.request.clone())
+    }
+
+    fn with_answers(&mut self, answers: &[(String, String)]) -> Frame {
         let responses = answers
             .iter()
             .fold(object(), |all, (key, answer)| all.set(key, answer))
@@ -156,6 +172,28 @@ impl CallStateMachine {
         self.task.as_ref().map(|task| task.request("tasks/cancel"))
     }
 
+    /// 2025-11-25 has a server refuse a request with -32042 until the user has been to a URL. A client
+    /// whose revision lacks that error is asked in its own way, and the request is then repeated.
+    fn read_error(&mut self, reply: Frame) -> Result<Step, &'static str> {
+        let ends_call = (self.task.as_ref()).is_none_or(|task| task.awaiting == "tasks/result");
+        if self.asking == Asking::ByRequest || !ends_call || asks_in_error(&reply).is_none() {
+            return Ok(self.done(reply));
+        }
+        let asks = Vec::from_iter(Ask::all_in_error(&reply).take(MAX_ASKS + 1));
+        if asks.is_empty() {
+            return Ok(self.done(reply));
+        }
+        self.rounds += 1;
+        if self.rounds > MAX_ROUNDS || asks.len() > MAX_ASKS {
+            return Err("it required more than 64 URL elicitations");
+        }
+        (self.task, self.asked_in_error) = (None, true);
+        Ok(Step::Ask {
+            asks,
+            restart: None,
+        })
+    }
+
     fn read_questions(&mut self, result: Json<'_>) -> Result<Step, &'static str> {
         self.rounds += 1;
         if self.rounds > MAX_ROUNDS {
@@ -165,7 +203,7 @@ impl CallStateMachine {
         let asks = questions(result)?;
         if asks.is_empty() {
             return Ok(Step::Next {
-                request: self.answer(&[]),
+                request: self.with_answers(&[]),
                 delay: FASTEST_POLL,
                 task: None,
             });

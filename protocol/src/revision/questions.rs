@@ -107,6 +107,37 @@ impl Ask {
             .collect()
     }
 
+    /// The URL elicitations that a -32042 error lists. Those with no URL are left out.
+    pub fn all_in_error(reply: &Frame) -> impl Iterator<Item = Self> {
+        let error = reply.outcome();
+        let listed = error.at(&["data", "elicitations"]);
+        let listed = listed.into_iter().flat_map(Json::items);
+        let listed = listed.filter(|params| params.get("url").is_some_and(Json::is_string));
+        listed.enumerate().filter_map(move |(index, params)| {
+            let message = params.string("message").or(error.string("message"));
+            let params = (params.edit().set("mode", "\"url\""))
+                .set_string("message", &message.unwrap_or_default())
+                .finish();
+            Self::new(
+                format!("url{}", index + 1),
+                "elicitation/create",
+                Json::new(&params),
+            )
+        })
+    }
+
+    /// An elicitation's mode, or `None` if clients could differ on it.
+    fn mode(&self) -> Option<&'static str> {
+        let params = Json::new(&self.params);
+        params.no_lookalikes(&["mode", "url"]).ok()?;
+        match params.get("mode").filter(|mode| !mode.is_null()) {
+            Some(mode) => (["form", "url"].into_iter())
+                .find(|known| mode.as_str().is_some_and(|mode| mode == *known)),
+            None if params.get("url").is_some_and(Json::is_string) => Some("url"),
+            None => Some("form"),
+        }
+    }
+
     pub fn as_request(&self, id: &str) -> Frame {
         let params = Json::new(&self.params);
         if params.string("mode").as_deref() == Some("url") && params.get("elicitationId").is_none()
@@ -128,7 +159,24 @@ impl Dialect {
     }
 
     pub fn can_answer(&self, ask: &Ask) -> bool {
-        Json::new(&self.capabilities).get(ask.kind).is_some()
+        match ask.kind {
+            "elicitation" => ask.mode().is_some_and(|mode| self.takes_elicitation(mode)),
+            kind => Json::new(&self.capabilities).get(kind).is_some(),
+        }
+    }
+
+    /// Whether the client may be sent -32042, which 2026-07-28 no longer has.
+    pub fn takes_asks_in_error(&self) -> bool {
+        !self.revision.is_modern() && self.takes_elicitation("url")
+    }
+
+    /// A capability that names no mode stands for forms.
+    fn takes_elicitation(&self, mode: &str) -> bool {
+        let declared = Json::new(&self.capabilities).get("elicitation");
+        declared.is_some_and(|declared| {
+            let has = |mode| (declared.get(mode)).is_some_and(|it| it.is_object() || it.is_true());
+            has(mode) || (mode == "form" && !has("url"))
+        })
     }
 
     /// The `input_required` result that carries questions asked [`Asking::ByResult`].

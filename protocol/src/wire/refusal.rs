@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::{Flaw, Frame, array, object, quote};
+use super::{Effect, ErrorStatus, Flaw, Frame, array, object, quote};
 use crate::Kind;
 
 /// The `Display` text is what the client reads: it never holds an address, a path or a rule's
@@ -82,6 +82,8 @@ pub enum Refusal {
     // What the gateway depends on.
     #[error("{fault}")]
     Unavailable { fault: Fault, cause: String },
+    #[error("{0}")]
+    Status(Box<ErrorStatus>),
     #[error("The gateway failed to handle this request.")]
     Internal { cause: String },
 }
@@ -110,9 +112,14 @@ pub enum Fault {
     )]
     TimedOut,
     #[error(
-        "The server answered with an unexpected HTTP status, so the outcome is unknown. Check before repeating the request."
+        "The server's answer held no reply, so the outcome is unknown. Check before repeating the request."
     )]
-    BadStatus,
+    NoReply,
+    /// Of a handshake or a list.
+    #[error(
+        "The server's answer to the gateway could not be read as MCP. The request was not run."
+    )]
+    Unusable,
     #[error(
         "The server's answer was malformed or too large (bounds.response, bounds.in_flight). The request may have run."
     )]
@@ -168,6 +175,40 @@ impl Refusal {
         }
     }
 
+    /// The refusal of a request that was not sent, because a handshake or a list failed so.
+    pub fn of_earlier_request(self) -> Self {
+        match self {
+            Self::Status(mut status) => {
+                status.effect = Effect::NotSent;
+                Self::Status(status)
+            }
+            Self::Unavailable {
+                fault: Fault::BadAnswer | Fault::NoReply | Fault::Unusable,
+                cause,
+            } => Self::unavailable(Fault::Unusable, cause),
+            Self::Unavailable { cause, .. } | Self::Internal { cause } => {
+                Self::unavailable(Fault::NotSent, cause)
+            }
+            refusal => refusal,
+        }
+    }
+
+    /// The refusal of a call that had begun, one of whose later requests failed so. That this request
+    /// wasn't run doesn't mean that nothing ran.
+    pub fn of_later_request(self) -> Self {
+        match self {
+            Self::Status(mut status) => {
+                status.effect = Effect::Unknown;
+                Self::Status(status)
+            }
+            Self::Unavailable {
+                fault: Fault::NotSent | Fault::Unusable,
+                cause,
+            } => Self::unavailable(Fault::OutcomeUnknown, cause),
+            refusal => refusal,
+        }
+    }
+
     pub fn to_wire(&self, framing: Framing<'_>) -> (StatusCode, Frame) {
         let (category, status) = self.class();
         let (message, detail) = (self.to_string(), self.detail(framing.request_id));
@@ -208,6 +249,7 @@ impl Refusal {
             | Self::Conflict(_)
             | Self::RateLimited { .. }
             | Self::Unavailable { .. }
+            | Self::Status(_)
             | Self::Internal { .. } => {
                 // The details are not in `structuredContent`, which clients check against the
                 // output schema.
@@ -240,6 +282,7 @@ impl Refusal {
     pub fn cause(&self) -> Option<&str> {
         match self {
             Self::Unavailable { cause, .. } | Self::Internal { cause } => Some(cause),
+            Self::Status(status) => Some(&status.cause),
             _ => None,
         }
     }
@@ -277,6 +320,7 @@ impl Refusal {
                 ..
             } => (C::DependencyUnavailable, S::GATEWAY_TIMEOUT),
             Self::Unavailable { .. } => (C::DependencyUnavailable, S::BAD_GATEWAY),
+            Self::Status(status) => status.class(),
             Self::Internal { .. } => (C::Internal, S::BAD_GATEWAY),
         }
     }
@@ -294,7 +338,7 @@ impl Refusal {
                     fault: Fault::NotSent | Fault::Storage,
                     ..
                 }
-        );
+        ) || matches!(self, Self::Status(status) if status.is_retryable());
         let detail = object()
             .set_string("category", self.category().name())
             .set("retryable", retryable.to_string())
@@ -312,6 +356,7 @@ impl Refusal {
             } => detail
                 .set_string("requested", requested)
                 .set("supported", array(supported.iter().copied().map(quote))),
+            Self::Status(status) => status.add_detail(detail),
             _ => detail,
         }
         .finish()
@@ -320,6 +365,7 @@ impl Refusal {
     fn wait(&self) -> Option<Duration> {
         match self {
             Self::RateLimited { wait } | Self::TooManySignIns { wait } => Some(*wait),
+            Self::Status(status) => status.wait,
             Self::NoRoom | Self::TooManyTasks => Some(Duration::from_secs(1)),
             _ => None,
         }
@@ -352,7 +398,7 @@ impl Category {
     }
 }
 
-fn seconds(wait: Duration) -> u64 {
+pub(super) fn seconds(wait: Duration) -> u64 {
     wait.as_secs()
         .saturating_add(u64::from(wait.subsec_nanos() > 0))
         .max(1)

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use toolward_protocol::{Asking, Dialect, Frame, Json, METHOD_NOT_FOUND, Refusal, TaskWish};
+use toolward_protocol::{
+    Asking, Dialect, Effect, Frame, Json, METHOD_NOT_FOUND, Refusal, TaskWish,
+};
 
 use super::{questions, task_call};
 use crate::audit::Decision;
@@ -19,7 +21,26 @@ use crate::upstream::{Event, Question, Untrusted};
 
 const NO_COMPLETIONS: &str = r#"{"completion":{"values":[]}}"#;
 
+/// After -32020, a client is to list the tools and then retry (2026-07-28, Streamable HTTP, "Client
+/// Behavior"). The upstream's list is stale by then, so the first stage fetches it again.
 pub(super) async fn call(
+    context: &mut RequestContext,
+    suspended: &Suspended<Box<ActiveCall>>,
+    tasks: &Arc<Tasks<Prepared>>,
+) -> Result<Frame, Refusal> {
+    match call_once(context, suspended, tasks).await {
+        Err(Refusal::Status(status))
+            if status.effect == Effect::HeaderMismatch
+                && context.frame.method() == "tools/call" =>
+        {
+            Box::pin(stages::start_over(context)).await?;
+            Box::pin(call_once(context, suspended, tasks)).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn call_once(
     context: &mut RequestContext,
     suspended: &Suspended<Box<ActiveCall>>,
     tasks: &Arc<Tasks<Prepared>>,

@@ -1,0 +1,38 @@
+//! Which failures of a handshake or a list count against an upstream's health. What the upstream says
+//! to one caller must not pause it for the others.
+
+use super::failure::Failure;
+use super::links::Link;
+use super::{Owner, Upstream};
+
+impl Upstream {
+    /// Notes the failure of one of the gateway's own requests on `link`, and says whether it counted.
+    pub(super) fn note_failure(&self, link: &Link, failure: &Failure) -> bool {
+        let counts = self.is_to_blame(link, failure);
+        if counts {
+            self.shared.health.failed(failure);
+        } else {
+            self.shared.health.reached();
+        }
+        counts
+    }
+
+    fn is_to_blame(&self, link: &Link, failure: &Failure) -> bool {
+        if self.is_child() || !failure.is_an_answer() {
+            return true;
+        }
+        let key = link.audience.key.as_ref();
+        let is_gateways = key.is_none_or(|key| key.owner == Owner::Gateway);
+        let status = failure.status().map(|status| status.as_u16());
+        if !self.is_personal() {
+            // Every caller's session has the same credential, but not the same capabilities.
+            return is_gateways || matches!(status, Some(401 | 403 | 500..));
+        }
+        // A server may refuse a bad credential, or the gateway's lack of one, with any answer at all.
+        is_gateways
+            && match status {
+                Some(502..=504) => true,
+                _ => !self.takes_callers_credential() && !failure.is_about_credentials(),
+            }
+    }
+}

@@ -1,0 +1,138 @@
+//! The credentials and cookies that an upstream was sent, kept out of the errors that it writes.
+//!
+//! Servers quote a credential that they refuse. The policy's `redact` may not know its shape, or may
+//! not be there at all, but the gateway knows what it sent.
+
+use std::cmp::Reverse;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::HeaderMap;
+use http::header::COOKIE;
+use toolward_protocol::{Frame, Json, asks_in_error, quote};
+use url::{Url, form_urlencoded};
+
+const MASK: &str = "[REDACTED:credential]";
+/// A value under a name with one of these words in it is a secret, unless it is too short to be one.
+const TELLING: [&str; 6] = ["auth", "key", "token", "secret", "pass", "cred"];
+const SHORTEST_NAMED: usize = 4;
+/// Any other value this short, such as a language or a version, may well be in the text by chance.
+const SHORTEST: usize = 11;
+const SHORTEST_COOKIE: usize = 6;
+
+/// Longest first, so that no part of a secret is left where a shorter one was inside it.
+pub(super) struct Secrets(Vec<Secret>);
+
+#[derive(Clone)]
+struct Secret {
+    text: String,
+    /// False for a value that is only long enough to be a secret, such as a tenant's id.
+    is_sure: bool,
+}
+
+impl Secrets {
+    pub(super) fn of<'a>(
+        url: &Url,
+        credentials: &HeaderMap,
+        cookies: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let mut secrets = Self(Vec::new());
+        cookies.for_each(|value| secrets.add(value, SHORTEST_COOKIE));
+        for (name, value) in url.query_pairs() {
+            secrets.add(&value, shortest_under(&name));
+        }
+        for (name, value) in credentials {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            let shortest = shortest_under(name.as_str());
+            secrets.add(&value, shortest);
+            if name == COOKIE {
+                let pairs = value.split(';').filter_map(|pair| pair.split_once('='));
+                pairs.for_each(|(_, value)| secrets.add(value.trim(), SHORTEST_COOKIE));
+            } else if let Some((scheme, token)) = value.split_once(' ') {
+                secrets.add(token.trim(), shortest);
+                if scheme.eq_ignore_ascii_case("basic") {
+                    secrets.add_basic(token.trim());
+                }
+            }
+        }
+        secrets.sorted()
+    }
+
+    pub(super) fn and(self, others: Self) -> Self {
+        Self([self.0, others.0].concat()).sorted()
+    }
+
+    /// Each string is decoded first, since a server may write any character as an escape.
+    pub(super) fn mask(&self, error: Frame) -> Frame {
+        if self.0.is_empty() {
+            return error;
+        }
+        // A URL that the user is sent to has to work, and may well name the tenant.
+        let has_urls = asks_in_error(&error).is_some();
+        let secrets = self.0.iter().filter(|secret| secret.is_sure || !has_urls);
+        let secrets = secrets.map(|secret| &secret.text);
+        let (mut rest, mut masked) = (error.outcome().text(), String::new());
+        while let Some((before, literal, after)) = next_string(rest) {
+            let text = Json::new(literal).as_str().unwrap_or(literal.into());
+            let mut found = secrets.clone().filter(|it| text.contains(*it)).peekable();
+            masked.push_str(before);
+            if found.peek().is_some() {
+                let text = found.fold(text.to_string(), |text, it| text.replace(it, MASK));
+                masked.push_str(&quote(&text));
+            } else {
+                masked.push_str(literal);
+            }
+            rest = after;
+        }
+        error.with_outcome(&(masked + rest))
+    }
+
+    fn sorted(mut self) -> Self {
+        self.0.sort_by_key(|secret| Reverse(secret.text.len()));
+        self
+    }
+
+    fn add(&mut self, secret: &str, shortest: usize) {
+        if secret.len() >= shortest {
+            let encoded = String::from_iter(form_urlencoded::byte_serialize(secret.as_bytes()));
+            let forms = [(encoded != secret).then_some(encoded), Some(secret.into())];
+            let is_sure = shortest < SHORTEST;
+            (self.0).extend(
+                forms
+                    .into_iter()
+                    .flatten()
+                    .map(|text| Secret { text, is_sure }),
+            );
+        }
+    }
+
+    /// Some services take their key as the user's name, with no password.
+    fn add_basic(&mut self, token: &str) {
+        let decoded = STANDARD.decode(token).unwrap_or_default();
+        if let Some((user, password)) = String::from_utf8_lossy(&decoded).split_once(':') {
+            self.add(user, SHORTEST);
+            self.add(password, SHORTEST_NAMED);
+        }
+    }
+}
+
+fn shortest_under(name: &str) -> usize {
+    let name = name.to_ascii_lowercase();
+    match TELLING.iter().any(|word| name.contains(word)) {
+        true => SHORTEST_NAMED,
+        false => SHORTEST,
+    }
+}
+
+/// The first string literal in JSON text, with the text before it and after it.
+fn next_string(json: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = json.split_at(json.find('"')?);
+    let mut is_escaped = true;
+    let end = rest.bytes().position(|byte| {
+        let was_escaped = std::mem::take(&mut is_escaped);
+        is_escaped = !was_escaped && byte == b'\\';
+        !was_escaped && byte == b'"'
+    })?;
+    let (literal, after) = rest.split_at(end + 1);
+    Some((before, literal, after))
+}
