@@ -133,17 +133,18 @@ impl Failure {
             None => 1,
             Some(_) => 2,
         };
-        let both = format!("{self}; then {later}");
-        match later {
-            Self::Withheld(_) => later,
-            _ if later.is_about_credentials() => later,
-            _ if !later.is_an_answer() => Self::Unreachable(both),
-            _ => match (weight(&later) > weight(&self), self, later) {
-                (true, _, Self::BadAnswer(_)) | (false, Self::BadAnswer(_), _) => {
-                    Self::BadAnswer(both)
-                }
-                (true, _, failure) | (false, failure, _) => failure,
-            },
+        let (both, order) = (
+            format!("{self}; then {later}"),
+            weight(&self).cmp(&weight(&later)),
+        );
+        match (self, later) {
+            (_, later @ Self::Withheld(_)) => later,
+            (_, later) if later.is_about_credentials() => later,
+            (_, later) if !later.is_an_answer() => Self::Unreachable(both),
+            (_, Self::BadAnswer(_)) if order.is_le() => Self::BadAnswer(both),
+            (Self::BadAnswer(_), _) if order.is_ge() => Self::BadAnswer(both),
+            (_, later) if order.is_lt() => later,
+            (earlier, _) => earlier,
         }
     }
 }
