@@ -27,6 +27,16 @@ impl Nginx {
         Self::start(&(String::from_iter(servers) + more), "access_log off;")
     }
 
+    /// Sends a request to any of `servers`, and sets a cookie that leads to the same one again.
+    #[track_caller]
+    pub fn sticky(servers: &[SocketAddr]) -> Self {
+        let servers = servers.iter().map(|server| format!("server {server};"));
+        let by_cookie = r#"access_log off; proxy_buffering off;
+            map $cookie_route $route { "" $request_id; default $cookie_route; }
+            add_header Set-Cookie "route=$route; Path=/; HttpOnly" always;"#;
+        Self::start(&(String::from_iter(servers) + "hash $route;"), by_cookie)
+    }
+
     /// Tuned to pass bytes as cheaply as it can while it keeps an access log, for the benchmark.
     #[track_caller]
     pub fn in_front_of(server: SocketAddr) -> Self {

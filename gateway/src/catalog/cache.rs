@@ -142,6 +142,14 @@ impl ListCache {
             .invalidate(Duration::from_secs(1));
     }
 
+    pub(super) fn last_outcome(
+        &self,
+        upstream_client: &UpstreamClient,
+        kind: ListKind,
+    ) -> Option<Result<(), Refusal>> {
+        self.source(upstream_client, kind).0.lists[kind as usize].outcome()
+    }
+
     /// When the fetch began that this client would have to wait for: the handshake, or else
     /// `tools/list`.
     pub(super) fn waiting_since(&self, upstream_client: &UpstreamClient) -> Option<Instant> {

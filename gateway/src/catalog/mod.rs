@@ -23,6 +23,7 @@ mod schema;
 mod slot;
 mod survey;
 mod templates;
+mod unlisted;
 mod uris;
 mod views;
 

@@ -64,6 +64,12 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
         self.state.borrow().value.clone()
     }
 
+    /// Whether there is an answer, or else why not. `None` before the first fetch ends.
+    pub(super) fn outcome(&self) -> Option<Result<(), Refusal>> {
+        let state = self.state.borrow();
+        (state.value.as_ref().map(|_| Ok(()))).or_else(|| state.failure.clone().map(Err))
+    }
+
     /// The answer, and when it was asked for.
     pub(super) fn known_since(&self) -> Option<(Arc<T>, Instant)> {
         let state = self.state.borrow();
@@ -186,10 +192,7 @@ impl<T: PartialEq> State<T> {
             }
             Err(failure) => {
                 // Whatever became of the list's request, the client's own request was not sent.
-                let not_sent = failure
-                    .cause()
-                    .map(|cause| Refusal::unavailable(Fault::NotSent, cause));
-                (self.failure, self.lasts) = (not_sent.or(Some(failure)), RETRY);
+                (self.failure, self.lasts) = (Some(failure.of_earlier_request()), RETRY);
                 false
             }
         }

@@ -27,6 +27,8 @@ pub(crate) struct Response {
     /// Bytes that have been read and not yet returned. Keeping them here is what makes `chunk`
     /// cancel-safe.
     arrived: Bytes,
+    /// A piece that was returned and then put back.
+    unread: Bytes,
     inflater: Option<Box<Inflater>>,
 }
 
@@ -56,6 +58,7 @@ impl Response {
                 .map(Box::new),
             headers: head.headers.clone(),
             arrived: Bytes::new(),
+            unread: Bytes::new(),
             connection: Some(connection),
         };
         response.release_if(Connection::has_read_all).await;
@@ -91,6 +94,9 @@ impl Response {
 
     /// The next piece of the body, decompressed, and never empty. Cancel-safe.
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, ReadError> {
+        if !self.unread.is_empty() {
+            return Ok(Some(std::mem::take(&mut self.unread)));
+        }
         loop {
             while !self.arrived.is_empty() {
                 let piece = match &mut self.inflater {
@@ -118,6 +124,11 @@ impl Response {
                 }
             }
         }
+    }
+
+    /// Has [`Self::chunk`] return this piece next.
+    pub(crate) fn unread(&mut self, piece: Bytes) {
+        self.unread = piece;
     }
 
     /// Gives up a reply that is about to end, such as an event stream after its last event. Unlike

@@ -73,15 +73,11 @@ impl Upstream {
                 Ok(live)
             }
             Err(failure @ Failure::Withheld(_)) => Err(failure),
-            // One caller's credential being refused says nothing of the others'.
-            Err(failure) if failure.is_about_credentials() && self.is_personal() => {
-                health.reached();
-                Err(failure)
-            }
             Err(failure) => {
-                *self.shared.proven.lock() = None;
-                health.failed(&failure);
-                Err(Failure::not_sent(failure))
+                if self.note_failure(link, &failure) {
+                    *self.shared.proven.lock() = None;
+                }
+                Err(failure.of_earlier_request())
             }
         }
     }
@@ -192,19 +188,21 @@ impl Opener<'_> {
         let connection = fresh();
         let offered = match refusal {
             // A transient fault doesn't prove which revision the upstream speaks.
-            Failure::Lost(_) => self.offer(&connection, second).await,
+            _ if refusal.is_broken_exchange() => self.offer(&connection, second).await,
             _ => self.fall_back(&connection, second).await,
         };
-        match offered {
+        let refusal = match offered {
             Ok(negotiated) => return conclude(connection, negotiated).await,
-            Err(Failure::Status(status))
-                if status.is_client_error() && !is_final(&Failure::Status(status)) => {}
-            Err(failure) => return Err(Failure::Unreachable(format!("{refusal}; then {failure}"))),
-        }
+            Err(failure) if is_final(&failure) || !failure.may_mean_old_transport() => {
+                return Err(refusal.or_later(failure));
+            }
+            Err(failure) => refusal.or_later(failure),
+        };
         let connection = old_sse::connect(shared, audience, replicas, pinned)
             .await
             .map_err(|failure| match failure {
-                Failure::Status(_) if !failure.is_about_credentials() => refusal,
+                Failure::NoReply(_) => refusal,
+                Failure::Status(_) => refusal.or_later(failure),
                 failure => failure,
             })?;
         let closer = connection.closed.clone().drop_guard();

@@ -6,9 +6,12 @@
 //! [`Upstream::subscribe`], which take an `Authorized`. What the upstream says in return is [`Untrusted`].
 
 mod attempt;
+mod blame;
+mod body;
 mod call;
 mod child;
 mod connection;
+mod cookies;
 mod credentials;
 mod destination;
 mod events;
@@ -25,6 +28,7 @@ pub(crate) mod reaper;
 mod rejection;
 mod replicas;
 mod router;
+mod secrets;
 mod sent;
 mod subscription;
 mod untrusted;

@@ -15,6 +15,7 @@ mod outline;
 mod properties;
 mod refusal;
 mod scan;
+mod status;
 mod strings;
 pub mod tokens;
 
@@ -28,3 +29,4 @@ pub use json::{Json, no_lookalike, quote, same_but_for_case};
 pub use message::{Message, Rejected};
 pub use refusal::{Fault, Framing, Refusal, Sent};
 pub use scan::{Flaw, Strictness};
+pub use status::{Effect, ErrorStatus, is_transient};

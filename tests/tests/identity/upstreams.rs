@@ -135,10 +135,7 @@ fn an_exchanged_token_is_refreshed_once_and_a_second_401_is_not_the_clients() {
             && exchange.respond(401, &[("WWW-Authenticate", "Bearer realm=\"inner\"")], "")
     });
     let reply = search(&sam);
-    assert_eq!(
-        (reply.status, reply.category()),
-        (502, "DEPENDENCY_UNAVAILABLE")
-    );
+    assert_eq!((reply.status, reply.category()), (502, "PERMISSION_DENIED"));
     assert_eq!(reply.headers.get("WWW-Authenticate"), None);
     assert_eq!(issuer.asked("/token").len(), 2);
 }

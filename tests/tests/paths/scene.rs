@@ -89,6 +89,11 @@ fn scripted(padded_words: String) -> Upstream {
         .on_tool("inbox", |call| call.reply_text(WORDS))
         .on_tool("inbox_keyed", |call| call.reply_text(WORDS))
         .on_tool("inbox_error", |call| call.fail(-32000, WORDS))
+        .on_tool("inbox_status", |call| {
+            let error = json!({ "code": -32000, "message": WORDS });
+            let frame = json!({ "jsonrpc": "2.0", "id": call.id(), "error": error });
+            call.http().respond_json(429, &frame);
+        })
         .on_tool("inbox_progress", |call| {
             let token = &call.request.params()["_meta"]["progressToken"];
             let progress = json!({ "progressToken": token, "progress": 1, "message": WORDS });

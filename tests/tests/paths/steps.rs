@@ -40,6 +40,7 @@ pub fn approach(scene: &Scene, way: Way) -> LastStep<'_> {
     match way {
         Way::Call | Way::Prompt => request(named("inbox")),
         Way::FailedCall => request(named("inbox_error")),
+        Way::ErrorStatus => request(named("inbox_status")),
         Way::Read => request(json!({ "uri": INBOX })),
         Way::Completion => request(json!({
             "ref": { "type": "ref/prompt", "name": "inbox" },

@@ -35,10 +35,10 @@ pub fn cell(way: Way, control: Control) -> Cell {
 
 fn deny(way: Way) -> Cell {
     match way {
-        Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList | PromptList
-        | ResourceList | TemplateList | Task | TaskStatus | TaskList | TaskCancellation
-        | TaskQuestion | TaskAnswer | ResumedCall | Replay | CallNotification
-        | StreamNotification => Checks(&[DeniedWithItsTarget]),
+        Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription | ToolList
+        | PromptList | ResourceList | TemplateList | Task | TaskStatus | TaskList
+        | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall | Replay
+        | CallNotification | StreamNotification => Checks(&[DeniedWithItsTarget]),
         Question => Checks(&[DeniedWithItsTarget, DeniedAsAnAsk]),
         Greeting => Checks(&[DeniedWithItsUpstream]),
     }
@@ -46,9 +46,9 @@ fn deny(way: Way) -> Cell {
 
 fn limit(way: Way) -> Cell {
     match way {
-        Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList | PromptList
-        | ResourceList | TemplateList | Greeting | Question | Task | TaskStatus | TaskList
-        | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall | Replay
+        Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription | ToolList
+        | PromptList | ResourceList | TemplateList | Greeting | Question | Task | TaskStatus
+        | TaskList | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall | Replay
         | CallNotification => Checks(&[RefusedPastARate, HoldsASlotWhileInFlight]),
         // It is no request, so it has no rate. Its stream must not use up a slot.
         StreamNotification => Checks(&[HoldsASlotWhileInFlight]),
@@ -57,9 +57,11 @@ fn limit(way: Way) -> Cell {
 
 fn budget(way: Way) -> Cell {
     match way {
-        Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList | PromptList
-        | ResourceList | TemplateList | Greeting | TaskStatus | TaskList | TaskCancellation
-        | TaskQuestion | TaskAnswer | Replay | CallNotification => Checks(&[RefusedPastTheShare]),
+        Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription | ToolList
+        | PromptList | ResourceList | TemplateList | Greeting | TaskStatus | TaskList
+        | TaskCancellation | TaskQuestion | TaskAnswer | Replay | CallNotification => {
+            Checks(&[RefusedPastTheShare])
+        }
         Task | ResumedCall => Checks(&[RefusedPastTheShare, ChargedWhileItWaits]),
         Question => Checks(&[
             RefusedPastTheShare,
@@ -72,17 +74,19 @@ fn budget(way: Way) -> Cell {
 
 fn redaction(way: Way) -> Cell {
     match way {
-        Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList | PromptList
-        | ResourceList | TemplateList | Greeting | Question | Task | TaskStatus | TaskList
-        | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall | Replay
+        Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription | ToolList
+        | PromptList | ResourceList | TemplateList | Greeting | Question | Task | TaskStatus
+        | TaskList | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall | Replay
         | CallNotification | StreamNotification => Checks(&[Masked, Blocked]),
     }
 }
 
 fn flow(way: Way) -> Cell {
     match way {
-        Call | FailedCall | Read | Prompt | Completion | Subscription | Question | ResumedCall
-        | Replay | CallNotification => Checks(&[MarksTheCaller, RefusedToAMarkedCaller]),
+        Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription | Question
+        | ResumedCall | Replay | CallNotification => {
+            Checks(&[MarksTheCaller, RefusedToAMarkedCaller])
+        }
         // A flow judges a call as it starts, so what is under way is not refused.
         Task | TaskStatus | TaskList | TaskCancellation | TaskQuestion | TaskAnswer
         | StreamNotification => Checks(&[MarksTheCaller]),
@@ -94,9 +98,9 @@ fn flow(way: Way) -> Cell {
 
 fn audit(way: Way) -> Cell {
     match way {
-        Call | FailedCall | Read | Prompt | Completion | Subscription | Question | Task
-        | TaskStatus | TaskList | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall
-        | Replay | CallNotification => Checks(&[RequestRecorded, FindingsRecorded]),
+        Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription | Question
+        | Task | TaskStatus | TaskList | TaskCancellation | TaskQuestion | TaskAnswer
+        | ResumedCall | Replay | CallNotification => Checks(&[RequestRecorded, FindingsRecorded]),
         StreamNotification => Checks(&[FindingsRecorded]),
         // A definition is redacted once for all clients, and what is found in it goes to the log.
         ToolList | PromptList | ResourceList | TemplateList | Greeting => {

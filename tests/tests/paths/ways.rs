@@ -8,6 +8,8 @@ crate::listed_enum! {
         Call,
         /// A call that the upstream answers with a JSON-RPC error.
         FailedCall,
+        /// A call that the upstream answers with HTTP 429, and a JSON-RPC error in the body.
+        ErrorStatus,
         Read,
         Prompt,
         Completion,
@@ -53,8 +55,8 @@ impl Way {
     pub fn revisions(self) -> &'static [&'static str] {
         use Way::*;
         match self {
-            Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList
-            | PromptList | ResourceList | TemplateList | Greeting | Question | Task
+            Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription
+            | ToolList | PromptList | ResourceList | TemplateList | Greeting | Question | Task
             | TaskStatus | TaskQuestion | Replay | CallNotification | StreamNotification => {
                 &[LEGACY, MODERN]
             }
@@ -68,7 +70,8 @@ impl Way {
         use Way::*;
         let by_era = |legacy, modern| if revision == MODERN { modern } else { legacy };
         match self {
-            Call | FailedCall | Question | ResumedCall | Replay | CallNotification => "tools/call",
+            Call | FailedCall | ErrorStatus | Question | ResumedCall | Replay
+            | CallNotification => "tools/call",
             Read => "resources/read",
             Prompt => "prompts/get",
             Completion => "completion/complete",
@@ -102,6 +105,7 @@ impl Way {
     pub fn output(self) -> &'static str {
         use Way::*;
         match self {
+            ErrorStatus => "StatusBody",
             Call | FailedCall | Read | Prompt | Completion | Task | TaskAnswer | ResumedCall
             | Replay => "Reply",
             Subscription | CallNotification | StreamNotification => "Notification",
@@ -115,8 +119,8 @@ impl Way {
     pub fn in_flight(self) -> InFlight {
         use Way::*;
         let (before, after) = match self {
-            Call | FailedCall | Read | Prompt | Completion | Subscription | ToolList
-            | PromptList | ResourceList | TemplateList | Greeting | Task | Replay
+            Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription
+            | ToolList | PromptList | ResourceList | TemplateList | Greeting | Task | Replay
             | CallNotification | StreamNotification => (false, false),
             Question => (false, true),
             TaskStatus | TaskList | TaskQuestion => (true, true),

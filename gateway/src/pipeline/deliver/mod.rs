@@ -11,6 +11,7 @@ mod lists;
 mod notices;
 mod output;
 mod reply;
+mod status;
 mod truncate;
 
 use toolward_policy::Policy;
@@ -21,6 +22,7 @@ pub(super) use self::lists::{Instructions, List};
 pub(super) use self::notices::{Notification, TaskStatus};
 use self::output::{Output, Recording};
 pub(super) use self::reply::{Reply, as_result, for_storing};
+pub(super) use self::status::with_upstreams_error;
 use crate::audit::{Decision, Record};
 use crate::budget::{Account, Charge, SMALL_REPLY};
 use crate::catalog::ClientContext;

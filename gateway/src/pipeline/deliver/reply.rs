@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use toolward_policy::{Direction, Kind, Policy, Request, Target, Verdict};
-use toolward_protocol::{Frame, Framing, Json, Refusal, asks_in_error};
+use toolward_policy::{Direction, Kind, Policy, Target};
+use toolward_protocol::{Frame, Framing, Json, Refusal};
 
+use super::ask;
 use super::links::Giver;
 use super::output::{Output, Recording};
 use super::truncate::{is_cut_at, truncate};
@@ -50,9 +51,10 @@ impl Output for Reply<'_> {
     fn filter(
         self,
         policy: &Policy,
-        _: &ClientContext,
+        client: &ClientContext,
         record: &mut Record,
     ) -> Result<Frame, Refusal> {
+        ask::check_client_takes(&self.frame, client)?;
         filter(policy, self, record)
     }
 
@@ -97,18 +99,7 @@ pub(in crate::pipeline) fn as_result(refusal: &Refusal, request_id: &str) -> Fra
 fn filter(policy: &Policy, reply: Reply<'_>, record: &mut Record) -> Result<Frame, Refusal> {
     let (call, is_stored, reply) = (reply.call, reply.is_stored, reply.frame.into_inner());
     let target = call.target();
-    if let Some(name) = asks_in_error(&reply) {
-        let ask = Request {
-            target: Target::ask(target.upstream, name),
-            definition: None,
-            ..call.request()
-        };
-        if !matches!(policy.decide(&ask).verdict, Verdict::Allow(_)) {
-            return Err(Refusal::Denied(format!(
-                "The server needed {name}, which it may not ask for."
-            )));
-        }
-    }
+    ask::check_asks_in_error(policy, call, &reply, record)?;
     let mut outcome = redaction::apply(
         policy,
         Direction::Results,

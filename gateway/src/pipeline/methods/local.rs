@@ -47,6 +47,15 @@ pub(super) async fn list(context: &mut RequestContext, kind: ListKind) -> Result
     let id = context.audit.id.clone();
     let mut shown = visible(gateway, snapshot, client, kind).await?;
     if shown.is_empty() {
+        if let Some((upstream, refusal)) = snapshot.catalog.why_unlisted(client, kind) {
+            // So that the client is told when the list appears.
+            if let Some(session) = &context.session {
+                session.seen.lock()[kind as usize].get_or_insert_with(|| Shown::digest(&shown));
+            }
+            context.audit.record.upstream = Some(upstream.to_string());
+            context.audit.is_permitted = true;
+            return Err(refusal);
+        }
         client
             .dialect
             .check_declared(kind, snapshot.catalog.introduction(client).await.0)?;

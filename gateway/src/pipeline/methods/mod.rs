@@ -16,6 +16,7 @@ use toolward_protocol::{Frame, Method, Refusal, Retry};
 pub(super) use self::listen::listen_to_session;
 pub(super) use self::local::greet_stranger;
 use super::active::ActiveCall;
+use super::deliver::with_upstreams_error;
 use super::prepare::Prepared;
 use crate::audit::Arguments;
 use crate::controls::{Blocks, Counted};
@@ -83,7 +84,10 @@ pub(super) async fn answer(
         Method::ListTasks => Box::pin(tasks::list(context, tasks)).await,
     };
     context.admission.release().await;
-    outcome
+    match outcome {
+        Err(refusal) => Err(Box::pin(with_upstreams_error(context, refusal)).await),
+        reply => reply,
+    }
 }
 
 pub(super) fn note_arguments(context: &mut RequestContext) {

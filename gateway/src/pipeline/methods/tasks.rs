@@ -8,7 +8,9 @@ use toolward_protocol::{Dialect, Frame, Refusal, TaskEnding, TaskView, array, ob
 
 use super::questions;
 use crate::pipeline::active::before_answering;
-use crate::pipeline::deliver::{Recipient, Reply, TaskStatus, as_result, deliver};
+use crate::pipeline::deliver::{
+    Recipient, Reply, TaskStatus, as_result, deliver, with_upstreams_error,
+};
 use crate::pipeline::prepare::Prepared;
 use crate::pipeline::resolve;
 use crate::request::RequestContext;
@@ -191,7 +193,7 @@ async fn read_reply(
         Err((refusal, sent)) => {
             let record = &mut context.audit.record;
             (record.cause, record.sent) = (refusal.cause().map(Into::into), Some(sent));
-            Err(refusal)
+            Err(with_upstreams_error(context, refusal).await)
         }
     };
     tasks.note_read(task);

@@ -247,9 +247,11 @@ fn failure(refusal: &Refusal) -> &'static str {
         Refusal::Unavailable { fault, .. } => match fault {
             Fault::NotSent => "not_sent",
             Fault::TimedOut => "timeout",
-            Fault::BadAnswer => "bad_answer",
+            Fault::BadAnswer | Fault::Unusable => "bad_answer",
             _ => "outcome_unknown",
         },
+        Refusal::Status(status) if status.sent() == toolward_protocol::Sent::No => "not_sent",
+        Refusal::Status(_) => "outcome_unknown",
         _ => "_OTHER",
     }
 }
