@@ -3,17 +3,22 @@
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
-use http::header::RETRY_AFTER;
+use http::header::{DATE, RETRY_AFTER};
 
-/// `Retry-After`, in seconds or as a date (RFC 9110 §10.2.3). A date that has passed gives zero. The
-/// server chooses the value, so a caller that waits must set a limit.
+const LONGEST: Duration = Duration::from_secs(31 * 24 * 3600);
+
+/// `Retry-After`, in seconds or as a date (RFC 9110 §10.2.3), up to a month. A date is read against
+/// the server's own clock if the response has a `Date`, and one that has passed gives zero.
 pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Some(Duration::from_secs(
-            value.parse().unwrap_or(u32::MAX).into(),
-        ));
-    }
-    let date = httpdate::parse_http_date(value).ok()?;
-    Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let wait = match text(RETRY_AFTER)?.parse::<f64>() {
+        Ok(seconds) if seconds >= 0.0 => Duration::try_from_secs_f64(seconds).unwrap_or(LONGEST),
+        Ok(_) => return None,
+        Err(_) => {
+            let now = date(DATE).unwrap_or_else(SystemTime::now);
+            date(RETRY_AFTER)?.duration_since(now).unwrap_or_default()
+        }
+    };
+    Some(wait.min(LONGEST))
 }

@@ -6,10 +6,9 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{DATE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use tokio::time::timeout;
 use toolward_protocol::{
@@ -24,12 +23,11 @@ use super::events::is_event_stream;
 use super::failure::{Failure, PingRejected};
 use super::router::own_id;
 use super::secrets::Secrets;
-use crate::net::Response;
+use crate::net::{Response, retry_after};
 
 const LONGEST_BODY: usize = 64 << 10;
 /// The status is the answer, so a body that stalls isn't waited for.
 const BODY_TIMEOUT: Duration = Duration::from_secs(5);
-const LONGEST_WAIT: Duration = Duration::from_secs(31 * 24 * 3600);
 const HEADER_MISMATCH: i64 = -32020;
 
 #[derive(Debug, Clone)]
@@ -199,22 +197,4 @@ fn first_event(body: &[u8]) -> Option<Bytes> {
     let mut stream = Bytes::from([body, &STREAM_END].concat());
     let event = EventReader::new(LONGEST_BODY).next(&mut stream).ok()??;
     Some(event.data.into())
-}
-
-/// Seconds, or a date (RFC 9110 §10.2.3). A date is read against the server's own clock, if the
-/// response has a `Date`.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
-    let date = |name| httpdate::parse_http_date(text(name)?).ok();
-    let wait = match text(RETRY_AFTER)?.parse::<f64>() {
-        Ok(seconds) if seconds >= 0.0 => {
-            Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
-        }
-        Ok(_) => return None,
-        Err(_) => {
-            let now = date(DATE).unwrap_or_else(SystemTime::now);
-            date(RETRY_AFTER)?.duration_since(now).unwrap_or_default()
-        }
-    };
-    Some(wait.min(LONGEST_WAIT))
 }
