@@ -18,10 +18,19 @@ use crate::telemetry::counters::Usage;
 const SUMMARY: usize = 300;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct List<'a> {
     tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<LeftOut<'a>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     partial: bool,
+}
+
+#[derive(Serialize)]
+struct LeftOut<'a> {
+    upstream: &'a str,
+    what: &'a str,
 }
 
 #[derive(Serialize)]
@@ -38,6 +47,10 @@ struct Tool<'a> {
     listed_as: Option<&'a str>,
     description: String,
     withheld: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    withheld_because: Option<&'static str>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    mended: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     disabled_by: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,12 +106,19 @@ pub(super) async fn list(gateway: &Gateway) -> Answer {
             listed_as: shown.map(Shown::name),
             description: shown.map(summary).unwrap_or_default(),
             withheld: shown.is_some_and(Shown::is_withheld),
+            withheld_because: shown.and_then(Shown::withheld_because),
+            mended: shown.map_or(&[], |shown| shown.entry().mends()),
             disabled_by: off.map(|switch| &*switch.by),
             disabled_at: off.map(|switch| switch.at),
         }
     });
+    let left_out = stocks.iter().flat_map(|stock| {
+        let upstream = stock.upstream.name();
+        (stock.left_out.iter()).map(|what| LeftOut { upstream, what })
+    });
     Reply::json(&List {
         tools: tools.collect(),
+        left_out: left_out.collect(),
         partial: totals.partial,
     })
 }

@@ -1,6 +1,6 @@
 //! What the upstreams are known to offer to any client, before the policy: what an admin sees.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -9,7 +9,7 @@ use toolward_protocol::{ListKind, Profile, quote};
 
 use super::cache::ListCache;
 use super::gather::SLOW_UPSTREAM_WAIT;
-use super::offers::{Naming, Shown};
+use super::offers::{NOT_AS_PINNED, Naming, Shown};
 use super::pins::{Fingerprint, Pinned};
 use super::{Catalog, Survey};
 use crate::upstream::{Upstream, UpstreamClient};
@@ -20,12 +20,18 @@ pub(crate) struct Stock {
     pub(crate) version: Option<&'static str>,
     /// `None` if the upstream has never listed its tools.
     pub(crate) tools: Option<Vec<Shown>>,
+    /// What it listed among its tools that is not offered as one.
+    pub(crate) left_out: BTreeSet<String>,
 }
 
 impl Shown {
-    /// Whether the item is withheld from clients, because of its pin or its description.
     pub(crate) fn is_withheld(&self) -> bool {
-        self.offer.withheld || self.differs_somewhere
+        self.withheld_because().is_some()
+    }
+
+    /// Why the item is withheld from clients, if it is.
+    pub(crate) fn withheld_because(&self) -> Option<&'static str> {
+        (self.offer.reason).or(self.differs_somewhere.then_some(NOT_AS_PINNED))
     }
 }
 
@@ -38,10 +44,13 @@ impl Catalog {
             freshen(cache, ListKind::Tools).await;
             let lists = cache.known_lists(ListKind::Tools);
             let (mut tools, mut seen) = (Vec::new(), HashSet::new());
+            let mut left_out = BTreeSet::new();
             // Most views repeat the first, and presenting a list has a cost.
             for (list, _) in &lists {
+                left_out.extend(list.left_out.iter().cloned());
                 if list.entries.iter().any(|entry| !seen.contains(&entry.key)) {
                     let offers = self.offers(cache, list);
+                    left_out.extend(offers.left_out.iter().cloned());
                     let new = offers
                         .all
                         .iter()
@@ -60,6 +69,7 @@ impl Catalog {
                     .known_negotiated()
                     .map(|negotiated| negotiated.version()),
                 tools: (!lists.is_empty()).then_some(tools),
+                left_out,
             }
         });
         join_all(stocks).await

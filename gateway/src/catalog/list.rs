@@ -1,6 +1,6 @@
 //! One of an upstream's lists, fetched page by page.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use toolward_policy::{Kind, Target};
 use toolward_protocol::{
-    Fault, Flaw, Frame, Json, ListKind, METHOD_NOT_FOUND, Negotiated, Refusal, object,
+    Fault, Flaw, Frame, Json, ListKind, METHOD_NOT_FOUND, Negotiated, Refusal, object, quote,
 };
 
+use super::mend::{self, Mended};
 use super::offers::Offers;
+use super::parts;
 use super::pins::{Fingerprint, Pinned, UpstreamPins};
 use super::schema::InputSchema;
 use crate::budget::{Account, Charge};
@@ -27,6 +29,7 @@ const LASTS_AT_LEAST: Duration = Duration::from_secs(5);
 /// An item is kept as it was listed, and as it is offered with and without its prefix.
 const COPIES_OF_ITEM: usize = 4;
 const ITEM_OVERHEAD: usize = 1 << 10;
+const MOST_LEFT_OUT: usize = 16;
 
 /// The fields that the gateway or a policy reads in an entry.
 const FIELDS: [&str; 7] = [
@@ -42,6 +45,8 @@ const FIELDS: [&str; 7] = [
 pub(super) struct List {
     pub(super) kind: ListKind,
     pub(super) entries: Vec<Arc<ListItem>>,
+    /// What the upstream listed that is no entry, in sentences for the operator.
+    pub(super) left_out: Vec<String>,
     /// The list as clients are shown it, with the edition of the catalog that presented it.
     pub(super) presented: Mutex<Option<(u64, Arc<Offers>)>>,
     /// A hash of the entries, to tell unequal lists apart quickly.
@@ -54,14 +59,18 @@ pub(super) struct List {
 pub(crate) struct ListItem {
     /// The item's name, URI or URI template.
     pub(crate) key: String,
+    /// What pins and the policy's conditions go by.
     pub(crate) text: Arc<str>,
     pub(crate) fingerprint: Option<Fingerprint>,
+    kind: ListKind,
+    mended: OnceLock<Mended>,
     schema: OnceLock<InputSchema>,
 }
 
 impl PartialEq for List {
     fn eq(&self, other: &Self) -> bool {
         self.digest == other.digest
+            && self.left_out == other.left_out
             && self
                 .entries
                 .iter()
@@ -73,23 +82,56 @@ impl PartialEq for List {
 impl List {
     /// Roughly how many bytes the list takes once it is presented.
     pub(super) fn memory(&self) -> usize {
-        let each = |entry: &Arc<ListItem>| entry.text.len() * COPIES_OF_ITEM + ITEM_OVERHEAD;
+        let each = |entry: &Arc<ListItem>| {
+            let mended = entry.mended().text.as_deref().map_or(0, str::len);
+            entry.text.len().max(mended) * COPIES_OF_ITEM + mended + ITEM_OVERHEAD
+        };
         self.entries.iter().map(each).sum()
+    }
+
+    fn leave_out(&mut self, what: String) {
+        if self.left_out.len() < MOST_LEFT_OUT && !self.left_out.contains(&what) {
+            self.left_out.push(what);
+        }
     }
 }
 
 impl ListItem {
-    fn new(kind: ListKind, json: Json<'_>) -> Option<Self> {
-        json.no_lookalikes(&FIELDS).ok()?;
-        Some(Self {
-            key: json
-                .string(kind.key())
-                .filter(|key| !key.is_empty())?
-                .into(),
+    /// The error says what `json` is instead.
+    fn new(kind: ListKind, json: Json<'_>) -> Result<Self, String> {
+        let key = json.string(kind.key()).filter(|key| !key.is_empty());
+        let key = key.ok_or_else(|| match json.is_object() {
+            true => format!("an entry that has no `{}`", kind.key()),
+            false => "an entry that is not an object".to_owned(),
+        })?;
+        (json.no_lookalikes(&FIELDS)).map_err(|flaw| format!("`{key:.100}`, since {flaw}"))?;
+        Ok(Self {
+            key: key.into(),
             text: json.text().into(),
             fingerprint: Pinned::of(kind).map(|pinned| Fingerprint::of(pinned, json.text())),
+            kind,
+            mended: OnceLock::new(),
             schema: OnceLock::new(),
         })
+    }
+
+    fn mended(&self) -> &Mended {
+        (self.mended).get_or_init(|| Mended::new(self.kind, &self.key, &self.text))
+    }
+
+    /// The entry in a form that clients accept.
+    pub(crate) fn valid_text(&self) -> &str {
+        self.mended().text.as_deref().unwrap_or(&self.text)
+    }
+
+    /// How [`Self::valid_text`] differs from what the upstream listed.
+    pub(crate) fn mends(&self) -> &[String] {
+        &self.mended().changes
+    }
+
+    /// Why the entry has no form that clients accept.
+    pub(crate) fn flaw(&self) -> Option<&'static str> {
+        self.mended().flaw
     }
 
     /// Whether another definition of this name was pinned after `then`.
@@ -106,7 +148,7 @@ impl ListItem {
         if target.kind == Kind::Tool {
             return self.input_schema(target.upstream).no_lookalikes(arguments);
         }
-        let declared = Json::new(&self.text)
+        let declared = Json::new(self.valid_text())
             .get("arguments")
             .into_iter()
             .flat_map(Json::items);
@@ -114,13 +156,9 @@ impl ListItem {
         arguments.no_lookalikes(&Vec::from_iter(declared.iter().map(AsRef::as_ref)))
     }
 
-    /// Why a tool's input schema can't be enforced. Unlike a call, asking this logs nothing.
-    pub(crate) fn schema_flaw(&self) -> Option<String> {
-        self.compile_schema().flaw().map(str::to_owned)
-    }
-
-    fn compile_schema(&self) -> InputSchema {
-        InputSchema::compile(Json::new(&self.text).object("inputSchema").text())
+    /// Unlike a call, asking for this logs nothing.
+    pub(crate) fn compile_schema(&self) -> InputSchema {
+        InputSchema::compile(&mend::input_schema(&self.text))
     }
 
     pub(crate) fn input_schema(&self, upstream: &str) -> &InputSchema {
@@ -128,6 +166,8 @@ impl ListItem {
             let schema = self.compile_schema();
             if let Some(flaw) = schema.flaw() {
                 tracing::warn!(upstream, tool = self.key, flaw, "the tool's schema can't be compiled, so its arguments are not checked against it");
+            } else if !schema.losses().is_empty() {
+                tracing::warn!(upstream, tool = self.key, parts = schema.losses().join("; "), "arguments are checked against the rest of the tool's schema");
             }
             schema
         })
@@ -168,6 +208,7 @@ pub(super) async fn read<E, F: Future<Output = Result<Frame, E>>>(
     let mut list = List {
         kind,
         entries: Vec::new(),
+        left_out: Vec::new(),
         presented: Mutex::default(),
         digest: 0,
         charge: None,
@@ -177,15 +218,23 @@ pub(super) async fn read<E, F: Future<Output = Result<Frame, E>>>(
         return Ok((list, lasts));
     }
     let warn = |problem: &str| tracing::warn!(upstream, list = kind.method(), "{problem}");
-    let (mut keys, mut cursors, mut size) = (HashSet::new(), HashSet::new(), 0);
+    let (mut keys, mut cursors, mut size) = (HashMap::new(), HashSet::new(), 0);
     let mut pages = Account::named(upstream).charge();
-    let (mut cursor, mut barren) = (None::<String>, 0);
+    let (mut cursor, mut has_odd_cursor, mut barren) = (None::<String>, false, 0);
     loop {
         let params = object().put("cursor", cursor.as_deref()).finish();
         let reply = ask(params).await.map_err(ListError::Unanswered)?;
         let Some(page) = reply.result() else {
             // An empty cursor is a cursor by the specification, but some servers mean "no more" by it.
             if reply.error_code() == Some(METHOD_NOT_FOUND) || cursor.as_deref() == Some("\"\"") {
+                break;
+            }
+            // A server that gave a number may want it back in the string that a cursor should be.
+            if let Some(number) = cursor.take_if(|cursor| !cursor.starts_with('"')) {
+                cursor = Some(quote(&number));
+                continue;
+            } else if has_odd_cursor {
+                list.leave_out("the pages after a `nextCursor` that is not a string".to_owned());
                 break;
             }
             let cause = format!(
@@ -197,11 +246,23 @@ pub(super) async fn read<E, F: Future<Output = Result<Frame, E>>>(
             return Err(ListError::Refused(cause));
         };
         let before = list.entries.len();
-        for item in page.get(kind.field()).into_iter().flat_map(Json::items) {
+        let items = page.get(kind.field());
+        if items.is_some_and(|items| !items.is_array() && !parts::is_empty(items)) {
+            list.leave_out(format!("a page whose `{}` is not an array", kind.field()));
+        }
+        for item in items.into_iter().flat_map(Json::items) {
             match ListItem::new(kind, item) {
-                Some(entry) if keys.insert(entry.key.clone()) => list.entries.push(Arc::new(entry)),
-                Some(_) => {}
-                None => warn("an entry has no name or is ambiguous, and is left out"),
+                Ok(entry) => match keys.get(&entry.key) {
+                    None => {
+                        keys.insert(entry.key.clone(), entry.text.clone());
+                        list.entries.push(Arc::new(entry));
+                    }
+                    Some(first) if *first == entry.text => {}
+                    Some(_) => {
+                        list.leave_out(format!("a second definition of `{:.100}`", entry.key))
+                    }
+                },
+                Err(what) => list.leave_out(what),
             }
         }
         let ttl = page
@@ -213,8 +274,12 @@ pub(super) async fn read<E, F: Future<Output = Result<Frame, E>>>(
         pages.force(size);
         cursor = page
             .get("nextCursor")
-            .filter(|cursor| cursor.is_string())
+            // Go writes 0 where it means none.
+            .filter(|cursor| cursor.is_string() || cursor.as_u64().is_some_and(|number| number > 0))
             .map(|cursor| cursor.text().to_owned());
+        has_odd_cursor = cursor
+            .as_ref()
+            .is_some_and(|cursor| !cursor.starts_with('"'));
         if !cursor.clone().is_some_and(|cursor| cursors.insert(cursor)) {
             break;
         }

@@ -6,6 +6,7 @@
 //! unknown, so that no upstream can take over the names of an upstream that is down.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -15,30 +16,79 @@ use toolward_policy::Target;
 use toolward_protocol::{Fault, ListKind, Refusal};
 
 use super::cache::ListCache;
+use super::list::List;
 use super::offers::{Naming, Offers, Shown, policy_kind};
 use super::{Catalog, ClientContext, Found};
+use crate::config::is_name_char;
 
 /// `_` and eight hex digits.
 const SUFFIX: usize = 9;
 
-/// A name that is too long keeps its start, and ends in a digest of the whole.
-pub(super) fn prefixed(prefix: &str, name: &str, longest: usize) -> String {
-    let whole = format!("{prefix}{name}");
-    if whole.chars().count() <= longest {
-        return whole;
+impl Catalog {
+    /// The names of each tool or prompt, by [`Naming`]. `None` if a `rename` has taken its own.
+    ///
+    /// No two are the same, and none depends on the list's order. A name that is too long, or has
+    /// characters that models' APIs refuse, ends in a digest, and gives way to one that doesn't.
+    pub(super) fn names_of(&self, cache: &ListCache, list: &List) -> Vec<Option<[String; 2]>> {
+        let (upstream, longest) = (cache.upstream.name(), self.longest_name);
+        let rename =
+            |key| (list.kind == ListKind::Tools).then(|| self.policy.tool(upstream, key).rename)?;
+        let wishes = list
+            .entries
+            .iter()
+            .map(|entry| (rename(&entry.key), &*entry.key));
+        let wishes = Vec::from_iter(wishes);
+        let renames: HashSet<_> = wishes.iter().filter_map(|(rename, _)| *rename).collect();
+        let has_name =
+            |(rename, key): &(Option<&str>, &str)| rename.is_some() || !renames.contains(key);
+        let mut all = Vec::from_iter(
+            wishes
+                .iter()
+                .map(|wish| has_name(wish).then(<[String; 2]>::default)),
+        );
+
+        for (naming, prefix) in [(Naming::Own, ""), (Naming::Qualified, prefix(cache))] {
+            let claims = wishes
+                .iter()
+                .zip(&mut all)
+                .filter_map(|((rename, key), names)| {
+                    let whole = format!("{prefix}{}", rename.unwrap_or(key));
+                    let fits = match rename {
+                        // The operator chose these characters, perhaps to keep a name that clients know.
+                        Some(_) => {
+                            matches!(naming, Naming::Own) || whole.chars().count() <= longest
+                        }
+                        None => whole.len() <= longest && whole.chars().all(is_name_char),
+                    };
+                    let name = &mut names.as_mut()?[naming as usize];
+                    Some((!fits, whole, name))
+                });
+            let mut claims = Vec::from_iter(claims);
+            claims.sort_unstable();
+            let mut taken = HashSet::new();
+            for (needs_digest, whole, name) in claims {
+                *name = if needs_digest {
+                    with_digest(&whole, longest)
+                } else {
+                    whole
+                };
+                while !taken.insert(name.clone()) {
+                    *name = with_digest(name, longest);
+                }
+            }
+        }
+        all
     }
+}
+
+/// The start of a name, made plain, and a digest of the whole.
+fn with_digest(whole: &str, longest: usize) -> String {
     let hash = hex::encode(digest(&SHA256, whole.as_bytes()));
-    format!("{}_{hash:.8}", stem(&whole, longest))
+    format!("{}_{hash:.8}", stem(whole, longest))
 }
 
 fn stem(name: &str, longest: usize) -> String {
-    let plain = |c: char| {
-        if c.is_ascii_alphanumeric() || c == '-' {
-            c
-        } else {
-            '_'
-        }
-    };
+    let plain = |c: char| if is_name_char(c) { c } else { '_' };
     name.chars()
         .take(longest.saturating_sub(SUFFIX))
         .map(plain)

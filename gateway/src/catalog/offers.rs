@@ -5,31 +5,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use toolward_policy::{Direction, Kind, Target, ToolRules, normalize_uri};
-use toolward_protocol::{Definition, Dialect, Json, ListKind, array, quote};
+use toolward_protocol::{Definition, Dialect, Json, ListKind, array};
 
+use super::Catalog;
 use super::cache::ListCache;
 use super::list::{List, ListItem};
-use super::{Catalog, names};
 use crate::budget::Charge;
 
-/// A client that finds `null` in one of these rejects the whole list, the other upstreams' part too.
-const NEVER_NULL: [&str; 10] = [
-    "title",
-    "description",
-    "outputSchema",
-    "annotations",
-    "icons",
-    "execution",
-    "arguments",
-    "mimeType",
-    "size",
-    "_meta",
-];
+pub(super) const NOT_AS_PINNED: &str = "it is not as pinned";
 
 /// Under which name an entry is offered.
 #[derive(Clone, Copy)]
 pub(super) enum Naming {
-    /// The upstream's own name for the entry, or the policy's `rename`.
+    /// With no prefix.
     Own,
     /// With the upstream's prefix; for a resource, as `name+URI`.
     Qualified,
@@ -42,12 +30,16 @@ pub(super) struct Offers {
     index: [HashMap<String, Arc<Offer>>; 2],
     /// The list's charge, since a request may keep these offers after the list has been evicted.
     _charge: Option<Arc<Charge>>,
+    /// What the upstream listed that has no offer, in sentences for the operator.
+    pub(super) left_out: Vec<String>,
 }
 
 pub(super) struct Offer {
     pub(super) entry: Arc<ListItem>,
-    /// The definition differs from the lock file, or is blocked for what its description says.
+    /// Whether there is a `reason`.
     pub(super) withheld: bool,
+    /// Why clients are not shown the entry.
+    pub(super) reason: Option<&'static str>,
     forms: [(String, Definition); 2],
     digest: u64,
 }
@@ -76,6 +68,16 @@ impl Shown {
 
     pub(crate) fn name(&self) -> &str {
         self.offer.name(self.naming)
+    }
+
+    /// The name on the upstream's own endpoint.
+    pub(crate) fn own_name(&self) -> &str {
+        self.offer.name(Naming::Own)
+    }
+
+    /// Whether the tool's output schema has an `$id`.
+    pub(crate) fn has_output_id(&self) -> bool {
+        self.offer.forms[self.naming as usize].1.has_output_id()
     }
 
     pub(crate) fn entry(&self) -> &ListItem {
@@ -125,16 +127,31 @@ impl Catalog {
 
     fn present(&self, cache: &ListCache, list: &List) -> Offers {
         let upstream = &**cache.upstream.name();
-        let mut all: Vec<_> = list
-            .entries
-            .iter()
-            .map(|entry| Arc::new(self.offer(cache, list.kind, entry)))
-            .collect();
+        let names = match list.kind {
+            ListKind::Tools | ListKind::Prompts => self.names_of(cache, list),
+            ListKind::Resources | ListKind::Templates => vec![None; list.entries.len()],
+        };
+        let (mut all, mut left_out) = (Vec::new(), list.left_out.clone());
+        for (entry, names) in list.entries.iter().zip(names) {
+            if names.is_none() && list.kind == ListKind::Tools {
+                left_out.push(format!(
+                    "`{}`, since the policy renames another tool to that",
+                    entry.key
+                ));
+            } else {
+                all.push(Arc::new(self.offer(cache, list.kind, entry, names)));
+            }
+        }
+        for what in &left_out {
+            tracing::warn!(
+                upstream,
+                list = list.kind.method(),
+                what,
+                "a part of the list is left out"
+            );
+        }
         let mut index: [HashMap<String, Arc<Offer>>; 2] = Default::default();
-        // A name from the policy's `rename` wins over an equal name that the upstream happens to
-        // have.
-        let renamed = |offer: &&Arc<Offer>| offer.name(Naming::Own) != offer.entry.key;
-        for offer in all.iter().filter(renamed).chain(&all) {
+        for offer in &all {
             for naming in [Naming::Own, Naming::Qualified] {
                 index[naming as usize]
                     .entry(lookup_key(list.kind, offer.name(naming)))
@@ -158,10 +175,18 @@ impl Catalog {
             all,
             index,
             _charge: list.charge.clone(),
+            left_out,
         }
     }
 
-    fn offer(&self, cache: &ListCache, kind: ListKind, entry: &Arc<ListItem>) -> Offer {
+    /// A resource has no `names`, since it goes by its URI.
+    fn offer(
+        &self,
+        cache: &ListCache,
+        kind: ListKind,
+        entry: &Arc<ListItem>,
+        names: Option<[String; 2]>,
+    ) -> Offer {
         let settings = cache.upstream.config();
         let target = Target {
             kind: policy_kind(kind),
@@ -171,7 +196,14 @@ impl Catalog {
         let rules =
             (kind == ListKind::Tools).then(|| self.policy.tool(target.upstream, target.name));
 
-        let mut text = repaired(kind, entry);
+        let (upstream, name) = (target.upstream, target.name);
+        if let Some(reason) = entry.flaw() {
+            tracing::warn!(upstream, name, reason, "a definition is withheld");
+        } else if !entry.mends().is_empty() {
+            let changes = entry.mends().join("; ");
+            tracing::info!(upstream, name, changes, "a definition is mended");
+        }
+        let mut text = entry.valid_text().to_owned();
         if let Some(rules) = &rules {
             text = self.as_ruled(target, rules, Json::new(&text));
         }
@@ -187,14 +219,11 @@ impl Catalog {
             );
         }
 
-        let own = rules
-            .and_then(|rules| rules.rename)
-            .unwrap_or(&entry.key)
-            .to_owned();
-        let qualified = match target.kind {
-            Kind::Resource => super::uris::qualified(&settings.name, &own),
-            _ => names::prefixed(&settings.prefix, &own, self.longest_name),
-        };
+        let [own, qualified] = names.unwrap_or_else(|| {
+            let own = entry.key.clone();
+            let qualified = super::uris::qualified(&settings.name, &own);
+            [own, qualified]
+        });
         let mut hasher = DefaultHasher::new();
         (&qualified, &redacted.text).hash(&mut hasher);
         let forms = [own, qualified].map(|name| {
@@ -204,10 +233,17 @@ impl Catalog {
                 .finish();
             (name, Definition::new(text))
         });
-        let withheld = redacted.blocked_by.is_some() || !self.is_pinned(target.upstream, entry);
+        let reason = if redacted.blocked_by.is_some() {
+            Some("a redact entry blocks it")
+        } else if !self.is_pinned(upstream, entry) {
+            Some(NOT_AS_PINNED)
+        } else {
+            entry.flaw()
+        };
         Offer {
             entry: entry.clone(),
-            withheld,
+            withheld: reason.is_some(),
+            reason,
             forms,
             digest: hasher.finish(),
         }
@@ -265,26 +301,6 @@ pub(super) fn lookup_key(kind: ListKind, name: &str) -> String {
         .then(|| normalize_uri(name).ok())
         .flatten();
     normalised.unwrap_or(name.into()).into_owned()
-}
-
-/// Mends what would make a client reject a merged list over one careless server.
-fn repaired(kind: ListKind, entry: &ListItem) -> String {
-    let json = Json::new(&entry.text);
-    let nulls = NEVER_NULL
-        .into_iter()
-        .filter(|field| entry.text.contains("null") && json.get(field).is_some_and(Json::is_null));
-    let mut edit = nulls.fold(json.edit(), |edit, field| edit.remove(field));
-    let schema = json.object("inputSchema");
-    if kind == ListKind::Tools && schema.string("type").as_deref() != Some("object") {
-        edit = edit.set(
-            "inputSchema",
-            schema.edit().set("type", "\"object\"").finish(),
-        );
-    }
-    if json.string("name").is_none() {
-        edit = edit.set("name", quote(&entry.key));
-    }
-    edit.finish()
 }
 
 fn without_arguments(schema: Json<'_>, names: &[&str]) -> String {

@@ -1,6 +1,6 @@
 //! All that an upstream offers, before any policy or pin: what a person reviews.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -17,6 +17,17 @@ pub(crate) struct Survey {
     pub(crate) version: &'static str,
     pub(crate) instructions: Vec<String>,
     pub(super) entries: [Vec<Arc<ListItem>>; 4],
+    /// What a list had that is no entry, with the list's method.
+    pub(crate) left_out: BTreeSet<(&'static str, String)>,
+}
+
+/// The tools of all upstreams. Each remark comes with its upstream's name.
+#[derive(Default)]
+pub(crate) struct AllTools {
+    pub(crate) shown: Vec<Shown>,
+    pub(crate) left_out: Vec<(String, String)>,
+    /// Why an upstream listed nothing.
+    pub(crate) failures: Vec<(String, String)>,
 }
 
 impl Survey {
@@ -26,9 +37,8 @@ impl Survey {
 }
 
 impl Catalog {
-    /// Every tool that a plain client could be shown, and the cause for each upstream that listed
-    /// nothing.
-    pub(crate) async fn all_tools(&self) -> (Vec<Shown>, Vec<(String, String)>) {
+    /// Every tool that a plain client could be shown.
+    pub(crate) async fn all_tools(&self) -> AllTools {
         let upstream_client = UpstreamClient::gateway(Profile::default());
         let lists = join_all(
             self.caches
@@ -36,20 +46,21 @@ impl Catalog {
                 .map(|cache| cache.list(&upstream_client, ListKind::Tools)),
         )
         .await;
-        let (mut shown, mut failures) = (Vec::new(), Vec::new());
+        let mut all = AllTools::default();
         for (cache, list) in self.caches.iter().zip(lists) {
             let upstream = cache.upstream.name();
             match list {
-                Ok(list) => shown.extend(
-                    self.offers(cache, &list)
-                        .all
-                        .iter()
-                        .map(|offer| Shown::new(cache, offer, Naming::Qualified)),
-                ),
-                Err(refusal) => failures.push((upstream.to_string(), cause(&refusal))),
+                Ok(list) => {
+                    let offers = self.offers(cache, &list);
+                    let shown = |offer| Shown::new(cache, offer, Naming::Qualified);
+                    all.shown.extend(offers.all.iter().map(shown));
+                    let left_out = |what: &String| (upstream.to_string(), what.clone());
+                    all.left_out.extend(offers.left_out.iter().map(left_out));
+                }
+                Err(refusal) => all.failures.push((upstream.to_string(), cause(&refusal))),
             }
         }
-        (shown, failures)
+        all
     }
 
     /// Each upstream's name, and its offer or why it gave none, in the config's order. An
@@ -86,6 +97,11 @@ async fn survey(cache: &ListCache, caller: Option<&Arc<Principal>>) -> Result<Su
         );
         for kind in ListKind::ALL {
             let list = cache.list(&upstream_client, kind).await?;
+            let left_out = list
+                .left_out
+                .iter()
+                .map(|what| (kind.method(), what.clone()));
+            survey.left_out.extend(left_out);
             survey.entries[kind as usize].extend(
                 list.entries
                     .iter()

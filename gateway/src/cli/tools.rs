@@ -25,12 +25,16 @@ pub(super) struct Args {
 }
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Report {
     tools: Vec<Tool>,
     unavailable: Vec<Unavailable>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    left_out: Vec<LeftOut>,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Tool {
     /// The tool as the policy names it.
     id: String,
@@ -38,6 +42,16 @@ struct Tool {
     /// The name that clients of `/mcp` see.
     name: String,
     description: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    withheld_because: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mended: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct LeftOut {
+    upstream: String,
+    what: String,
 }
 
 #[derive(Serialize)]
@@ -76,6 +90,9 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             .iter()
             .map(|tool| [tool.id.clone(), tool.name.clone(), summary(tool)]);
         output::print(output::table(["TOOL", "CLIENTS SEE", "DESCRIPTION"], rows))?;
+        for remark in remarks(&report) {
+            output::note(crate::text::printable(&remark));
+        }
         for Unavailable { upstream, cause } in &report.unavailable {
             output::note(format_args!(
                 "{upstream} is unavailable: {}",
@@ -88,6 +105,22 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
     } else {
         ExitCode::FAILURE
     })
+}
+
+fn remarks(report: &Report) -> impl Iterator<Item = String> {
+    let of_tools = report
+        .tools
+        .iter()
+        .filter_map(|tool| match tool.withheld_because {
+            Some(reason) => Some(format!("{} is withheld: {reason}", tool.id)),
+            None if tool.mended.is_empty() => None,
+            None => Some(format!("{} is mended: {}", tool.id, tool.mended.join("; "))),
+        });
+    let left_out = report.left_out.iter();
+    of_tools.chain(
+        left_out
+            .map(|LeftOut { upstream, what }| format!("left out of {upstream}'s tools: {what}")),
+    )
 }
 
 pub(super) fn caller(config: &Config, subject: &str) -> miette::Result<Arc<Caller>> {
@@ -154,7 +187,12 @@ async fn report(catalog: &Catalog, caller: Option<Arc<Caller>>) -> Report {
         }
     });
     let mut report = Report::default();
-    let (mut shown, failures) = catalog.all_tools().await;
+    let all = catalog.all_tools().await;
+    let (mut shown, failures) = (all.shown, all.failures);
+    let left_out = all.left_out.into_iter();
+    report
+        .left_out
+        .extend(left_out.map(|(upstream, what)| LeftOut { upstream, what }));
     report.unavailable.extend(
         failures
             .into_iter()
@@ -175,6 +213,8 @@ async fn report(catalog: &Catalog, caller: Option<Arc<Caller>>) -> Report {
                 .string("description")
                 .unwrap_or_default()
                 .into(),
+            withheld_because: shown.withheld_because(),
+            mended: shown.entry().mends().to_vec(),
         }
     }));
     report

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use tokio::time::timeout;
 use toolward_protocol::{
     Effect, ErrorStatus, EventReader, Frame, METHOD_NOT_FOUND, Message, STREAM_END, Sent,

@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use super::{Dialect, Method, Revision};
-use crate::wire::{Frame, Json, array, object};
+use crate::wire::{Frame, Json, array, object, quote};
 
 /// The code that the rest of the gateway uses for a missing resource; 2026-07-28 uses -32602.
 pub(super) const RESOURCE_NOT_FOUND: i64 = -32002;
@@ -15,19 +15,34 @@ const MISSING_CAPABILITY: i64 = -32021;
 pub struct Definition {
     text: String,
     for_legacy: Option<String>,
+    has_output_id: bool,
 }
 
 impl Definition {
     pub fn new(text: String) -> Self {
-        // A legacy client rejects the whole list over one output schema that isn't an object's.
         let json = Json::new(&text);
-        let unreadable = json
-            .get("outputSchema")
-            .is_some_and(|schema| schema.string("type").as_deref() != Some("object"));
+        let (mut edit, mut differs) = (json.edit(), false);
+        for field in ["inputSchema", "outputSchema"] {
+            let Some(schema) = json.get(field) else {
+                continue;
+            };
+            // A legacy client rejects the whole list over one schema that isn't an object's.
+            if schema.string("type").as_deref() != Some("object") {
+                (edit, differs) = (edit.remove(field), true);
+            } else if let Some(properties) = without_booleans(schema.object("properties")) {
+                let schema = schema.edit().set("properties", properties).finish();
+                (edit, differs) = (edit.set(field, schema), true);
+            }
+        }
         Self {
-            for_legacy: unreadable.then(|| json.edit().remove("outputSchema").finish()),
+            for_legacy: differs.then(|| edit.finish()),
+            has_output_id: json.at(&["outputSchema", "$id"]).is_some(),
             text,
         }
+    }
+
+    pub fn has_output_id(&self) -> bool {
+        self.has_output_id
     }
 
     pub fn text_for(&self, dialect: &Dialect) -> &str {
@@ -36,6 +51,20 @@ impl Definition {
             .filter(|_| !dialect.revision.is_modern())
             .unwrap_or(&self.text)
     }
+}
+
+/// Before 2026-07-28, each of the root's `properties` is an object. `None` if they all are.
+fn without_booleans(properties: Json<'_>) -> Option<String> {
+    properties.members().find(|(_, one)| !one.is_object())?;
+    let members = properties.members().map(|(name, schema)| {
+        let schema = match schema.text() {
+            "true" => "{}",
+            "false" => r#"{"not":{}}"#,
+            other => other,
+        };
+        quote(&name) + ":" + schema
+    });
+    Some(format!("{{{}}}", Vec::from_iter(members).join(",")))
 }
 
 impl Dialect {

@@ -1,7 +1,8 @@
-//! Checks a call's arguments against the tool's own `inputSchema`.
+//! Checks a call's arguments against the tool's own `inputSchema`, and mends schemas for lists.
 
 mod free_text;
 mod keys;
+mod reading;
 mod spellings;
 mod weight;
 
@@ -14,8 +15,10 @@ use toolward_protocol::{Flaw, Json};
 
 use self::free_text::FreeText;
 use self::keys::Declared;
+use self::reading::{Purpose, Reading, read};
 use self::spellings::Spellings;
 use self::weight::Choices;
+use super::parts::Remarks;
 
 const LARGEST_SCHEMA: usize = 1 << 20;
 /// Bytes in an error, which may quote a long list of choices or a key that the client made up.
@@ -24,6 +27,34 @@ const LONGEST_ERROR: usize = 600;
 const MOST_PARTS: usize = 1_000_000;
 /// Explaining a fault takes up to 640 bytes for each error that it may gather.
 const MOST_ERRORS: usize = 100_000;
+/// Ajv compiles references by recursion, and this many are safe however they are chained.
+const FEW_TARGETS: usize = 100;
+
+/// An `inputSchema` for a list. One that is valid JSON Schema stays as it is, idioms and all.
+pub(super) fn listed_input(text: &str, changes: &mut Remarks) -> String {
+    let reading = read(Json::new(text), Purpose::ListedInput);
+    if reading.faults.0.is_empty() {
+        return text.to_owned();
+    }
+    changes.0.extend(reading.faults.0);
+    reading.text.into_owned()
+}
+
+/// An `outputSchema` for a list, by which clients accept every result that its author would.
+pub(super) fn listed_output(text: &str, changes: &mut Remarks) -> Option<String> {
+    let reading = read(Json::new(text), Purpose::ListedOutput);
+    if reading.targets > FEW_TARGETS {
+        weight::check(&serde_json::from_str(&reading.text).ok()?).ok()?;
+    }
+    if reading.text != text && reading.faults.0.is_empty() {
+        changes.add(
+            &["outputSchema".into()],
+            "is rewritten in a form that every client reads",
+        );
+    }
+    changes.0.extend(reading.faults.0);
+    Some(reading.text.into_owned())
+}
 
 /// A tool's `inputSchema`, compiled. Compiling is the slow part: do it once, on first use.
 pub(crate) struct InputSchema {
@@ -31,20 +62,28 @@ pub(crate) struct InputSchema {
     choices: Choices,
     free_text: FreeText,
     declared: Declared,
-    spellings: Spellings,
+    /// By the schema as it is read and, if that left parts out, as it was written.
+    spellings: Vec<Spellings>,
+    losses: Vec<String>,
 }
 
 impl InputSchema {
     /// Never fails: a schema that can't be used has a [`flaw`](Self::flaw) and lets values pass.
     pub(crate) fn compile(text: &str) -> Self {
-        let schema = match text.len() {
-            ..=LARGEST_SCHEMA => serde_json::from_str(text).map_err(|error| error.to_string()),
-            _ => Err("it is larger than 1 MiB".to_owned()),
+        let (schema, losses) = if text.len() <= LARGEST_SCHEMA {
+            let Reading { text, losses, .. } = read(Json::new(text), Purpose::Validation);
+            let schema = serde_json::from_str(&text).map_err(|error| error.to_string());
+            (schema, losses.0)
+        } else {
+            (Err("it is larger than 1 MiB".to_owned()), Vec::new())
         };
-        let spellings = match &schema {
+        let mut spellings = vec![match &schema {
             Ok(schema) => Spellings::of(schema),
             Err(_) => Spellings::outermost(Json::new(text)),
-        };
+        }];
+        if !losses.is_empty() {
+            spellings.extend(serde_json::from_str(text).ok().as_ref().map(Spellings::of));
+        }
         let mut choices = Choices::default();
         let schema = schema.and_then(|schema| {
             choices = weight::check(&schema)?;
@@ -57,6 +96,7 @@ impl InputSchema {
             free_text: schema.as_ref().map(FreeText::of).unwrap_or_default(),
             declared: Declared::new(schema.ok()),
             spellings,
+            losses,
         }
     }
 
@@ -65,9 +105,14 @@ impl InputSchema {
         self.validator.as_ref().err().map(String::as_str)
     }
 
+    /// The keywords that aren't enforced, though the rest is.
+    pub(crate) fn losses(&self) -> &[String] {
+        &self.losses
+    }
+
     /// Refuses a key, at any depth, that differs only in case from one that the schema names there.
     pub(crate) fn no_lookalikes(&self, arguments: Json<'_>) -> Result<(), Flaw> {
-        self.spellings.check(arguments)
+        (self.spellings.iter()).try_for_each(|spellings| spellings.check(arguments))
     }
 
     /// `arguments` is what the upstream will get, and `set` names the arguments that the policy put

@@ -98,7 +98,7 @@ fn an_optional_argument_is_explained_by_its_own_rule_without_its_value() {
 }
 
 #[test]
-fn strict_still_holds_when_the_schema_does_not_compile() {
+fn strict_still_holds_when_a_keyword_can_not_be_read() {
     let schema = json!({ "properties": { "path": { "type": "no such type" } } });
     assert_eq!(check(&schema, json!({ "path": 1 }), Strict), Ok(()));
     assert!(check(&schema, json!({ "mode": 1 }), Strict).is_err());
@@ -139,7 +139,8 @@ fn recursive_schemas_are_checked_and_end() {
 
 #[test]
 fn a_schema_that_can_not_be_read_still_guards_its_outermost_keys() {
-    let schema = InputSchema::compile(r#"{"properties":{"path":{"title":"\ud800"}}}"#);
+    let vast = json!({ "properties": { "path": { "title": "a".repeat(1 << 20) } } });
+    let schema = InputSchema::compile(&vast.to_string());
     assert!(schema.flaw().is_some());
     assert!(schema.no_lookalikes(Json::new(r#"{"path":1}"#)).is_ok());
     assert!(schema.no_lookalikes(Json::new(r#"{"PATH":1}"#)).is_err());

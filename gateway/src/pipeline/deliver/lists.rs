@@ -3,8 +3,11 @@
 //! The catalog applies pins and `redact` to these once for each policy, not for each request, and
 //! gives a client only what the policy lists for it.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
+
 use toolward_policy::{Policy, Target};
-use toolward_protocol::{Features, Frame, ListKind, Refusal};
+use toolward_protocol::{Features, Frame, Json, ListKind, Refusal};
 
 use super::output::{Output, Recording};
 use crate::audit::Record;
@@ -14,7 +17,7 @@ pub(in crate::pipeline) struct List<'a> {
     kind: ListKind,
     /// The request's id, as JSON text.
     id: &'a str,
-    definitions: Vec<&'a str>,
+    definitions: Vec<Cow<'a, str>>,
 }
 
 /// The result of a handshake.
@@ -31,10 +34,12 @@ impl<'a> List<'a> {
         client: &ClientContext,
     ) -> Self {
         let definitions = shown.iter().map(|shown| shown.definition(&client.dialect));
+        let mut definitions = Vec::from_iter(definitions.map(Cow::Borrowed));
+        drop_shared_ids(shown, &mut definitions);
         Self {
             kind,
             id,
-            definitions: definitions.collect(),
+            definitions,
         }
     }
 
@@ -43,6 +48,33 @@ impl<'a> List<'a> {
             .iter()
             .map(|definition| definition.len())
             .sum()
+    }
+}
+
+/// The TypeScript clients find a compiled output schema by its `$id`. Where different schemas have
+/// the same one, they would hold one tool's results to another tool's schema.
+fn drop_shared_ids(shown: &[Shown], definitions: &mut [Cow<'_, str>]) {
+    fn schema(tool: &str) -> Json<'_> {
+        Json::new(tool).object("outputSchema")
+    }
+    let mut by_id = HashMap::<_, Vec<_>>::new();
+    for (_, tool) in (shown.iter().zip(definitions)).filter(|(shown, _)| shown.has_output_id()) {
+        let id = schema(tool).string("$id");
+        if let Some(id) = id.map(|id| id.trim_end_matches(['#', '/']).to_ascii_lowercase()) {
+            by_id.entry(id).or_default().push(tool);
+        }
+    }
+    for tools in by_id.into_values() {
+        if tools.windows(2).any(|two| schema(two[0]) != schema(two[1])) {
+            for tool in tools {
+                let schema = schema(tool).edit().remove("$id").finish();
+                *tool = Json::new(tool)
+                    .edit()
+                    .set("outputSchema", schema)
+                    .finish()
+                    .into();
+            }
+        }
     }
 }
 
@@ -65,7 +97,7 @@ impl Output for List<'_> {
         Ok(Frame::listing(
             self.id,
             self.kind.field(),
-            &self.definitions,
+            &Vec::from_iter(self.definitions.iter().map(|text| &**text)),
         ))
     }
 }
