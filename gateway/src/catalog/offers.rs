@@ -142,14 +142,7 @@ impl Catalog {
                 all.push(Arc::new(self.offer(cache, list.kind, entry, names)));
             }
         }
-        for what in &left_out {
-            tracing::warn!(
-                upstream,
-                list = list.kind.method(),
-                what,
-                "a part of the list is left out"
-            );
-        }
+        log_faults(upstream, list, &left_out);
         let mut index: [HashMap<String, Arc<Offer>>; 2] = Default::default();
         for offer in &all {
             for naming in [Naming::Own, Naming::Qualified] {
@@ -196,13 +189,6 @@ impl Catalog {
         let rules =
             (kind == ListKind::Tools).then(|| self.policy.tool(target.upstream, target.name));
 
-        let (upstream, name) = (target.upstream, target.name);
-        if let Some(reason) = entry.flaw() {
-            tracing::warn!(upstream, name, reason, "a definition is withheld");
-        } else if !entry.mends().is_empty() {
-            let changes = entry.mends().join("; ");
-            tracing::info!(upstream, name, changes, "a definition is mended");
-        }
         let mut text = entry.valid_text().to_owned();
         if let Some(rules) = &rules {
             text = self.as_ruled(target, rules, Json::new(&text));
@@ -235,7 +221,7 @@ impl Catalog {
         });
         let reason = if redacted.blocked_by.is_some() {
             Some("a redact entry blocks it")
-        } else if !self.is_pinned(upstream, entry) {
+        } else if !self.is_pinned(target.upstream, entry) {
             Some(NOT_AS_PINNED)
         } else {
             entry.flaw()
@@ -301,6 +287,45 @@ pub(super) fn lookup_key(kind: ListKind, name: &str) -> String {
         .then(|| normalize_uri(name).ok())
         .flatten();
     normalised.unwrap_or(name.into()).into_owned()
+}
+
+/// A generator's fault is often in every entry, so only the first few are named.
+fn log_faults(upstream: &str, list: &List, left_out: &[String]) {
+    const MOST: usize = 20;
+    let method = list.kind.method();
+    for what in left_out {
+        tracing::warn!(
+            upstream,
+            list = method,
+            what,
+            "a part of the list is left out"
+        );
+    }
+    let withheld = (list.entries.iter()).filter_map(|entry| Some((&entry.key, entry.flaw()?)));
+    let mended =
+        (list.entries.iter()).filter(|entry| entry.flaw().is_none() && !entry.mends().is_empty());
+    for (name, reason) in withheld.clone().take(MOST) {
+        tracing::warn!(upstream, name, reason, "a definition is withheld");
+    }
+    for entry in mended.clone().take(MOST) {
+        let changes = entry.mends().join("; ");
+        tracing::info!(
+            upstream,
+            name = entry.key,
+            changes,
+            "a definition is mended"
+        );
+    }
+    let (withheld, mended) = (withheld.count(), mended.count());
+    if withheld.max(mended) > MOST {
+        tracing::warn!(
+            upstream,
+            list = method,
+            withheld,
+            mended,
+            "`toolward check --online` names all the definitions that are withheld or mended"
+        );
+    }
 }
 
 fn without_arguments(schema: Json<'_>, names: &[&str]) -> String {

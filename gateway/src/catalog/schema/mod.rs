@@ -15,7 +15,7 @@ use toolward_protocol::{Flaw, Json};
 
 use self::free_text::FreeText;
 use self::keys::Declared;
-use self::reading::{Purpose, Reading, read};
+use self::reading::{Purpose, read};
 use self::spellings::Spellings;
 use self::weight::Choices;
 use super::parts::Remarks;
@@ -70,13 +70,26 @@ pub(crate) struct InputSchema {
 impl InputSchema {
     /// Never fails: a schema that can't be used has a [`flaw`](Self::flaw) and lets values pass.
     pub(crate) fn compile(text: &str) -> Self {
-        let (schema, losses) = if text.len() <= LARGEST_SCHEMA {
-            let Reading { text, losses, .. } = read(Json::new(text), Purpose::Validation);
-            let schema = serde_json::from_str(&text).map_err(|error| error.to_string());
-            (schema, losses.0)
-        } else {
-            (Err("it is larger than 1 MiB".to_owned()), Vec::new())
-        };
+        if text.len() > LARGEST_SCHEMA {
+            return Self::new(text, Err("it is larger than 1 MiB".to_owned()), Vec::new());
+        }
+        let parsed = |text: &str| serde_json::from_str(text).map_err(|error| error.to_string());
+        let reading = read(Json::new(text), Purpose::Validation);
+        // The validator follows references to the dynamic scope and to meta-schemas, which a reading
+        // makes static or leaves out.
+        let is_dynamic = text.contains(r#""$dynamicRef""#) || text.contains(r#""$recursiveRef""#);
+        let is_advanced = is_dynamic || reading.refers_outside;
+        if is_advanced && reading.faults.0.is_empty() && !text.contains("nullable") {
+            let as_written = Self::new(text, parsed(text), Vec::new());
+            if as_written.flaw().is_none() {
+                return as_written;
+            }
+        }
+        Self::new(text, parsed(&reading.text), reading.losses.0)
+    }
+
+    /// `schema` is how `text` is read.
+    fn new(text: &str, schema: Result<Value, String>, losses: Vec<String>) -> Self {
         let mut spellings = vec![match &schema {
             Ok(schema) => Spellings::of(schema),
             Err(_) => Spellings::outermost(Json::new(text)),
@@ -89,7 +102,9 @@ impl InputSchema {
             choices = weight::check(&schema)?;
             Ok(schema)
         });
-        let validator = schema.as_ref().map_err(String::clone).and_then(validator);
+        let validator = schema.as_ref().map_err(String::clone).and_then(|schema| {
+            validator(schema).or_else(|flaw| validator(&in_draft_2019(schema).ok_or(flaw)?))
+        });
         Self {
             validator,
             choices,
@@ -173,6 +188,16 @@ fn validator(schema: &Value) -> Result<Validator<JsonText>, String> {
         .with_pattern_options(patterns)
         .build(schema)
         .map_err(|error| shortened(error.masked().to_string()))
+}
+
+/// Drafts 6 and 7 refuse a schema over a pattern that isn't ECMAScript's, such as one with `(?i)`.
+/// 2019-09 has the same keywords, and doesn't.
+fn in_draft_2019(schema: &Value) -> Option<Value> {
+    let mut schema = schema.clone();
+    let draft = schema.get_mut("$schema")?;
+    draft.as_str()?.find("draft-0")?;
+    *draft = "https://json-schema.org/draft/2019-09/schema".into();
+    Some(schema)
 }
 
 fn explain(fault: &ValidationError<'_>) -> String {

@@ -35,6 +35,7 @@ impl<'a> Reader<'a> {
         self.read_bound(schema, "exclusiveMaximum", "maximum");
         self.read_tuple(written, schema);
         read_required(written, schema);
+        read_dynamic_pointer(schema);
         // Arguments are an object in any case, and older clients take no other result.
         if !self.is_root(written) && is_nullable(written) {
             self.admit_null(written, schema);
@@ -204,6 +205,17 @@ fn read_required<'a>(written: Json<'a>, schema: &mut Members<'a>) {
         let all = listed.map(Json::canonical).chain(marked);
         let all = array(all.filter(|name| seen.insert(name.clone())));
         schema.set("required", all);
+    }
+}
+
+/// A `$dynamicRef` that names no anchor is a `$ref`, but Ajv takes it to mean the root.
+fn read_dynamic_pointer(schema: &mut Members<'_>) {
+    let pointer = schema.get("$dynamicRef").and_then(Json::as_str);
+    if pointer.is_some_and(|pointer| pointer == "#" || pointer.starts_with("#/"))
+        && let Some(pointer) = schema.take("$dynamicRef")
+        && schema.get("$ref").is_none()
+    {
+        schema.set("$ref", pointer);
     }
 }
 

@@ -53,11 +53,12 @@ impl<'a> Reader<'a> {
             "title" | "description" | "$comment" | "format" | "contentMediaType"
             | "contentEncoding" => self.mended(value, string(value)),
             "readOnly" | "writeOnly" | "deprecated" => self.mended(value, boolean(value)),
-            "default" => self.data(value),
+            "default" | "examples" if self.purpose == Purpose::Validation => None,
+            "default" => as_written,
             "examples" => {
                 let all = Vec::from_iter(parts::one_or_many(value).map(|one| one.text().into()));
                 let read = (!value.is_null()).then(|| parts::items(value, &all));
-                self.data(value).and(self.mended(value, read))
+                self.mended(value, read)
             }
 
             "properties" | "patternProperties" | "$defs" | "definitions" | "dependentSchemas"
@@ -80,6 +81,7 @@ impl<'a> Reader<'a> {
                 false => Some(self.schema(value, place)),
             },
 
+            "$dynamicRef" if self.draft < Draft::Of2020 => None,
             "$ref" | "$dynamicRef" => self.reference(value, place),
             "$id" | "$anchor" | "$dynamicAnchor" => self.identifier(key, value, schema, place),
             "$schema" => self.dialect(value, schema),
@@ -134,6 +136,10 @@ impl<'a> Reader<'a> {
 
     fn choices(&mut self, value: Json<'a>) -> Option<Text<'a>> {
         self.data(value).or_else(|| self.lost())?;
+        // No choice at all is valid since 2019-09, but it is how generators write no `enum`.
+        if self.draft >= Draft::Of2019 && value.is_array() && is_empty(value) {
+            return self.lost();
+        }
         let mut seen = HashSet::new();
         // Until 2019-09, a choice that comes twice makes the schema invalid.
         let is_new = |one: &Json<'_>| self.draft >= Draft::Of2019 || seen.insert(one.canonical());
@@ -157,6 +163,9 @@ impl<'a> Reader<'a> {
         let Some(declared) = value.as_str() else {
             return self.mended(value, None);
         };
+        if self.purpose == Purpose::Validation && !self.is_root(schema) {
+            return None;
+        }
         let uri = self.draft.uri();
         let standard = uri.or(Draft::Of2020.uri())?;
         if declared.trim_end_matches('#') == standard.trim_end_matches('#') {
@@ -220,17 +229,25 @@ impl<'a> Reader<'a> {
     /// The value of a keyword that JSON Schema doesn't have. It may hold schemas that are referred
     /// to, as OpenAPI's `components` does, and Ajv looks for identifiers in it.
     fn unknown(&mut self, value: Json<'a>, place: Place<'a>) -> Option<Text<'a>> {
-        if !value.is_object() {
+        if value.is_array() {
+            let read = value
+                .items()
+                .map(|item| self.unknown(item, place).unwrap_or("null".into()));
+            return Some(parts::items(value, &Vec::from_iter(read)));
+        } else if !value.is_object() {
             return self.data(value);
         } else if self.references.is_target(value) {
             return Some(self.schema(value, place));
         }
         let mut members = Members::of(value);
         for (key, inner) in value.members() {
-            let is_identifier =
-                inner.is_string() && matches!(&*key, "$id" | "$anchor" | "$dynamicAnchor");
+            let must_go = match &*key {
+                "$id" | "$anchor" | "$dynamicAnchor" => inner.is_string(),
+                "$ref" | "$dynamicRef" => inner.is_string() && self.purpose == Purpose::Validation,
+                _ => false,
+            };
             let read = self.within(key.clone(), |reader| reader.unknown(inner, place));
-            members.carry(key, inner, read.filter(|_| !is_identifier));
+            members.carry(key, inner, read.filter(|_| !must_go));
         }
         Some(members.finish())
     }

@@ -8,6 +8,7 @@ mod idioms;
 mod keywords;
 mod patterns;
 mod references;
+mod routes;
 mod types;
 
 use std::borrow::Cow;
@@ -37,6 +38,8 @@ pub(super) struct Reading<'a> {
     pub(super) losses: Remarks,
     /// How many schemas are referred to.
     pub(super) targets: usize,
+    /// Whether a reference leads to another document.
+    pub(super) refers_outside: bool,
 }
 
 pub(super) fn read(schema: Json<'_>, purpose: Purpose) -> Reading<'_> {
@@ -67,6 +70,7 @@ pub(super) fn read(schema: Json<'_>, purpose: Purpose) -> Reading<'_> {
                 faults: pass.faults,
                 losses: pass.losses,
                 targets,
+                refers_outside: pass.refers_outside,
             };
         }
     }
@@ -130,6 +134,7 @@ struct Pass<'a> {
     losses: Remarks,
     /// Rises wherever the outcome may accept more than the schema meant to.
     doubts: usize,
+    refers_outside: bool,
     /// The names under `x-mcp-header` so far, in lower case.
     headers: HashSet<String>,
 }
@@ -197,7 +202,7 @@ impl<'a> Reader<'a> {
 
     fn members(&mut self, written: Json<'a>, mut place: Place<'a>) -> Members<'a> {
         self.references.note_read(written, place);
-        if references::is_base(written) {
+        if routes::is_base(written) {
             place.base = written;
         }
         let (mut members, doubts) = (Members::of(written), self.pass.doubts);
@@ -214,6 +219,7 @@ impl<'a> Reader<'a> {
             members.carry(key, value, read);
         }
         if self.pass.doubts > doubts {
+            self.references.note_weakened(written);
             self.keep_lenient(written, &mut members, &weakened);
         }
         self.read_idioms(written, &mut members, place);

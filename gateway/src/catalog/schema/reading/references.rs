@@ -4,64 +4,27 @@
 //! root's `$defs`, after which nothing needs an inner `$id`. Those are removed, because the TypeScript
 //! client 1.x keeps the identifiers of all tools in one table and fails the list over a clash.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use percent_encoding::percent_decode_str;
 use toolward_protocol::{Json, quote};
 
-use super::{Draft, Place, Reader};
+use super::routes::{Address, Route, Routes, Target, Way, address, is_uri_text, is_word};
+use super::{Draft, Place, Purpose, Reader};
 use crate::catalog::parts::Text;
 
-const LONGEST_REFERENCE: usize = 2048;
-/// References that lead straight on to another this often are taken for a loop.
-const LONGEST_CHAIN: usize = 32;
 /// How many times its own size a schema may grow by copies.
 const GROWTH: usize = 4;
-/// After this many passes every target is copied, which settles the matter.
-const MOST_PASSES: usize = 3;
-/// The keys under which generators keep schemas by name.
-const DEFINITIONS: [&str; 3] = ["$defs", "definitions", "schemas"];
-
-/// A value is known by where its text starts.
-type Address = *const u8;
-/// `None` for a name that two different schemas have.
-type Named<'a> = HashMap<String, Option<Target<'a>>>;
-
-#[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
-    pub(super) schema: Json<'a>,
-    pub(super) base: Json<'a>,
-}
-
-struct Route<'a> {
-    target: Target<'a>,
-    way: Way,
-}
-
-enum Way {
-    /// A well-formed pointer from the root, through these values.
-    Pointer(Vec<Address>),
-    Anchor,
-    /// Valid, but not followed by every validator.
-    Indirect,
-    /// The reference leads nowhere, but one definition has the name that it ends in.
-    ByName,
-}
+/// After this many passes every target is copied and taken for weakened, which settles the matter.
+const MOST_PASSES: usize = 8;
 
 pub(super) struct References<'a> {
     root: Json<'a>,
-    /// By `$id`, and by `#` and anchor.
-    identified: Named<'a>,
-    defined: Named<'a>,
-    has_inner_ids: bool,
-    children: HashMap<Address, HashMap<Cow<'a, str>, Json<'a>>>,
-    /// By the address of the reference.
-    routes: HashMap<Address, Option<Rc<Route<'a>>>>,
-    targets: HashSet<Address>,
+    routes: Routes<'a>,
     /// The targets that an earlier pass found out of place.
     displaced: HashSet<Address>,
+    /// The targets in which a constraint is left out.
+    weakened: HashSet<Address>,
     passes: usize,
     pass: Pass<'a>,
 }
@@ -75,23 +38,21 @@ struct Pass<'a> {
     names: HashSet<String>,
     to_copy: Vec<(String, Target<'a>)>,
     copied_bytes: usize,
+    has_weakened_more: bool,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn reference(&mut self, written: Json<'a>, place: Place<'a>) -> Option<Text<'a>> {
-        let references = &mut self.references;
-        let route = references.route(written, place.base);
-        let Some(route) = route.filter(|route| references.ends(route.target)) else {
+        let Some(route) = self.references.routes.find(written, place.base) else {
             // Another document's address is valid, though no client fetches it.
-            if written
-                .as_str()
-                .is_none_or(|text| text.is_empty() || text.starts_with('#'))
-            {
+            if written.as_str().is_none_or(|text| text.starts_with('#')) {
                 self.fault(None);
+            } else {
+                self.pass.refers_outside = true;
             }
             return if written.is_null() { None } else { self.lost() };
         };
-        self.pass.doubts += usize::from(self.is_lossy);
+        self.pass.doubts += usize::from(self.references.may_be_weakened(route.target));
         let is_direct = match route.way {
             Way::Pointer(_) => true,
             Way::Anchor => self.keeps_anchors() && !self.is_root(route.target.schema),
@@ -131,17 +92,11 @@ impl<'a> Reader<'a> {
                 self.is_root(schema) && is_uri_text(name) && (is_word(name) || is_url()),
             )
         } else {
-            let only = self
-                .references
-                .identified
-                .get(&format!("#{name}"))
-                .copied()
-                .flatten();
-            let is_only = only.is_some_and(|only| address(only.schema) == address(schema));
+            let is_only = self.references.routes.is_anchor_of(&name, schema);
             let is_twice = key == "$dynamicAnchor" && schema.get("$anchor") == Some(value);
             (
-                is_word(&name),
-                is_only && !is_twice && self.keeps_anchors() && !place.is_copy,
+                is_word(&name.replacen('_', "a", 1)),
+                is_word(&name) && is_only && !is_twice && self.keeps_anchors() && !place.is_copy,
             )
         };
         if !is_valid {
@@ -151,77 +106,32 @@ impl<'a> Reader<'a> {
     }
 
     fn keeps_anchors(&self) -> bool {
-        self.draft >= Draft::Of2019 && !self.references.has_inner_ids && !self.is_lossy
+        // The gateway's bound on a schema's cost follows pointers only.
+        self.purpose != Purpose::Validation
+            && self.draft >= Draft::Of2019
+            && !self.references.routes.has_inner_ids
+            && !self.is_lossy
     }
 }
 
 impl<'a> References<'a> {
     pub(super) fn of(root: Json<'a>) -> Self {
-        let mut references = Self {
+        Self {
             root,
-            identified: Named::new(),
-            defined: Named::new(),
-            has_inner_ids: false,
-            children: HashMap::new(),
-            routes: HashMap::new(),
-            targets: HashSet::new(),
+            routes: Routes::of(root),
             displaced: HashSet::new(),
+            weakened: HashSet::new(),
             passes: 0,
             pass: Pass::default(),
-        };
-        let mut written = Vec::new();
-        // Most schemas have neither a reference nor an anchor. A key may also be escaped.
-        let marks = ["$ref", "$dynamic", "$anchor", "\\u00"];
-        if marks.iter().any(|mark| root.text().contains(mark)) {
-            references.survey(root, root, &mut written);
         }
-        for (reference, base) in written {
-            let target = references
-                .route(reference, base)
-                .map(|route| route.target.schema);
-            references.targets.extend(target.map(address));
-        }
-        references
-    }
-
-    /// Finds the names, and each reference with its base.
-    fn survey(
-        &mut self,
-        schema: Json<'a>,
-        mut base: Json<'a>,
-        found: &mut Vec<(Json<'a>, Json<'a>)>,
-    ) {
-        if is_base(schema) {
-            self.has_inner_ids |= address(schema) != address(self.root);
-            base = schema;
-        }
-        for (key, value) in schema.members() {
-            let here = Target { schema, base };
-            match (&*key, value.as_str()) {
-                ("$ref" | "$dynamicRef", Some(_)) => found.push((value, base)),
-                ("$id" | "id", Some(id)) => {
-                    name(&mut self.identified, id.trim_end_matches('#'), here)
-                }
-                ("$anchor" | "$dynamicAnchor", Some(anchor)) => {
-                    name(&mut self.identified, &format!("#{anchor}"), here)
-                }
-                _ => self.survey(value, base, found),
-            }
-            for (defined, schema) in value.members().take_while(|_| DEFINITIONS.contains(&&*key)) {
-                name(&mut self.defined, &defined, Target { schema, base });
-            }
-        }
-        schema
-            .items()
-            .for_each(|item| self.survey(item, base, found));
     }
 
     pub(super) fn targets(&self) -> usize {
-        self.targets.len()
+        self.routes.targets.len()
     }
 
     pub(super) fn is_target(&self, value: Json<'_>) -> bool {
-        self.targets.contains(&address(value))
+        self.routes.targets.contains(&address(value))
     }
 
     pub(super) fn note_read(&mut self, schema: Json<'_>, place: Place<'_>) {
@@ -234,14 +144,28 @@ impl<'a> References<'a> {
         self.pass.moved.insert(address(value));
     }
 
+    pub(super) fn note_weakened(&mut self, schema: Json<'_>) {
+        if self.is_target(schema) && self.weakened.insert(address(schema)) {
+            self.pass.has_weakened_more = self.passes < MOST_PASSES;
+        }
+    }
+
+    fn may_be_weakened(&self, target: Target<'_>) -> bool {
+        self.passes >= MOST_PASSES || self.weakened.contains(&address(target.schema))
+    }
+
     pub(super) fn next_copy(&mut self) -> Option<(String, Target<'a>)> {
         self.pass.to_copy.pop()
     }
 
-    /// Whether each reference that this pass kept still leads to its target.
+    /// Whether the pass found no target to be out of place or weakened that wasn't known to be.
     pub(super) fn end_pass(&mut self) -> bool {
         let Pass {
-            read, moved, kept, ..
+            read,
+            moved,
+            kept,
+            has_weakened_more,
+            ..
         } = std::mem::take(&mut self.pass);
         let before = self.displaced.len();
         for route in kept {
@@ -252,7 +176,7 @@ impl<'a> References<'a> {
             }
         }
         self.passes += 1;
-        self.displaced.len() == before
+        self.displaced.len() == before && !has_weakened_more
     }
 
     fn keep(&mut self, route: &Rc<Route<'a>>) -> bool {
@@ -274,10 +198,10 @@ impl<'a> References<'a> {
             }
             let end = reference.rsplit(['/', '#']).next()?.chars();
             let stem = String::from_iter(end.filter(char::is_ascii_alphanumeric).take(40));
-            let own = self.child(self.root, "$defs");
+            let own = self.routes.child(self.root, "$defs");
             let mut numbered = (self.pass.copies.len()..).map(|number| format!("{stem}_{number}"));
             let name = numbered.find(|name| {
-                own.and_then(|own| self.child(own, name)).is_none()
+                own.and_then(|own| self.routes.child(own, name)).is_none()
                     && self.pass.names.insert(name.clone())
             })?;
             self.pass.to_copy.push((name.clone(), target));
@@ -285,150 +209,4 @@ impl<'a> References<'a> {
         }
         Some(format!("#/$defs/{}", self.pass.copies.get(&key)?))
     }
-
-    /// Whether the references that lead on from `target` come to an end.
-    fn ends(&mut self, mut target: Target<'a>) -> bool {
-        (0..LONGEST_CHAIN).any(|_| {
-            let next = self.child(target.schema, "$ref");
-            let next = next.and_then(|next| self.route(next, target.base));
-            next.map(|next| target = next.target).is_none()
-        })
-    }
-
-    fn route(&mut self, reference: Json<'a>, base: Json<'a>) -> Option<Rc<Route<'a>>> {
-        if let Some(known) = self.routes.get(&address(reference)) {
-            return known.clone();
-        }
-        let text = reference
-            .as_str()
-            .filter(|text| (1..=LONGEST_REFERENCE).contains(&text.len()));
-        let route = text.and_then(|text| self.follow(&text, base).or_else(|| self.by_name(&text)));
-        let is_schema =
-            |schema: Json<'_>| schema.is_object() || matches!(schema.text(), "true" | "false");
-        let route = route
-            .filter(|route| is_schema(route.target.schema))
-            .map(Rc::new);
-        self.routes.insert(address(reference), route.clone());
-        route
-    }
-
-    fn follow(&mut self, reference: &str, base: Json<'a>) -> Option<Route<'a>> {
-        let (document, fragment) = reference.split_once('#').unwrap_or((reference, ""));
-        let is_local = document.is_empty();
-        if !fragment.is_empty() && !fragment.starts_with('/') {
-            let target = (*self.identified.get(&format!("#{fragment}"))?)?;
-            let is_anchor = ["$anchor", "$dynamicAnchor"].into_iter().any(|key| {
-                self.child(target.schema, key)
-                    .and_then(Json::as_str)
-                    .as_deref()
-                    == Some(fragment)
-            });
-            let way = if is_local && is_anchor && is_word(fragment) {
-                Way::Anchor
-            } else {
-                Way::Indirect
-            };
-            return Some(Route { target, way });
-        }
-        let start = if is_local {
-            base
-        } else {
-            let known = self.identified.get(document);
-            (*known.or_else(|| self.identified.get(document.rsplit('/').next()?))?)?.schema
-        };
-        let pointer = percent_decode_str(fragment).decode_utf8().ok()?;
-        let pointer = if pointer == "/" { "" } else { &pointer };
-        // A schema that was pasted into another keeps its `$id`, whichever root its pointers mean.
-        [start, self.root]
-            .into_iter()
-            .take(1 + usize::from(is_local))
-            .find_map(|start| {
-                let (mut target, mut steps) = (
-                    Target {
-                        schema: start,
-                        base: start,
-                    },
-                    Vec::new(),
-                );
-                for key in pointer.split('/').skip(1) {
-                    target.schema =
-                        self.child(target.schema, &key.replace("~1", "/").replace("~0", "~"))?;
-                    if self.child(target.schema, "$id").is_some_and(is_base_id) {
-                        target.base = target.schema;
-                    }
-                    steps.push(address(target.schema));
-                }
-                let is_plain = is_uri_text(fragment)
-                    && fragment != "/"
-                    && !fragment.to_ascii_lowercase().contains("%2f");
-                let is_direct = is_local && is_plain && address(start) == address(self.root);
-                let way = if is_direct {
-                    Way::Pointer(steps)
-                } else {
-                    Way::Indirect
-                };
-                Some(Route { target, way })
-            })
-    }
-
-    /// Generators nest a model's `$defs` under a property, or mix `$defs` up with `definitions`.
-    fn by_name(&self, reference: &str) -> Option<Route<'a>> {
-        let mut keys = reference.rsplit('/');
-        let name = percent_decode_str(keys.next()?).decode_utf8().ok()?;
-        let is_local = |key| reference.starts_with('#') && DEFINITIONS.contains(&key);
-        let target = self
-            .defined
-            .get(&*name)
-            .filter(|_| keys.next().is_none_or(is_local));
-        Some(Route {
-            target: (*target?)?,
-            way: Way::ByName,
-        })
-    }
-
-    fn child(&mut self, parent: Json<'a>, key: &str) -> Option<Json<'a>> {
-        let children = self.children.entry(address(parent)).or_insert_with(|| {
-            let items = parent.items().enumerate();
-            let items = items.map(|(index, item)| (index.to_string().into(), item));
-            parent.members().chain(items).collect()
-        });
-        children.get(key).copied()
-    }
-}
-
-/// Whether `#` stands for this schema in the references inside it.
-pub(super) fn is_base(schema: Json<'_>) -> bool {
-    schema.get("$id").is_some_and(is_base_id)
-}
-
-fn is_base_id(id: Json<'_>) -> bool {
-    id.is_string() && !id.text().starts_with("\"#") && id.text() != "\"\""
-}
-
-fn address(value: Json<'_>) -> Address {
-    value.text().as_ptr()
-}
-
-fn name<'a>(all: &mut Named<'a>, name: &str, target: Target<'a>) {
-    let known = all.entry(name.to_owned()).or_insert(Some(target));
-    *known = known.filter(|known| known.schema == target.schema);
-}
-
-/// What every draft takes as an anchor.
-fn is_word(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-}
-
-/// Whether a URI's path or fragment can be this text.
-fn is_uri_text(text: &str) -> bool {
-    let is_escape = |rest: &str| {
-        rest.get(..2)
-            .is_some_and(|digits| hex::decode(digits).is_ok())
-    };
-    text.chars()
-        .all(|c| c.is_ascii_alphanumeric() || "-._~!$&'()*+,;=:@/?%".contains(c))
-        && text.split('%').skip(1).all(is_escape)
 }
