@@ -9,7 +9,7 @@
  *   avgLatencyMs: number }} Counts
  * @typedef {Counts & { id: string, upstream: string, name: string, status: "active" | "disabled",
  *   listedAs?: string, description: string, withheld: boolean, disabledBy?: string,
- *   disabledAt?: string }} Tool
+ *   disabledAt?: string, withheldBecause?: string, mended?: string[] }} Tool
  * @typedef {{ tools: Tool[], partial?: boolean }} Tools
  * @typedef {{ id: string, name: string, version: string, policyDigest: string,
  *   reloadFailed: boolean }} Replica

@@ -79,9 +79,10 @@ function summary(tool, reload) {
     tool.withheld &&
       notice(
         "warn",
-        el("span", {}, "Withheld from clients: it is not as pinned, or a redact entry blocks it."),
+        el("span", {}, `Withheld from clients: ${tool.withheldBecause}.`),
         link("See the pins", "pins"),
       ),
+    tool.mended && notice("warn", el("span", {}, `Mended for clients: ${tool.mended.join("; ")}.`)),
     tiles([
       ["Calls", count(tool.callCount), trail("allow")],
       ["Errors", count(tool.errorCount), "among those calls"],

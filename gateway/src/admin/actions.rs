@@ -97,12 +97,13 @@ pub(super) async fn test(
     let bounds = snapshot.config.bounds;
     let body = read(gateway, actor, exchange, bounds.request).await?;
     let Trial { arguments } = parse(&body, r#"{"arguments": {…}}"#)?;
-    tools::find(&snapshot, id).await?;
+    let shown = tools::find(&snapshot, id).await?;
     let (upstream, name) = id.split_once('/').unwrap_or_default();
+    let renamed = snapshot.policy.tool(upstream, name).rename.unwrap_or(name);
     let params = object()
         .set_string(
             "name",
-            snapshot.policy.tool(upstream, name).rename.unwrap_or(name),
+            shown.as_ref().map_or(renamed, |shown| shown.own_name()),
         )
         .set("arguments", arguments.map_or("{}", RawValue::get))
         .finish();

@@ -1,6 +1,6 @@
 //! `toolward check`: loads what `serve` would load, and says what looks wrong.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -183,16 +183,38 @@ fn policy_warnings(policy: &Policy, answers: &[(&str, &Survey)]) -> impl Iterato
         .map(Report::new)
 }
 
-/// Schemas that the gateway can't enforce, and definitions that it would withhold.
+/// Schemas that the gateway can't enforce, and definitions that it would mend or withhold.
 fn offer_warnings(upstream: &str, survey: &Survey, pins: &Pins) -> Vec<Report> {
     // A definition that has several forms is named once.
-    let mut flawed = BTreeMap::new();
+    let mut remarks = BTreeSet::new();
     for tool in survey.entries(ListKind::Tools) {
-        flawed.extend(tool.schema_flaw().map(|flaw| (&tool.key, flaw)));
+        let schema = tool.compile_schema();
+        let unenforced = format!(
+            "the input schema of `{upstream}/{}` can't be enforced",
+            tool.key
+        );
+        if let Some(flaw) = schema.flaw() {
+            remarks.insert(format!("{unenforced}: {flaw}"));
+        } else if !schema.losses().is_empty() {
+            remarks.insert(format!(
+                "{unenforced} in full: {}",
+                schema.losses().join("; ")
+            ));
+        }
     }
-    let mut warnings = Vec::from_iter(flawed.into_iter().map(|(tool, flaw)| {
-        miette!("the input schema of `{upstream}/{tool}` can't be enforced: {flaw}")
-    }));
+    for entry in ListKind::ALL.iter().flat_map(|list| survey.entries(*list)) {
+        let (key, mends) = (&entry.key, entry.mends().join("; "));
+        if let Some(flaw) = entry.flaw() {
+            remarks.insert(format!("`{upstream}/{key}` is withheld: {flaw}"));
+        } else if !mends.is_empty() {
+            remarks.insert(format!("`{upstream}/{key}` is mended: {mends}"));
+        }
+    }
+    let left_out = survey.left_out.iter();
+    remarks.extend(
+        left_out.map(|(list, what)| format!("left out of the {list} of `{upstream}`: {what}")),
+    );
+    let mut warnings = Vec::from_iter(remarks.into_iter().map(Report::msg));
 
     let is_unreviewed = |print: Fingerprint| !pins.admits(upstream, &print);
     let mut withheld: BTreeSet<_> = ListKind::ALL

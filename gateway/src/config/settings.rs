@@ -311,7 +311,7 @@ pub(crate) struct Upstream {
     /// Of `[A-Za-z0-9_-]`.
     pub name: String,
     pub transport: Transport,
-    /// Of `[A-Za-z0-9_.-]`; may be empty.
+    /// Of `[A-Za-z0-9_-]`; may be empty.
     pub prefix: String,
     /// Restarted by progress notifications.
     pub timeout: Duration,

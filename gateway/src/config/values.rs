@@ -179,7 +179,8 @@ pub(super) fn prefix(text: &str) -> Parsed<String> {
             "use letters, digits, `_` and `-`",
         ));
     }
-    Ok(text.to_owned())
+    // MCP allows a dot in a name, but models' APIs don't.
+    Ok(text.replace('.', "_"))
 }
 
 /// Whether an upstream's name may hold the character.

@@ -155,7 +155,7 @@ impl Prepared {
             if context.mirrored {
                 let (dialect, headers) =
                     (&context.client.dialect, &context.client.principal.headers);
-                dialect.check_mirrored(headers, Json::new(&entry.text), sent)?;
+                dialect.check_mirrored(headers, Json::new(entry.valid_text()), sent)?;
             }
         }
         let keyring = &context.gateway.keyring;

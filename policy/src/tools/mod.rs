@@ -175,9 +175,9 @@ fn refuse_clashing_names(entries: &[ToolEntry], context: &Context) -> Result<(),
         let Some((upstream, name)) = only.and_then(|pattern| pattern.literal()) else {
             return mistake("`rename` needs a `match` of exactly one tool, with no `*`");
         };
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-        if !(1..=64).contains(&rename.len()) || !rename.bytes().all(plain) {
-            return mistake("a tool's name is 1 to 64 letters, digits, `_` and `-`");
+        // Any name that an upstream may have, so that clients can go on using that.
+        if !(1..=128).contains(&rename.chars().count()) || rename.contains(char::is_control) {
+            return mistake("a tool's name is 1 to 128 characters, with no control character");
         }
         if let Some(other) = taken
             .insert((upstream, rename.as_str()), name)

@@ -51,6 +51,8 @@ async def send(session: ClientSession, command: Command, progress: Progress) -> 
             return await session.call_tool(**params, progress_callback=progress)
         case "resources/list":
             return await session.list_resources()
+        case "resources/templates/list":
+            return await session.list_resource_templates()
         case "resources/read":
             return await session.read_resource(AnyUrl(params["uri"]))
         case "prompts/list":

@@ -41,6 +41,8 @@ async def send(client: Client, command: Command, progress: Progress) -> types.Re
             return await client.call_tool(**command.params, progress_callback=progress)
         case "resources/list":
             return await client.list_resources()
+        case "resources/templates/list":
+            return await client.list_resource_templates()
         case "resources/read":
             return await client.read_resource(**command.params)
         case "prompts/list":

@@ -13,6 +13,7 @@ export interface CallOptions {
 interface Client {
   listTools(): Promise<unknown>;
   listResources(): Promise<unknown>;
+  listResourceTemplates(): Promise<unknown>;
   readResource(params: { uri: string }): Promise<unknown>;
   listPrompts(): Promise<unknown>;
   getPrompt(params: Named): Promise<unknown>;
@@ -22,7 +23,7 @@ interface Client {
 type CallTool = (params: Named, options: CallOptions) => Promise<unknown>;
 
 type Command = { cancel?: boolean } & (
-  | { method: "tools/list" | "resources/list" | "prompts/list" }
+  | { method: "tools/list" | "resources/list" | "resources/templates/list" | "prompts/list" }
   | { method: "tools/call" | "prompts/get"; params: Named }
   | { method: "resources/read"; params: { uri: string } }
 );
@@ -75,6 +76,8 @@ async function obey(command: Command, client: Client, callTool: CallTool): Promi
         return callTool(command.params, { signal: abort.signal, onprogress });
       case "resources/list":
         return client.listResources();
+      case "resources/templates/list":
+        return client.listResourceTemplates();
       case "resources/read":
         return client.readResource(command.params);
       case "prompts/list":

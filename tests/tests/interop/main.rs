@@ -4,7 +4,9 @@
 #![cfg(test)]
 
 mod apps;
+mod careless_lists;
 mod conformance;
+mod generated_schemas;
 mod imported;
 mod inspector;
 mod knowledge_base;

@@ -99,7 +99,7 @@ impl SdkClient {
     }
 
     #[track_caller]
-    fn send(&mut self, command: Value) -> Answer {
+    pub fn send(&mut self, command: Value) -> Answer {
         self.0.write_line(&command.to_string());
         let line = self.0.read_line(&format!("the answer to {command}"));
         Answer(line.parse().unwrap())
