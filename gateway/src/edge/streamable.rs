@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::sleep;
-use toolward_protocol::{Dialect, Frame, Message, Refusal, Rejected};
+use toolward_protocol::{Dialect, Frame, Message, Rejected, sole_value};
 
 use super::reply::{Accepts, JSON, event_stream_headers, in_pieces};
 use super::stream::{Purpose, Resumption, Start};
@@ -17,6 +17,7 @@ use crate::request::{Outbound, Pending};
 use crate::session::Sessions;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 /// A call that is silent for this long gets an event stream, so that SSE comments can keep the
 /// connection open.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -95,8 +96,8 @@ impl HttpRequest<'_> {
         let Some(session) = self.transport.session.clone() else {
             return self.refuse_method("POST").await;
         };
-        let last_event = self.transport.headers.get("last-event-id").cloned();
-        let last_event = last_event.as_ref().and_then(|id| id.to_str().ok());
+        let last_event = sole_value(&self.transport.headers, &LAST_EVENT_ID).map(String::from);
+        let last_event = last_event.as_deref();
         let place = match last_event.and_then(Purpose::call_of) {
             Some(stream) => Place::of_handle(stream),
             None => placement::of_session(&self.transport),
@@ -183,18 +184,13 @@ impl HttpRequest<'_> {
 
     async fn join_session(&mut self, frame: Option<&Frame>) -> Served {
         let headers = &self.transport.headers;
-        let Some(id) = headers.get(SESSION_ID).filter(|id| {
-            !id.is_empty() && self.transport.sign_in.is_some() && Dialect::heeds_session(headers)
-        }) else {
+        let Some(id) = sole_value(headers, &SESSION_ID)
+            .filter(|_| self.transport.sign_in.is_some() && Dialect::heeds_session(headers))
+        else {
             return Ok(());
         };
-        let session = match id.to_str() {
-            Ok(id) => {
-                let (caller, only) = (self.transport.caller(), self.transport.only.as_ref());
-                self.edge.gateway.sessions.find(caller, only, id).await
-            }
-            Err(_) => Err(Refusal::UnknownSession),
-        };
+        let (caller, only) = (self.transport.caller(), self.transport.only.as_ref());
+        let session = self.edge.gateway.sessions.find(caller, only, &id).await;
         self.transport.session =
             Some(session.map_err(|refusal| self.refuse_frame(frame, refusal))?);
         Ok(())

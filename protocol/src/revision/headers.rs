@@ -18,14 +18,37 @@ const NAME: HeaderName = HeaderName::from_static("mcp-name");
 /// A header's name, and the value that the header should have according to the body.
 type Mirror<'a> = (HeaderName, Option<Cow<'a, str>>);
 
+/// A header's value, however often a client or a proxy has repeated it. Values that differ are
+/// joined by commas, as HTTP reads them, and so match nothing. An empty header counts as none.
+pub fn sole_value<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, str>> {
+    let lines = headers.get_all(name).into_iter();
+    let lines = lines.map(|line| without_repeats(line.as_bytes()));
+    let mut values = lines.filter(|value| !value.is_empty());
+    let first = values.next()?;
+    Some(match values.find(|other| *other != first) {
+        None => String::from_utf8_lossy(first),
+        Some(other) => String::from_utf8_lossy(&[first, b", ", other].concat())
+            .into_owned()
+            .into(),
+    })
+}
+
+/// `a` for `a, a`, which is what `fetch` sends for a header that was set twice.
+pub fn without_repeats(line: &[u8]) -> &[u8] {
+    let mut copies = line.split(|byte| *byte == b',').map(<[u8]>::trim_ascii);
+    let first = copies.next().unwrap_or_default();
+    match copies.all(|copy| copy == first) {
+        true => first,
+        false => line.trim_ascii(),
+    }
+}
+
 pub(super) fn version(headers: &HeaderMap) -> Option<Cow<'_, str>> {
-    headers
-        .get(VERSION)
-        .map(|value| String::from_utf8_lossy(value.as_bytes()))
+    sole_value(headers, &VERSION)
 }
 
 pub(super) fn check_standard(frame: &Frame, headers: &HeaderMap) -> Result<(), Refusal> {
-    if !headers.contains_key(VERSION) {
+    if version(headers).is_none() {
         return Err(Refusal::HeaderMismatch(format!("{VERSION} is missing")));
     }
     standard(frame)
@@ -96,24 +119,28 @@ fn marked<'a>(tool: Json<'_>, arguments: Json<'a>) -> Vec<Mirror<'a>> {
 }
 
 fn check((name, expected): Mirror<'_>, headers: &HeaderMap) -> Result<(), Refusal> {
-    let sent: Vec<_> = headers.get_all(&name).iter().map(decode).collect();
     let same_number = |a: &str, b: &str| {
         a.parse::<f64>()
             .is_ok_and(|a| a.is_finite() && b.parse() == Ok(a))
     };
     let is_argument = name != METHOD && name != NAME;
-    match (sent.as_slice(), expected) {
-        ([], None) => Ok(()),
-        ([Some(sent)], Some(expected))
-            if *sent == expected || (is_argument && same_number(sent, &expected)) =>
-        {
-            Ok(())
+    let is_expected = |value: &[u8]| match (decode(value), &expected) {
+        (Some(sent), Some(expected)) => {
+            sent == *expected || (is_argument && same_number(&sent, expected))
         }
-        ([], Some(_)) => Err(Refusal::HeaderMismatch(format!("{name} is missing"))),
-        _ => Err(Refusal::HeaderMismatch(format!(
+        _ => false,
+    };
+    // The expected value may have commas of its own.
+    let mut lines = headers.get_all(&name).iter().map(HeaderValue::as_bytes);
+    if !lines.all(|line| is_expected(line) || is_expected(without_repeats(line))) {
+        return Err(Refusal::HeaderMismatch(format!(
             "{name} differs from the body"
-        ))),
+        )));
     }
+    if expected.is_some() && !headers.contains_key(&name) {
+        return Err(Refusal::HeaderMismatch(format!("{name} is missing")));
+    }
+    Ok(())
 }
 
 fn encode(value: &str) -> Cow<'_, str> {
@@ -125,8 +152,8 @@ fn encode(value: &str) -> Cow<'_, str> {
     }
 }
 
-fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
-    let value = value.to_str().ok()?;
+fn decode(value: &[u8]) -> Option<Cow<'_, str>> {
+    let value = str::from_utf8(value).ok().filter(|it| it.is_ascii())?;
     match wrapped(value) {
         Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?)
             .ok()

@@ -25,7 +25,7 @@ const UNSUPPORTED_VERSION: i64 = -32022;
 
 /// The first request to an upstream: `server/discover` or `initialize`, depending on the revision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Opening(Revision);
+pub struct Opening(pub(super) Revision);
 
 /// The revision and capabilities that were negotiated with an upstream.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,31 +47,6 @@ pub struct Stamp<'a> {
 }
 
 impl Opening {
-    /// The openings to try, in order. `proven` is an opening that worked after the
-    /// preferred one failed.
-    pub fn order(profile: &Profile, proven: Option<Self>) -> [Self; 2] {
-        let first = proven.unwrap_or(Self(profile.preferred));
-        [
-            first,
-            Self(if first.0.is_modern() {
-                Revision::LEGACY
-            } else {
-                Revision::MODERN
-            }),
-        ]
-    }
-
-    /// The only opening that the HTTP+SSE transport of 2024-11-05 has.
-    pub fn for_old_transport() -> Self {
-        Self(Revision::LEGACY)
-    }
-
-    /// Whether a server that doesn't know this opening may say nothing at all (2026-07-28, stdio,
-    /// "Backward Compatibility").
-    pub fn may_meet_silence(self) -> bool {
-        self.0.is_modern()
-    }
-
     pub fn request(self, id: &str, profile: &Profile) -> (Frame, HeaderMap) {
         if self.0.is_modern() {
             let assumed = Negotiated {
