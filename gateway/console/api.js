@@ -19,7 +19,7 @@
  *   partial?: boolean }} Stats
  * @typedef {{ name: string, status: "up" | "down" | "unknown", error: string | null,
  *   transport: string, protocolVersion: string | null, prefix: string, toolCount: number,
- *   withheldCount: number }} Upstream
+ *   withheldCount: number, lastExit: { at: string, cause: string } | null }} Upstream
  * @typedef {{ timestamp: string, hash: string, requestId?: string, event?: string,
  *   method?: string, caller?: Caller, ip?: string, upstream?: string, toolName?: string,
  *   resource?: string, prompt?: string, ask?: string, arguments?: unknown, decision?: string,

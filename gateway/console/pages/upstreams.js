@@ -1,6 +1,6 @@
 import { request } from "../api.js";
 import { el } from "../dom.js";
-import { count } from "../format.js";
+import { count, time } from "../format.js";
 import { badge, card, code, empty, heading, link, table } from "../parts.js";
 import { view } from "../view.js";
 
@@ -33,11 +33,7 @@ export function upstreams({ signal }) {
 function list(upstreams) {
   return table(upstreams, [
     { title: "Health", class: "tight", cell: ({ status }) => badge(...STATES[status]) },
-    {
-      title: "Upstream",
-      cell: ({ name, error }) =>
-        el("div", {}, el("b", {}, name), error && el("small", { class: "cause" }, error)),
-    },
+    { title: "Upstream", cell: identity },
     {
       title: "Reached by",
       class: "tight",
@@ -56,4 +52,19 @@ function list(upstreams) {
       cell: ({ withheldCount }) => (withheldCount ? link(count(withheldCount), "pins") : "0"),
     },
   ]);
+}
+
+/**
+ * @param {Upstream} upstream
+ * @returns {HTMLElement}
+ */
+function identity({ name, error, lastExit }) {
+  const exit = lastExit && !error?.includes(lastExit.cause) ? lastExit : null;
+  return el(
+    "div",
+    {},
+    el("b", {}, name),
+    error && el("small", { class: "cause" }, error),
+    exit && el("small", { class: "cause" }, time(exit.at), `: ${exit.cause}`),
+  );
 }

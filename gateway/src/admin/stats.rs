@@ -117,6 +117,7 @@ fn upstream(stock: &Stock) -> Value {
             (None, None) => "unknown",
         },
         "error": trouble.as_deref().map(|cause| scrub_within(cause, 1024)),
+        "lastExit": stock.upstream.last_exit().map(|exit| json!({ "at": exit.at, "cause": exit.cause })),
         "transport": match settings.transport {
             Transport::Command(_) => "stdio",
             Transport::Http(_) => "http",

@@ -112,11 +112,27 @@ fn command(program: &Text, file: &file::Upstream, read: Reader<'_>) -> Checked<C
         program: locate(&read.get(program, values::word)?, &cwd),
         args: args.into_iter().map(Secret::new).collect(),
         env,
+        substituted: substituted(file, read),
         cwd,
         shared: read.or(&file.shared, values::switch, false)?,
         max_children: read.or(&file.max_children, values::count, 64)?,
         idle: read.or(&file.idle, values::period, Duration::from_secs(600))?,
     })
+}
+
+fn substituted(file: &file::Upstream, read: Reader<'_>) -> Vec<Secret> {
+    let args = file.args.iter().flat_map(|args| args.iter());
+    let env = file.env.iter().flat_map(|env| &env.0);
+    let mut values = Vec::new();
+    for text in args.chain(env.map(|(_, value)| value)) {
+        let written = text.written.replace("$${", "");
+        for (start, _) in written.match_indices("${") {
+            let reference = written[start..].split_inclusive('}').next();
+            let value = reference.and_then(|it| read.fill(it, text.place).ok());
+            values.extend(value.map(Secret::new));
+        }
+    }
+    values
 }
 
 fn locate(program: &str, cwd: &Path) -> PathBuf {

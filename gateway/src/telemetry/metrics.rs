@@ -47,6 +47,7 @@ pub(crate) struct Metrics {
     upstream_up: IntGaugeVec,
     drifted_tools: IntGaugeVec,
     children: IntGaugeVec,
+    child_evictions: IntCounterVec,
     streams: IntGauge,
     sessions: IntGauge,
     approvals_waiting: IntGauge,
@@ -155,6 +156,11 @@ impl Default for Metrics {
                 "Definitions withheld because they differ from their pins.",
             ),
             children: gauges("open_children", "Child processes running."),
+            child_evictions: counters(
+                "child_evictions_total",
+                "Clients' children that were stopped to make room for another.",
+                &["upstream"],
+            ),
             streams: gauge("open_streams", "Event streams open to clients."),
             sessions: gauge("open_sessions", "Client sessions in the store."),
             approvals_waiting: gauge(
@@ -262,6 +268,10 @@ impl Metrics {
 
     pub(crate) fn child(&self, upstream: &str) -> Open {
         Open::new(self.children.with_label_values(&[upstream]))
+    }
+
+    pub(crate) fn child_evictions(&self, upstream: &str) -> IntCounter {
+        self.child_evictions.with_label_values(&[upstream])
     }
 
     pub(crate) fn stream(&self) -> Open {

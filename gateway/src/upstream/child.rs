@@ -1,62 +1,95 @@
 //! Child processes that speak MCP on stdin and stdout.
 
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use toolward_protocol::{Frame, Message, Rejected};
 
+use super::child_environment::{self, ChildSecrets};
+use super::child_output::{Exit, Output};
+use super::child_start::Starts;
 use super::connection::{Channel, Connection};
 use super::failure::Failure;
-use super::links::Links;
 use super::router::Audience;
-use super::{SharedState, reaper};
-use crate::config::{Command, Transport};
+use super::siblings::{Role, Sibling, Siblings};
+use super::{Upstream, reaper};
+use crate::config::Command;
 use crate::net::Line;
 
-/// All that a child gets of the gateway's own environment.
-const INHERITED: [&str; 10] = [
-    "HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER",
-];
 /// The time that a child has to end after its stdin closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(3);
-const LOG_LINE: usize = 8 << 10;
-const LOG_LINES_PER_SECOND: u32 = 100;
+pub(super) const LOG_LINE: usize = 8 << 10;
 
 /// Starts an upstream's children, at most `max_children` at a time.
 pub(super) struct Launcher {
     command: Command,
     room: Arc<Semaphore>,
+    /// Cloned by each launch that waits for room.
+    waiting: Arc<()>,
+    pub(super) secrets: Arc<ChildSecrets>,
+    pub(super) siblings: Arc<Siblings>,
+    pub(super) starts: Starts,
+    /// Of the latest child that ended by itself.
+    pub(super) last_exit: Arc<Mutex<Option<Exit>>>,
 }
 
-/// A child's stdin: a queue of lines, each with a sender that is told once the line has been
-/// written.
-pub(super) struct Stdin(mpsc::Sender<(String, oneshot::Sender<()>)>);
+pub(super) struct Stdin {
+    /// Each line has a sender that is told once the line has been written.
+    lines: mpsc::Sender<(String, oneshot::Sender<()>)>,
+    /// Why the child ended by itself. The sender is dropped when the gateway stops the child.
+    ending: watch::Receiver<Option<String>>,
+}
+
+/// A running child, and what is to be told when it ends.
+struct Supervisor {
+    child: Child,
+    group: Pid,
+    connection: Arc<Connection>,
+    stdout: Arc<Pipe>,
+    stderr: Arc<Pipe>,
+    last_exit: Arc<Mutex<Option<Exit>>>,
+    sibling: Arc<Sibling>,
+    _place: OwnedSemaphorePermit,
+}
+
+struct Pipe {
+    output: Mutex<Output>,
+    ended: CancellationToken,
+}
 
 impl Launcher {
-    pub(super) fn new(command: &Command) -> Self {
+    pub(super) fn new(command: &Command, siblings: Arc<Siblings>) -> Self {
         Self {
             command: command.clone(),
             room: Arc::new(Semaphore::new(
                 command.max_children.min(Semaphore::MAX_PERMITS),
             )),
+            waiting: Arc::default(),
+            secrets: Arc::new(ChildSecrets::of(command)),
+            siblings,
+            starts: Starts::default(),
+            last_exit: Arc::default(),
         }
     }
 
     pub(super) async fn launch(
         &self,
-        shared: &Arc<SharedState>,
+        upstream: &Upstream,
         audience: &Arc<Audience>,
-        links: &Links,
+        sibling: &Arc<Sibling>,
     ) -> Result<Arc<Connection>, Failure> {
-        let place = self.make_room(links).await?;
+        let (shared, place) = (&upstream.shared, self.make_room(upstream).await?);
         let Command {
             program,
             args,
@@ -67,11 +100,7 @@ impl Launcher {
         let mut child = tokio::process::Command::new(program)
             .args(args.iter().map(|arg| arg.expose()))
             .env_clear()
-            .envs(
-                INHERITED
-                    .into_iter()
-                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
-            )
+            .envs(child_environment::inherited(&self.command))
             .envs(env.iter().map(|(name, value)| (name, value.expose())))
             .current_dir(cwd)
             // The child gets a process group of its own, so that what a wrapper such as `npx`
@@ -104,31 +133,52 @@ impl Launcher {
         reaper::watch(group);
 
         let (lines, queued) = mpsc::channel(16);
-        let connection = Connection::new(shared, audience, Channel::Child(Stdin(lines)));
+        let (tell_ending, ending) = watch::channel(None);
+        let connection = Connection::new(shared, audience, Channel::Child(Stdin { lines, ending }));
         tokio::spawn(
             connection
                 .closed
                 .clone()
                 .run_until_cancelled_owned(write_lines(stdin, queued)),
         );
-        tokio::spawn(read_frames(stdout, connection.clone()));
-        tokio::spawn(log_lines(stderr, shared.clone()));
-        shared
-            .services
-            .goodbyes
-            .spawn(supervise(child, group, connection.clone(), place));
+        let pipe = |stream| {
+            let output = Output::new(shared.name.clone(), stream, self.secrets.clone());
+            Arc::new(Pipe {
+                output: Mutex::new(output),
+                ended: CancellationToken::new(),
+            })
+        };
+        let supervisor = Supervisor {
+            child,
+            group,
+            connection: connection.clone(),
+            stdout: pipe("stdout"),
+            stderr: pipe("stderr"),
+            last_exit: self.last_exit.clone(),
+            sibling: sibling.clone(),
+            _place: place,
+        };
+        let frames = read_frames(stdout, supervisor.stdout.clone(), connection.clone());
+        tokio::spawn(frames);
+        tokio::spawn(log_lines(stderr, supervisor.stderr.clone()));
+        shared.services.goodbyes.spawn(supervisor.run(tell_ending));
         Ok(connection)
     }
 
-    async fn make_room(&self, links: &Links) -> Result<OwnedSemaphorePermit, Failure> {
-        // A child may be in use for a moment, as when its lists are fetched, so look twice.
-        for wait in [GRACE / 4, WAIT_FOR_ROOM] {
-            if self.room.available_permits() == 0 {
-                links.evict_a_child();
-            }
-            if let Ok(Ok(place)) = timeout(wait, self.room.clone().acquire_owned()).await {
+    async fn make_room(&self, upstream: &Upstream) -> Result<OwnedSemaphorePermit, Failure> {
+        let mut place = std::pin::pin!(self.room.clone().acquire_owned());
+        let (_waiting, deadline) = (self.waiting.clone(), Instant::now() + WAIT_FOR_ROOM);
+        let mut has_evicted = false;
+        // A child may be in use for a moment, as when its lists are fetched, so keep looking.
+        while Instant::now() < deadline {
+            if let Ok(Ok(place)) = timeout(GRACE / 50, &mut place).await {
                 return Ok(place);
             }
+            // Nobody loses a child while the places of those that are ending will do.
+            let roles = self.siblings.roles(None).into_iter();
+            let ending = roles.filter(|role| *role == Role::Ending).count();
+            let is_short = Arc::strong_count(&self.waiting) - 1 > ending;
+            has_evicted = has_evicted || (is_short && upstream.evict_a_child());
         }
         Err(Failure::not_sent(format_args!(
             "all {} children are busy (max_children)",
@@ -140,11 +190,28 @@ impl Launcher {
 impl Stdin {
     pub(super) async fn write(&self, frame: &Frame) -> Result<(), Failure> {
         let (done, written) = oneshot::channel();
-        let queued = self.0.send(([&frame.line(), "\n"].concat(), done)).await;
-        if queued.is_err() || written.await.is_err() {
-            return Err(Failure::Unreachable("the child has ended".into()));
+        let queued = self.lines.send(([&frame.line(), "\n"].concat(), done));
+        if queued.await.is_ok() && written.await.is_ok() {
+            return Ok(());
         }
-        Ok(())
+        // The pipe breaks a moment before the exit status is known.
+        let mut ending = self.ending.clone();
+        drop(timeout(2 * GRACE, ending.wait_for(Option::is_some)).await);
+        let cause = ending.borrow().clone();
+        Err(Failure::Unreachable(
+            cause.unwrap_or_else(|| "the child has ended".into()),
+        ))
+    }
+}
+
+impl Connection {
+    /// For a request that the connection's end has left without a reply.
+    pub(super) fn why_ended(&self) -> String {
+        let known = match &self.channel {
+            Channel::Child(stdin) => stdin.ending.borrow().clone(),
+            _ => None,
+        };
+        known.unwrap_or_else(|| "the connection ended before the reply".into())
     }
 }
 
@@ -161,9 +228,9 @@ async fn write_lines(
     }
 }
 
-async fn read_frames(stdout: ChildStdout, connection: Arc<Connection>) {
+async fn read_frames(stdout: ChildStdout, pipe: Arc<Pipe>, connection: Arc<Connection>) {
     let shared = &connection.shared;
-    let (mut stdout, mut log) = (BufReader::new(stdout), Log::new(shared));
+    let (mut stdout, _ended) = (BufReader::new(stdout), pipe.ended.clone().drop_guard());
     while let Ok(Some(line)) = Line::read(&mut stdout, shared.bounds.response).await {
         match line {
             Line::Whole(line) if is_frame(&line) => {
@@ -171,7 +238,7 @@ async fn read_frames(stdout: ChildStdout, connection: Arc<Connection>) {
                     .receive(Message::parse(line, shared.strictness()), None)
                     .await
             }
-            Line::Whole(line) => log.line("stdout", &String::from_utf8_lossy(&line)),
+            Line::Whole(line) => pipe.output.lock().line(&String::from_utf8_lossy(&line)),
             Line::TooLong { head, tail } => {
                 connection
                     .receive(Err(Rejected::overlong(&head, &tail)), None)
@@ -183,7 +250,6 @@ async fn read_frames(stdout: ChildStdout, connection: Arc<Connection>) {
             }
         }
     }
-    connection.broke("the child ended");
 }
 
 /// Whatever else a child prints on stdout is a banner or a log line, in JSON or not.
@@ -196,38 +262,41 @@ fn is_frame(line: &[u8]) -> bool {
         && memchr::memmem::find(line, b"\"jsonrpc\"").is_some()
 }
 
-async fn log_lines(stderr: ChildStderr, shared: Arc<SharedState>) {
-    let (mut stderr, mut log) = (BufReader::new(stderr), Log::new(&shared));
+async fn log_lines(stderr: ChildStderr, pipe: Arc<Pipe>) {
+    let (mut stderr, _ended) = (BufReader::new(stderr), pipe.ended.clone().drop_guard());
     while let Ok(Some(line)) = Line::read(&mut stderr, LOG_LINE).await {
+        let mut output = pipe.output.lock();
         match line {
-            Line::Whole(line) => log.line("stderr", &String::from_utf8_lossy(&line)),
-            Line::TooLong { head, .. } => log.line("stderr", &(head + "…")),
-            Line::Endless => log.line("stderr", "(a line with no end)"),
+            Line::Whole(line) => output.line(&String::from_utf8_lossy(&line)),
+            Line::TooLong { head, .. } => output.line(&(head + "…")),
+            Line::Endless => output.line("(a line with no end)"),
         }
     }
 }
 
-/// Stops the child in the specification's order: stdin closed, then SIGTERM, then SIGKILL.
-async fn supervise(
-    mut child: Child,
-    group: Pid,
-    connection: Arc<Connection>,
-    _place: OwnedSemaphorePermit,
-) {
-    let shared = &connection.shared;
-    let _counted = shared.services.metrics.child(&shared.name);
-    let ended = match connection.closed.run_until_cancelled(child.wait()).await {
-        Some(status) => Some(status),
-        None => timeout(GRACE, child.wait()).await.ok(),
-    };
-    if let Some(Ok(status)) =
-        ended.filter(|status| !status.as_ref().is_ok_and(|status| status.success()))
-    {
-        tracing::warn!(upstream = &*shared.name, "the child ended with {status}");
-    }
-    if killpg(group, Signal::SIGTERM).is_ok() {
+impl Supervisor {
+    /// Stops the child in the specification's order: stdin closed, then SIGTERM, then SIGKILL.
+    async fn run(mut self, ending: watch::Sender<Option<String>>) {
+        let (connection, group) = (self.connection.clone(), self.group);
+        let shared = &connection.shared;
+        let _counted = shared.services.metrics.child(&shared.name);
+        let by_itself = tokio::select! {
+            biased;
+            () = connection.closed.cancelled() => false,
+            _ = self.child.wait() => true,
+            () = self.stdout.ended.cancelled() => true,
+        };
+        let ending = by_itself.then_some(ending);
+        let status = timeout(GRACE, self.child.wait()).await;
+        let status = status.ok().and_then(Result::ok);
+        let _gone = killpg(group, Signal::SIGTERM);
+        if let Some(ending) = ending {
+            self.report(status, ending).await;
+        } else if let Some(status) = status.filter(|status| !status.success()) {
+            tracing::warn!(upstream = &*shared.name, "the child ended with {status}");
+        }
         let all_gone = async {
-            let _status = child.wait().await;
+            let _status = self.child.wait().await;
             while killpg(group, None).is_ok() {
                 sleep(GRACE / 50).await;
             }
@@ -235,59 +304,19 @@ async fn supervise(
         if timeout(GRACE, all_gone).await.is_err() {
             let _gone = killpg(group, Signal::SIGKILL);
         }
-    }
-    let _gone = child.kill().await;
-    reaper::release(group);
-    // The child's last frames may still be in the pipe. The pipe's end closes the connection,
-    // unless a daemon keeps the pipe open.
-    let _held = timeout(GRACE, connection.closed.cancelled()).await;
-    connection.broke("the child ended");
-}
-
-/// Logs a child's output under its name, at a rate that can't drown the gateway's own log.
-struct Log<'a> {
-    shared: &'a SharedState,
-    second: Instant,
-    lines: u32,
-}
-
-impl<'a> Log<'a> {
-    fn new(shared: &'a SharedState) -> Self {
-        Self {
-            shared,
-            second: Instant::now(),
-            lines: 0,
-        }
+        let _gone = self.child.kill().await;
+        reaper::release(group);
     }
 
-    fn line(&mut self, stream: &str, text: &str) {
-        if self.second.elapsed() >= Duration::from_secs(1) {
-            (self.second, self.lines) = (Instant::now(), 0);
-        }
-        self.lines = self.lines.saturating_add(1);
-        let upstream = &*self.shared.name;
-        if self.lines == LOG_LINES_PER_SECOND + 1 {
-            tracing::warn!(
-                upstream,
-                stream,
-                "the child is flooding the log, so lines are left out"
-            );
-        }
-        if self.lines > LOG_LINES_PER_SECOND || text.is_empty() {
-            return;
-        }
-        let mut text = text.to_owned();
-        if let Transport::Command(command) = &self.shared.config.transport {
-            // A short value is a flag or a level, and masking it would mangle ordinary words.
-            for value in command
-                .env
-                .iter()
-                .map(|(_, value)| value.expose())
-                .filter(|value| value.len() >= 12)
-            {
-                text = text.replace(value.as_str(), "[REDACTED:env]");
-            }
-        }
-        tracing::info!(upstream, stream, "{text}");
+    async fn report(&self, status: Option<ExitStatus>, ending: watch::Sender<Option<String>>) {
+        // The child's last frames and words may still be in the pipes, which a daemon may keep open.
+        let (stdout, stderr) = (&self.stdout, &self.stderr);
+        let read = async { tokio::join!(stdout.ended.cancelled(), stderr.ended.cancelled()) };
+        let _held = timeout(GRACE, read).await;
+        let exit = Exit::new(status, &stderr.output.lock(), &stdout.output.lock());
+        (self.sibling.found_lock).store(exit.found_lock, Ordering::Relaxed);
+        *self.last_exit.lock() = Some(exit.clone());
+        ending.send_replace(Some(exit.cause.clone()));
+        self.connection.broke(&exit.cause);
     }
 }

@@ -1,12 +1,15 @@
 //! Opening a connection: finding the upstream's transport and revision by trying.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use http::StatusCode;
 use parking_lot::Mutex;
-use tokio::time::timeout;
-use toolward_protocol::{Negotiated, Opening, Profile};
+use tokio::time::{sleep, timeout};
+use toolward_protocol::{NamedRevisions, Negotiated, Negotiation, Opening, Profile};
 
 use super::child::Launcher;
 use super::connection::{Channel, Connection};
@@ -15,18 +18,31 @@ use super::http::Session;
 use super::links::{Link, Live};
 use super::replicas::Replicas;
 use super::router::Recipient;
+use super::siblings::Sibling;
 use super::{Transport, Upstream, listen, old_sse};
 
-const HTTP_OPENING: Duration = Duration::from_secs(10);
-/// With other replicas to try, a hung replica is given up sooner.
-const REPLICA_OPENING: Duration = Duration::from_secs(2);
-/// A wrapper such as `npx` may download the server first.
-const CHILD_OPENING: Duration = Duration::from_secs(60);
+/// How long a handshake runs alone before another replica is tried beside it.
+const NEXT_REPLICA: Duration = Duration::from_secs(2);
+/// The same before a URL is tried again, since one request may be lost where the next gets through.
+const ANOTHER_TRY: Duration = Duration::from_secs(15);
+/// A wrapper such as `npx` may download the server first, however short the `timeout` for calls is.
+const CHILD_START: Duration = Duration::from_secs(60);
 const SLOW_OPENING: Duration = Duration::from_secs(3);
-const SILENCE: Duration = Duration::from_secs(1);
+/// How long `server/discover` may go unanswered before `initialize` is tried.
+const CHILD_SILENCE: Duration = Duration::from_secs(1);
+const HTTP_SILENCE: Duration = Duration::from_secs(5);
 const GOODBYE: Duration = Duration::from_secs(2);
 
 impl Upstream {
+    /// How long each request of a handshake may take.
+    pub(crate) fn start_limit(&self) -> Duration {
+        let timeout = self.shared.config.timeout;
+        match self.is_child() {
+            true => timeout.max(CHILD_START),
+            false => timeout,
+        }
+    }
+
     /// The link's connection, opened now if it has none.
     pub(super) async fn connect(&self, link: &Arc<Link>) -> Result<Arc<Live>, Failure> {
         if let Some(live) = link.live() {
@@ -37,7 +53,9 @@ impl Upstream {
             return Ok(live);
         }
         let health = &self.shared.health;
-        health.admit().await?;
+        if self.awaited_until().is_none() {
+            health.admit().await?;
+        }
         let profile = link
             .audience
             .key
@@ -47,11 +65,12 @@ impl Upstream {
             upstream: self,
             link,
             profile,
+            was_answered: AtomicBool::new(false),
         };
         // Boxed, so that the requests which find a connection open don't carry this future's size.
         let mut opening = Box::pin(async {
             match &self.shared.transport {
-                Transport::Child(launcher) => within(CHILD_OPENING, opener.child(launcher)).await,
+                Transport::Child(launcher) => opener.child(launcher).await,
                 Transport::Http(replicas) => opener.any_replica(replicas).await,
             }
         });
@@ -62,6 +81,7 @@ impl Upstream {
                 opening.await
             }
         };
+        (self.failed_to_open).store(opened.is_err(), Ordering::Relaxed);
         match opened {
             Ok(live) => {
                 health.reached();
@@ -83,169 +103,224 @@ impl Upstream {
     }
 }
 
-struct Opener<'a> {
-    upstream: &'a Upstream,
-    link: &'a Link,
+pub(super) struct Opener<'a> {
+    pub(super) upstream: &'a Upstream,
+    pub(super) link: &'a Arc<Link>,
     profile: Profile,
+    was_answered: AtomicBool,
 }
 
+/// What a handshake's connections are made to.
+#[derive(Clone, Copy)]
+pub(super) enum Peer<'a> {
+    Child(&'a Launcher, &'a Arc<Sibling>),
+    Http(&'a Arc<Replicas>, usize),
+    OldSse(&'a Arc<Replicas>, usize),
+}
+
+/// Why each opening failed, in order.
+#[derive(Default)]
+pub(super) struct Failures(Vec<Failure>);
+
 impl Opener<'_> {
-    async fn child(&self, launcher: &Launcher) -> Result<Arc<Live>, Failure> {
-        let launch = || {
-            launcher.launch(
-                &self.upstream.shared,
-                &self.link.audience,
-                &self.upstream.links,
-            )
-        };
-        let [first, second] = self.openings();
-        let mut connection = launch().await?;
-        let mut closer = connection.closed.clone().drop_guard();
-
-        let limit = if first.may_meet_silence() {
-            SILENCE
-        } else {
-            CHILD_OPENING
-        };
-        let agreed = match timeout(limit, self.offer(&connection, first)).await {
-            Ok(Ok(negotiated)) => negotiated,
-            // The child may only have been slow to start, so if it refuses the second opening, the
-            // first is tried again.
-            Err(_silence) => match self.offer(&connection, second).await {
-                Ok(negotiated) => negotiated,
-                Err(_) if !connection.closed.is_cancelled() => {
-                    self.offer(&connection, first).await?
-                }
-                Err(_) => {
-                    connection = launch().await?;
-                    closer = connection.closed.clone().drop_guard();
-                    self.fall_back(&connection, second).await?
-                }
-            },
-            Ok(Err(_)) => {
-                // Some servers exit on a first message that they don't know.
-                if connection.closed.is_cancelled() {
-                    connection = launch().await?;
-                    closer = connection.closed.clone().drop_guard();
-                }
-                self.fall_back(&connection, second).await?
-            }
-        };
-        closer.disarm();
-        conclude(connection, agreed).await
-    }
-
+    /// A slow handshake is never given up for the next one: the first that succeeds is taken.
     async fn any_replica(&self, replicas: &Arc<Replicas>) -> Result<Arc<Live>, Failure> {
-        let mut left = replicas.count();
+        let (mut untried, mut undecided) = (replicas.count(), replicas.count());
+        let (mut racing, mut pause) = (FuturesUnordered::new(), ANOTHER_TRY);
         loop {
-            left = left.saturating_sub(1);
-            let pinned = replicas.pick();
-            let opened = within(
-                if left == 0 {
-                    HTTP_OPENING
-                } else {
-                    REPLICA_OPENING
-                },
-                self.http(replicas, pinned),
-            )
-            .await;
-            if !matches!(&opened, Err(failure) if !failure.is_about_credentials()) {
-                return opened;
+            let (pinned, is_repeat) = (replicas.pick(), untried == 0);
+            untried = untried.saturating_sub(1);
+            if !is_repeat || !self.was_answered.load(Ordering::Relaxed) {
+                racing.push(async move { (pinned, is_repeat, self.http(replicas, pinned).await) });
             }
-            replicas.get(pinned)?.rest();
-            if left == 0 {
-                return opened;
+            if is_repeat {
+                pause = pause.saturating_mul(2);
+            }
+            let mut due = std::pin::pin!(sleep(if untried > 0 { NEXT_REPLICA } else { pause }));
+            loop {
+                let (tried, was_repeat, opened) = tokio::select! {
+                    Some(ended) = racing.next() => ended,
+                    () = &mut due => break replicas.get(pinned)?.rest(),
+                };
+                if !matches!(&opened, Err(failure) if !failure.is_about_credentials()) {
+                    return opened;
+                }
+                replicas.get(tried)?.rest();
+                undecided = undecided.saturating_sub((!was_repeat).into());
+                if undecided == 0 {
+                    return opened;
+                }
+                if untried > 0 {
+                    break;
+                }
             }
         }
     }
 
     async fn http(&self, replicas: &Arc<Replicas>, pinned: usize) -> Result<Arc<Live>, Failure> {
-        let (shared, audience) = (&self.upstream.shared, &self.link.audience);
-        let fresh = || {
-            Connection::new(
-                shared,
-                audience,
-                Channel::Http(Session::new(replicas, pinned)),
-            )
+        let failures = match self.negotiate(Peer::Http(replicas, pinned)).await {
+            Ok(live) => return Ok(live),
+            Err(failures) => failures,
         };
-        let is_final = |failure: &Failure| {
-            failure.is_about_credentials()
-                || matches!(failure, Failure::Unreachable(_) | Failure::Withheld(_))
-        };
-        let [first, second] = self.openings();
+        let last = failures.0.last().filter(|last| !is_final(last));
+        if !last.is_some_and(Failure::may_mean_old_transport) {
+            return Err(failures.into());
+        }
+        let old = Box::pin(self.negotiate(Peer::OldSse(replicas, pinned))).await;
+        old.map_err(|old| match old.into() {
+            Failure::NoReply(_) => failures.into(),
+            failure @ Failure::Status(_) => Failure::from(failures).or_later(failure),
+            failure => failure,
+        })
+    }
 
-        let connection = fresh();
-        let limit = if first.may_meet_silence() {
-            HTTP_OPENING / 2
+    /// Offers one revision after another. A child gets them all, for as long as it lives.
+    pub(super) async fn negotiate(&self, peer: Peer<'_>) -> Result<Arc<Live>, Failures> {
+        let shared = &self.upstream.shared;
+        let mut negotiation = match peer {
+            Peer::OldSse(..) => Negotiation::for_old_transport(),
+            _ => Negotiation::new(&self.profile, *shared.proven.lock()),
+        };
+        let (is_child, longest) = (self.upstream.is_child(), self.upstream.start_limit());
+        let silence = longest.min(if is_child {
+            CHILD_SILENCE
         } else {
-            HTTP_OPENING
-        };
-        let refusal = match within(limit, self.offer(&connection, first)).await {
-            Ok(negotiated) => return conclude(connection, negotiated).await,
-            Err(failure) if is_final(&failure) => return Err(failure),
-            Err(failure) => failure,
-        };
-        let connection = fresh();
-        let offered = match refusal {
-            // A transient fault doesn't prove which revision the upstream speaks.
-            _ if refusal.is_broken_exchange() => self.offer(&connection, second).await,
-            _ => self.fall_back(&connection, second).await,
-        };
-        let refusal = match offered {
-            Ok(negotiated) => return conclude(connection, negotiated).await,
-            Err(failure) if is_final(&failure) || !failure.may_mean_old_transport() => {
-                return Err(refusal.or_later(failure));
+            HTTP_SILENCE
+        });
+        let (mut failures, mut kept) = (Failures::default(), None);
+        // A transient fault doesn't prove which revision the upstream speaks.
+        let mut is_proof = !matches!(peer, Peer::OldSse(..));
+        while let Some(opening) = negotiation.next() {
+            let is_reused = kept.is_some();
+            let (connection, closer) = match kept.take() {
+                Some(kept) => kept,
+                None => match within(longest, self.open(peer)).await {
+                    Ok(new) => (new.clone(), new.closed.clone().drop_guard()),
+                    Err(failure) => return Err(failures.and(failure)),
+                },
+            };
+            let is_probe = negotiation.may_meet_silence(opening);
+            let limit = if is_probe { silence } else { longest };
+            let offer = self.offer(&connection, opening, &mut negotiation);
+            let opened = match within(limit, offer).await {
+                Ok(negotiated) => conclude(connection.clone(), negotiated, &mut negotiation).await,
+                Err(failure) => Err(failure),
+            };
+            let failure = match opened {
+                Ok(live) => {
+                    closer.disarm();
+                    if is_proof && !failures.0.is_empty() {
+                        *shared.proven.lock() = Some(opening);
+                    }
+                    return Ok(live);
+                }
+                Err(failure) => failure,
+            };
+            match &failure {
+                Failure::TimedOut if is_probe => {
+                    negotiation.met_silence(opening);
+                    kept = is_child.then_some((connection, closer));
+                    continue;
+                }
+                Failure::TimedOut => return Err(failures.and(failure)),
+                // Some servers exit on a message that they don't know, which may be the last one.
+                Failure::Unreachable(_) | Failure::Lost(_) if is_reused => {
+                    negotiation.put_back(opening);
+                    continue;
+                }
+                Failure::Unreachable(cause) | Failure::Lost(cause) if is_child => {
+                    negotiation.heard(&NamedRevisions::in_text(cause));
+                    if cause.to_lowercase().contains("protocol") {
+                        negotiation.refused(opening);
+                    }
+                }
+                _ if is_final(&failure) => return Err(failures.and(failure)),
+                Failure::BadAnswer(_) => {
+                    negotiation.refused(opening);
+                    let may_be_reused = is_child && connection.negotiated.get().is_none();
+                    kept = may_be_reused.then(|| (connection.clone(), closer));
+                }
+                _ if failure.is_broken_exchange() => is_proof = false,
+                Failure::Status(rejection)
+                    if rejection.status == StatusCode::BAD_REQUEST || rejection.error.is_some() =>
+                {
+                    negotiation.refused(opening);
+                }
+                _ => {}
             }
-            Err(failure) => refusal.or_later(failure),
-        };
-        let connection = old_sse::connect(shared, audience, replicas, pinned)
-            .await
-            .map_err(|failure| match failure {
-                Failure::NoReply(_) => refusal,
-                Failure::Status(_) => refusal.or_later(failure),
-                failure => failure,
-            })?;
-        let closer = connection.closed.clone().drop_guard();
-        let negotiated = self
-            .offer(&connection, Opening::for_old_transport())
-            .await?;
-        closer.disarm();
-        conclude(connection, negotiated).await
+            if let Failure::Status(rejection) = &failure {
+                negotiation.heard(&rejection.named);
+            }
+            failures.0.push(failure);
+        }
+        Err(failures)
     }
 
-    fn openings(&self) -> [Opening; 2] {
-        Opening::order(&self.profile, *self.upstream.shared.proven.lock())
-    }
-
-    /// An opening that works after the other was refused is tried first from then on.
-    async fn fall_back(
-        &self,
-        connection: &Arc<Connection>,
-        opening: Opening,
-    ) -> Result<Negotiated, Failure> {
-        let negotiated = self.offer(connection, opening).await?;
-        *self.upstream.shared.proven.lock() = Some(opening);
-        Ok(negotiated)
+    async fn open(&self, peer: Peer<'_>) -> Result<Arc<Connection>, Failure> {
+        let (shared, audience) = (&self.upstream.shared, &self.link.audience);
+        match peer {
+            Peer::Child(launcher, sibling) => {
+                launcher.launch(self.upstream, audience, sibling).await
+            }
+            Peer::Http(replicas, pinned) => {
+                let session = Session::new(replicas, pinned);
+                Ok(Connection::new(shared, audience, Channel::Http(session)))
+            }
+            Peer::OldSse(replicas, pinned) => {
+                old_sse::connect(shared, audience, replicas, pinned).await
+            }
+        }
     }
 
     async fn offer(
         &self,
         connection: &Arc<Connection>,
         opening: Opening,
+        negotiation: &mut Negotiation,
     ) -> Result<Negotiated, Failure> {
         let principal = self.link.audience.principal();
         let mut ticket = connection.request(Recipient::default(), principal, None, |id| {
             opening.request(id, &self.profile)
         });
-        opening
-            .read(&ticket.reply().await?)
-            .map_err(Failure::BadAnswer)
+        let reply = ticket.reply().await?;
+        self.was_answered.store(true, Ordering::Relaxed);
+        opening.read(&reply).map_err(|cause| {
+            negotiation.heard(&NamedRevisions::in_text(reply.outcome().text()));
+            Failure::BadAnswer(match &self.upstream.shared.transport {
+                Transport::Child(launcher) => launcher.secrets.mask(&cause),
+                Transport::Http(_) => cause,
+            })
+        })
     }
+}
+
+impl Failures {
+    fn and(mut self, last: Failure) -> Self {
+        self.0.push(last);
+        self
+    }
+}
+
+/// Later refusals mostly repeat the first two, for older revisions.
+impl From<Failures> for Failure {
+    fn from(Failures(mut all): Failures) -> Self {
+        all.dedup_by_key(|failure| failure.to_string());
+        let last = all.pop_if(|last| !matches!(last, Self::BadAnswer(_)));
+        let telling = all.into_iter().take(2).chain(last);
+        telling.reduce(Self::or_later).unwrap_or(Self::TimedOut)
+    }
+}
+
+/// Whether no other opening could fare better.
+fn is_final(failure: &Failure) -> bool {
+    failure.is_about_credentials()
+        || matches!(failure, Failure::Unreachable(_) | Failure::Withheld(_))
 }
 
 async fn conclude(
     connection: Arc<Connection>,
     negotiated: Negotiated,
+    negotiation: &mut Negotiation,
 ) -> Result<Arc<Live>, Failure> {
     connection.negotiated.get_or_init(|| negotiated.clone());
     let _closer = connection.closed.clone().drop_guard();
@@ -258,11 +333,14 @@ async fn conclude(
         _closer,
     });
     if let Some(confirmation) = live.negotiated.confirmation() {
-        // Some servers answer a notification with an error, and work all the same.
-        if let Err(failure @ (Failure::Unreachable(_) | Failure::TimedOut)) =
-            connection.tell(confirmation).await
-        {
-            return Err(failure);
+        match connection.tell(confirmation).await {
+            Err(failure @ (Failure::Unreachable(_) | Failure::TimedOut)) => return Err(failure),
+            // Some servers agree to any revision, and only then refuse its header.
+            Err(Failure::Status(rejection)) if negotiation.heard(&rejection.named) => {
+                return Err(Failure::Status(rejection));
+            }
+            // Others answer a notification with an error, and work all the same.
+            _ => {}
         }
     }
     connection

@@ -2,17 +2,18 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use http::Extensions;
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::DropGuard;
 use toolward_protocol::{Level, Negotiated};
 
-use super::connection::Connection;
+use super::connection::{Channel, Connection};
+use super::failure::Failure;
 use super::router::Audience;
 use super::{ClientKey, Owner, SharedState, Upstream, UpstreamClient};
 use crate::budget::{Account, Charge};
@@ -35,6 +36,10 @@ pub(super) struct Link {
     pub(super) opening: tokio::sync::Mutex<()>,
     /// Cloned by each call that has had a reply and has more requests to make.
     pub(super) continuing: Arc<()>,
+    /// When and how the link's child last failed to start beside another.
+    pub(super) locked_out: Mutex<Option<(Instant, Failure)>>,
+    /// Set when the link's owner has gone. Its last requests may hold it a moment longer.
+    pub(super) is_forgotten: AtomicBool,
     live: Mutex<Option<Arc<Live>>>,
     used: Mutex<Instant>,
     usage: Mutex<Usage>,
@@ -63,20 +68,22 @@ impl Links {
     pub(super) fn of(&self, shared: &SharedState, upstream_client: &UpstreamClient) -> Arc<Link> {
         let key = (!shared.is_shared_child()).then(|| upstream_client.key.clone());
         let existing = self.0.lock().get(&key).cloned();
-        let link = existing.unwrap_or_else(|| self.add(key));
+        let link = existing.unwrap_or_else(|| self.add(shared, key));
         link.audience.meet(upstream_client);
         link
     }
 
-    fn add(&self, key: Option<ClientKey>) -> Arc<Link> {
+    fn add(&self, shared: &SharedState, key: Option<ClientKey>) -> Arc<Link> {
         if let Some(key) = &key {
-            self.make_room_for(&key.owner);
+            self.make_room_for(shared, &key.owner);
         }
         Arc::clone(self.0.lock().entry(key).or_insert_with_key(|key| {
             Arc::new(Link {
                 audience: Arc::new(Audience::new(key.clone())),
                 opening: tokio::sync::Mutex::default(),
                 continuing: Arc::default(),
+                locked_out: Mutex::default(),
+                is_forgotten: AtomicBool::new(false),
                 live: Mutex::default(),
                 usage: Mutex::new(Usage::OnlyListing(None)),
                 used: Mutex::new(Instant::now()),
@@ -92,16 +99,19 @@ impl Links {
     }
 
     pub(super) fn remove(&self, owner: &Owner) {
-        self.0
-            .lock()
-            .retain(|key, _| key.as_ref().is_none_or(|key| key.owner != *owner));
+        let mut links = self.0.lock();
+        for (_, link) in links.extract_if(|_, link| link.owner() == Some(owner)) {
+            link.is_forgotten.store(true, Ordering::Relaxed);
+        }
     }
 
-    pub(super) fn evict_a_child(&self) {
-        self.close_one(|link| link.live().is_some());
+    pub(super) fn close_unused_for(&self, idle: Duration) {
+        let is_kept =
+            |link: &Arc<Link>| Arc::strong_count(link) > 1 || link.used.lock().elapsed() < idle;
+        self.0.lock().retain(|_, link| is_kept(link));
     }
 
-    fn make_room_for(&self, owner: &Owner) {
+    fn make_room_for(&self, shared: &SharedState, owner: &Owner) {
         let is_theirs = |link: &Link| link.owner() == Some(owner);
         let (all, theirs) = {
             let links = self.0.lock();
@@ -111,44 +121,83 @@ impl Links {
             )
         };
         if theirs >= MAX_PROFILES {
-            self.close_one(is_theirs);
+            self.close_one(
+                shared,
+                "its client has too many sets of capabilities",
+                is_theirs,
+            );
         } else if all >= MAX_LINKS {
-            self.close_one(|_| true);
+            self.close_one(shared, "the upstream has too many connections", |_| true);
         }
     }
 
-    /// Closes an unused link. The gateway's own links go first, since no client has state there.
-    /// Next is the idlest link of the caller who has most links, so that no caller can push the
-    /// others out.
-    fn close_one(&self, eligible: impl Fn(&Link) -> bool) {
+    /// Closes an unused link, and says whether there was one. Links that have only listed go first,
+    /// since no client has state there. Next is the idlest link of the caller who has most links,
+    /// so that no caller can push the others out.
+    fn close_one(&self, shared: &SharedState, why: &str, eligible: impl Fn(&Link) -> bool) -> bool {
         let mut links = self.0.lock();
-        let caller = |link: &Link| {
-            link.audience
-                .principal()
-                .map(|principal| principal.sign_in.caller.id())
-        };
         let mut held = HashMap::<_, usize>::new();
         links
             .values()
             .filter(|link| eligible(link))
-            .for_each(|link| *held.entry(caller(link)).or_default() += 1);
+            .for_each(|link| *held.entry(link.caller()).or_default() += 1);
         let unused = links
             .iter()
             .filter(|(_, link)| Arc::strong_count(link) == 1 && eligible(link));
         let chosen = unused.min_by_key(|(_, link)| {
             (
-                link.owner() != Some(&Owner::Gateway),
-                Reverse(held.get(&caller(link))),
+                link.is_for_calls(),
+                Reverse(held.get(&link.caller())),
                 *link.used.lock(),
             )
         });
-        if let Some(key) = chosen.map(|(key, _)| key.clone()) {
-            links.remove(&key);
+        let key = chosen.map(|(key, _)| key.clone());
+        let Some(link) = key.and_then(|key| links.remove(&key)) else {
+            return false;
+        };
+        drop(links);
+        let live = link.live().filter(|_| link.is_for_calls());
+        if live.is_some_and(|live| matches!(live.connection.channel, Channel::Child(_))) {
+            shared.services.metrics.child_evictions(&shared.name).inc();
+            let principal = link.audience.principal();
+            tracing::warn!(
+                upstream = &*shared.name,
+                caller = principal
+                    .as_ref()
+                    .map(|it| it.sign_in.caller.subject.as_str()),
+                "a client's child is evicted, and its state is lost, since {why}"
+            );
         }
+        true
+    }
+}
+
+impl Upstream {
+    pub(super) fn evict_a_child(&self) -> bool {
+        let why = "the upstream is at max_children";
+        (self.links).close_one(&self.shared, why, |link| link.live().is_some())
+    }
+
+    /// Evicts an unused child that the caller of `needy` has for another session or profile.
+    pub(super) fn evict_callers_child(&self, needy: &Link) -> bool {
+        let why = "the same caller's next child can't start beside it";
+        let caller = needy.caller();
+        let is_theirs =
+            |link: &Link| link.is_for_calls() && link.live().is_some() && link.caller() == caller;
+        caller.is_some() && self.links.close_one(&self.shared, why, is_theirs)
     }
 }
 
 impl Link {
+    fn caller(&self) -> Option<String> {
+        Some(self.audience.principal()?.sign_in.caller.id())
+    }
+
+    /// Whether a client may have state on the link. A shared child is there for calls from its start.
+    pub(super) fn is_for_calls(&self) -> bool {
+        self.audience.key.is_none() || matches!(*self.usage.lock(), Usage::Calls)
+    }
+
     fn owner(&self) -> Option<&Owner> {
         self.audience.key.as_ref().map(|key| &key.owner)
     }
@@ -210,13 +259,14 @@ pub(super) async fn close_idle(upstream: Weak<Upstream>) {
             Transport::Command(command) => command.idle,
             Transport::Http(_) => HTTP_IDLE,
         };
-        upstream
-            .links
-            .0
-            .lock()
-            .retain(|_, link| Arc::strong_count(link) > 1 || link.used.lock().elapsed() < idle);
+        upstream.links.close_unused_for(idle);
+        let retired = upstream.retired.clone();
         drop(upstream);
-        tokio::time::sleep((idle / 4).clamp(Duration::from_millis(100), Duration::from_secs(5)))
-            .await;
+        let pause = sleep((idle / 4).clamp(Duration::from_millis(100), Duration::from_secs(5)));
+        if idle.is_zero() {
+            pause.await;
+        } else {
+            retired.run_until_cancelled(pause).await;
+        }
     }
 }

@@ -10,6 +10,9 @@ mod blame;
 mod body;
 mod call;
 mod child;
+mod child_environment;
+mod child_output;
+mod child_start;
 mod connection;
 mod cookies;
 mod credentials;
@@ -30,12 +33,14 @@ mod replicas;
 mod router;
 mod secrets;
 mod sent;
+mod siblings;
 mod subscription;
 mod untrusted;
 mod upstream_client;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -44,6 +49,7 @@ use toolward_protocol::{Frame, ListKind, Negotiated, Opening, Refusal, Strictnes
 
 use self::attempt::Attempt;
 pub(crate) use self::call::{Call, CallRequest, Event, Question, TaskNews};
+use self::child_output::Exit;
 use self::credentials::Credentials;
 pub(crate) use self::credentials::Signer;
 pub(crate) use self::destination::{Destination, Inspector, NoAnswer, Scope, Verdict};
@@ -52,6 +58,7 @@ use self::links::Links;
 use self::list_connections::ListConnections;
 use self::replicas::Replicas;
 pub(crate) use self::sent::SentState;
+use self::siblings::SiblingsByName;
 pub(crate) use self::subscription::Subscription;
 pub(crate) use self::untrusted::Untrusted;
 pub(crate) use self::upstream_client::{
@@ -69,10 +76,13 @@ pub(crate) struct Services {
     pub(crate) metrics: Arc<Metrics>,
     /// Cancelling this token closes every connection.
     pub(crate) stop: CancellationToken,
+    /// Cancelled once the upstreams that the process began with are no longer starting.
+    pub(crate) started: CancellationToken,
     /// The clean-up tasks that a stopping process waits for: children ending, sessions being
     /// deleted.
     goodbyes: TaskTracker,
     list_connections: Arc<ListConnections>,
+    siblings: Arc<SiblingsByName>,
 }
 
 /// An event after which cached lists may be stale. The key names the upstream client whose link
@@ -91,6 +101,7 @@ pub(crate) struct Upstream {
     inspector: Arc<dyn Inspector>,
     /// Cancelled when a reload replaces this upstream. Calls in flight still finish.
     retired: CancellationToken,
+    failed_to_open: AtomicBool,
 }
 
 /// The part of an upstream that its connections need. Connections outlive the upstream for as long
@@ -111,7 +122,7 @@ struct SharedState {
 }
 
 enum Transport {
-    Child(child::Launcher),
+    Child(Box<child::Launcher>),
     Http(Arc<Replicas>),
 }
 
@@ -121,8 +132,10 @@ impl Services {
             signer: Arc::new(signer),
             metrics,
             stop: CancellationToken::new(),
+            started: CancellationToken::new(),
             goodbyes: TaskTracker::new(),
             list_connections: Arc::default(),
+            siblings: Arc::default(),
         }
     }
 
@@ -145,7 +158,10 @@ impl Upstream {
         let shared = SharedState {
             transport: match &config.transport {
                 config::Transport::Command(command) => {
-                    Transport::Child(child::Launcher::new(command))
+                    // An alert on the first eviction needs the series to exist before it.
+                    services.metrics.child_evictions(&name);
+                    let siblings = services.siblings.of(&name);
+                    Transport::Child(Box::new(child::Launcher::new(command, siblings)))
                 }
                 config::Transport::Http(http) => Transport::Http(Arc::new(Replicas::new(http)?)),
             },
@@ -164,6 +180,7 @@ impl Upstream {
             links: Links::default(),
             inspector,
             retired: CancellationToken::new(),
+            failed_to_open: AtomicBool::new(false),
         });
         tokio::spawn(links::close_idle(Arc::downgrade(&upstream)));
         Ok(upstream)
@@ -211,6 +228,23 @@ impl Upstream {
         self.shared.health.trouble()
     }
 
+    /// Whether the latest handshake failed, as opposed to being slow.
+    pub(crate) fn failed_to_open(&self) -> bool {
+        self.failed_to_open.load(Ordering::Relaxed)
+    }
+
+    /// How the latest child ended that the gateway did not stop.
+    pub(crate) fn last_exit(&self) -> Option<Exit> {
+        self.launcher()?.last_exit.lock().clone()
+    }
+
+    fn launcher(&self) -> Option<&child::Launcher> {
+        match &self.shared.transport {
+            Transport::Child(launcher) => Some(launcher),
+            Transport::Http(_) => None,
+        }
+    }
+
     /// What the upstream negotiated with this upstream client. Opens the connection if there is
     /// none.
     pub(crate) async fn negotiated(
@@ -255,6 +289,12 @@ impl Upstream {
     pub(crate) fn retire(&self) {
         self.retired.cancel();
         self.shared.health.retire();
+        // At once, since the upstream that takes this one's place may need what its children hold.
+        self.links.close_unused_for(Duration::ZERO);
+    }
+
+    pub(crate) async fn until_retired<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.retired.run_until_cancelled(work).await
     }
 
     pub(crate) fn is_retired(&self) -> bool {

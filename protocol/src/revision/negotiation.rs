@@ -6,7 +6,7 @@
 use super::{Opening, Profile, Revision};
 
 /// The revisions that appear anywhere in a refusal.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct NamedRevisions(Vec<Revision>);
 
 /// Yields each revision at most once, unless it is put back.
@@ -68,9 +68,9 @@ impl Negotiation {
     }
 
     /// Says whether the server has named a revision that is yet to be offered.
-    pub fn heard(&mut self, named: NamedRevisions) -> bool {
-        let new = named.0.into_iter().filter(|it| !self.offered.contains(it));
-        let new = Vec::from_iter(new);
+    pub fn heard(&mut self, named: &NamedRevisions) -> bool {
+        let new = named.0.iter().filter(|it| !self.offered.contains(it));
+        let new = Vec::from_iter(new.copied());
         self.expects_modern |= new.contains(&Revision::MODERN);
         self.named.extend(&new);
         !new.is_empty()

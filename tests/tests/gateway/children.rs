@@ -214,6 +214,36 @@ fn a_caller_who_starts_many_children_loses_its_own_first() {
 }
 
 #[test]
+fn an_eviction_is_logged_with_its_caller_and_counted_and_takes_one_child() {
+    let upstream = self_naming();
+    // The wrapper is slow to end, which must not cost a second client its child.
+    let gateway = Setup::new()
+        .set(
+            "upstreams.up",
+            upstream.config_wrapped(r#""$@"; exec tail -f /dev/null"#),
+        )
+        .set("upstreams.up.max_children", 2)
+        .start();
+    let evictions = || gateway.metric("toolward_child_evictions_total", &[("upstream", "up")]);
+    let [alice, bob, admin] = ["alice", "bob", "admin"].map(|subject| gateway.legacy(subject));
+    let who = |client: &toolward_tests::Client| client.call("up_who", json!({})).text().to_owned();
+    who(&alice);
+    let bobs = who(&bob);
+    assert_eq!(evictions(), 0.0);
+
+    who(&admin);
+
+    assert_eq!((who(&bob), evictions()), (bobs, 1.0));
+    gateway.wait_for_log("evicted");
+    let log = gateway.log();
+    let line = log.lines().find(|line| line.contains("evicted")).unwrap();
+    assert!(
+        line.contains("max_children") && line.contains("alice"),
+        "{line}"
+    );
+}
+
+#[test]
 fn an_idle_child_is_stopped_and_the_next_call_starts_another() {
     let upstream = self_naming();
     let gateway = front(&upstream).set("upstreams.up.idle", "1s").start();
