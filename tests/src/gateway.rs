@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::http::Request;
 use crate::setup::set_path;
 use crate::wait::lock;
-use crate::{Client, Folder, LEGACY, MODERN, eventually, key_of, wait_for};
+use crate::{Client, Folder, LEGACY, MODERN, Program, eventually, key_of, wait_for};
 
 /// Stopped when dropped. If the test is failing, its log is printed.
 pub struct Gateway {
@@ -151,6 +151,11 @@ impl Gateway {
         let before = reloads();
         change();
         eventually("the gateway reloads", || reloads() > before);
+    }
+
+    /// Runs `serve --upgrade` on the same files, and waits for nothing.
+    pub fn start_upgrade(&self) -> Program {
+        Program::start(&mut self.folder.command(&["serve", "--upgrade"]))
     }
 
     pub fn pid(&self) -> u32 {

@@ -2,6 +2,7 @@
 
 mod reload;
 mod state;
+pub(crate) mod upgrade;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -41,6 +42,7 @@ pub(crate) async fn start(loaded: Loaded, bound: SocketAddr) -> Result<Arc<Pipel
     tokio::spawn(
         (draining.clone()).run_until_cancelled_owned(pipeline.clone().end_blocked_calls()),
     );
+    tokio::spawn((draining.clone()).run_until_cancelled_owned(await_upstreams(gateway.clone())));
     tokio::spawn(draining.run_until_cancelled_owned(sweep(pipeline.clone())));
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         let keep_head = gateway.audit.keep_head(&gateway.store);
@@ -141,6 +143,18 @@ fn build(loaded: Loaded, bound: SocketAddr) -> Result<Gateway, Report> {
         audit,
         metrics,
     })
+}
+
+/// Goes on with the new upstreams if a reload comes meanwhile.
+async fn await_upstreams(gateway: Arc<Gateway>) {
+    let began = Instant::now();
+    loop {
+        let snapshot = gateway.snapshot();
+        snapshot.catalog.started(began).await;
+        if Arc::ptr_eq(&snapshot, &gateway.snapshot()) {
+            return gateway.services.started.cancel();
+        }
+    }
 }
 
 async fn sweep(pipeline: Arc<Pipeline>) {

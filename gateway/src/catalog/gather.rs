@@ -18,18 +18,27 @@ use crate::upstream::UpstreamClient;
 pub(super) const SLOW_UPSTREAM_WAIT: Duration = Duration::from_millis(2500);
 /// How long a merged answer waits for an upstream that failed last time.
 const FAILED_UPSTREAM_WAIT: Duration = Duration::from_millis(200);
-/// How long a client waits when no upstream has answered at all.
+/// The least that a client waits when no upstream has answered at all.
 const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// A client gives the whole gateway up if this takes about a minute, so it is answered sooner.
+    Introduction,
+    /// With no answer at all, this waits as long as the `timeout` of an upstream that is starting.
+    List,
+}
+
 impl Catalog {
-    /// Asks the upstreams that the client can reach. For an upstream that is late, the gateway's
-    /// own cached answer is used, or else the upstream is left out. Fails only if the memory budget
-    /// has no room for an answer.
+    /// Asks the upstreams that the client can reach. For an upstream that is late, `stand_in` is
+    /// used, or else the upstream is left out. Fails only if the memory budget has no room for an
+    /// answer.
     pub(super) async fn gather<'a, T, F>(
         &'a self,
         client: &ClientContext,
         ask: impl Fn(&'a Arc<ListCache>, UpstreamClient) -> F,
-        known: impl Fn(&ListCache) -> Option<T>,
+        stand_in: impl Fn(&ListCache, &UpstreamClient) -> Option<T>,
+        purpose: Purpose,
     ) -> Result<Vec<(&'a Arc<ListCache>, T)>, Refusal>
     where
         F: Future<Output = Result<T, Refusal>>,
@@ -48,16 +57,18 @@ impl Catalog {
             } else {
                 SLOW_UPSTREAM_WAIT
             };
-            due.insert(
-                index,
-                cache.waiting_since(&upstream_client).unwrap_or(began) + wait,
-            );
+            let usual = cache.waiting_since(&upstream_client).unwrap_or(began) + wait;
+            due.insert(index, cache.upstream.awaited_until().unwrap_or(usual));
             let answer = ask(cache, upstream_client);
             asked.push(async move { (index, answer.await) });
         }
 
         let mut answers = BTreeMap::new();
-        let mut deadline = began + FIRST_ANSWER_WAIT;
+        let starting = (reached.iter().map(|cache| &cache.upstream))
+            .filter(|upstream| purpose == Purpose::List && !upstream.failed_to_open());
+        let longest = starting.map(|upstream| upstream.config().timeout);
+        let longest = longest.fold(FIRST_ANSWER_WAIT, Duration::max);
+        let mut deadline = (began.checked_add(longest)).unwrap_or(began + FIRST_ANSWER_WAIT);
         while let Ok(Some((index, answer))) = timeout_at(deadline, asked.next()).await {
             due.remove(&index);
             if matches!(answer, Err(Refusal::NoRoom)) {
@@ -67,14 +78,15 @@ impl Catalog {
                 // Even the first answer was slow, so the machine is probably busy, and the other
                 // upstreams get their full wait from now.
                 due.values_mut()
-                    .for_each(|due| *due = Instant::now() + SLOW_UPSTREAM_WAIT);
+                    .for_each(|due| *due = (*due).max(Instant::now() + SLOW_UPSTREAM_WAIT));
             }
             answers.extend(answer.ok().map(|answer| (index, answer)));
             if !answers.is_empty() {
                 deadline = due.values().copied().max().unwrap_or(deadline);
             }
         }
-        let stand_in = |cache: &ListCache| known(cache).filter(|_| !cache.upstream.is_personal());
+        let stand_in =
+            |cache: &ListCache| stand_in(cache, &self.upstream_client(client, &cache.upstream));
         let answer = |(index, cache): (usize, &'a Arc<ListCache>)| {
             Some((cache, answers.remove(&index).or_else(|| stand_in(cache))?))
         };

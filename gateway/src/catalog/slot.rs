@@ -70,6 +70,10 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
         (state.value.as_ref().map(|_| Ok(()))).or_else(|| state.failure.clone().map(Err))
     }
 
+    pub(super) fn is_fresh(&self) -> bool {
+        self.state.borrow().fresh().is_some()
+    }
+
     /// The answer, and when it was asked for.
     pub(super) fn known_since(&self) -> Option<(Arc<T>, Instant)> {
         let state = self.state.borrow();

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use futures::FutureExt;
 use miette::{IntoDiagnostic, miette};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
 use super::connect::how_to_connect;
 use super::{Global, Outcome, output, running};
 use crate::admin::Admin;
-use crate::app;
+use crate::app::{self, upgrade};
 use crate::config::{self, AuditSink, Loaded};
 use crate::edge::Edge;
 use crate::gateway::Gateway;
@@ -65,6 +66,17 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
 
     let (pipeline, stop) = running::start(global, loaded, mcp.local_addr()).await?;
     let (gateway, edge) = (pipeline.gateway.clone(), Edge::new(pipeline));
+    let mut stop = std::pin::pin!(stop);
+    if let Some(predecessor) = &predecessor {
+        let gone = predecessor.gone().into_diagnostic()?;
+        tokio::select! {
+            () = upgrade::prepare(&gateway, &gone) => {}
+            () = &mut stop => {
+                app::stop(&gateway, std::future::ready(())).await;
+                return Ok(());
+            }
+        }
+    }
     let (start_drain, drain) = oneshot::channel();
     let drain = drain.map(|how| how.unwrap_or(Drain::Closing)).shared();
     let serving = tokio::spawn(mcp.serve(edge.clone(), read_timeout, drain.clone()));
@@ -89,7 +101,10 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
     }
     tokio::spawn(announce(gateway.clone(), admin_address));
 
-    let how = until_stopped(stop, offer.ok()).await;
+    let (how, _successor) = until_stopped(&gateway, stop, offer.ok()).await;
+    if how == Drain::HandedOver {
+        tokio::spawn(upgrade::release_children(gateway.clone()));
+    }
     let _listeners_have_gone = start_drain.send(how);
     let administering = administering.filter(|_| how == Drain::HandedOver);
     let listeners = administering.into_iter().chain([serving]);
@@ -97,20 +112,25 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
     Ok(())
 }
 
-async fn until_stopped(signal: impl Future<Output = ()>, mut offer: Option<Offer>) -> Drain {
-    match &mut offer {
-        None => signal.await,
+/// The stream to a successor is to be kept open until this process ends.
+async fn until_stopped(
+    gateway: &Gateway,
+    signal: impl Future<Output = ()>,
+    mut offer: Option<Offer>,
+) -> (Drain, Option<UnixStream>) {
+    let successor = match &mut offer {
+        None => signal.map(|()| None).await,
         Some(offer) => tokio::select! {
-            () = signal => {}
-            () = offer.taken() => {}
+            () = signal => None,
+            successor = offer.taken(|| upgrade::stop_listing_children(gateway)) => Some(successor),
         },
-    }
+    };
     if offer.is_some_and(|offer| offer.is_lent()) {
         tracing::info!("stopping, since a new process has taken over");
-        return Drain::HandedOver;
+        return (Drain::HandedOver, successor);
     }
     tracing::info!("stopping");
-    Drain::Closing
+    (Drain::Closing, None)
 }
 
 async fn announce(gateway: Arc<Gateway>, admin: Option<SocketAddr>) {

@@ -1,8 +1,8 @@
 //! Handing the listening sockets to a new process, over a Unix socket in `state_dir`.
 //!
-//! The successor connects and gets the sockets. Both processes then accept, until the successor
-//! says that it is serving. If the successor fails before that, the old process goes on as if
-//! nothing had happened. pingora's own transfer needs a signal to the old process, opens its socket
+//! The successor connects and gets the sockets, and accepts on them once it is ready. The old process
+//! accepts until the successor says so. If the successor fails before that, the old process goes on
+//! as if nothing had happened. pingora's own transfer needs a signal to the old process, opens its socket
 //! to every user, and has no such reply.
 
 use std::fs::{self, Permissions};
@@ -22,6 +22,7 @@ use rustix::net::{
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
+use tokio_util::sync::CancellationToken;
 
 const VERSION: u32 = 1;
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -68,11 +69,17 @@ impl Offer {
         })
     }
 
-    /// Resolves when a successor is serving.
-    pub(crate) async fn taken(&mut self) {
-        while let Err(error) = self.lend().await {
+    /// Resolves when a successor is serving. The successor takes the end of the stream that is
+    /// returned for the end of this process.
+    pub(crate) async fn taken(&mut self, on_request: impl Fn()) -> UnixStream {
+        loop {
+            match self.lend(&on_request).await {
+                Ok(successor) => return successor,
+                Err(error) => {
+                    tracing::warn!(%error, "an upgrade was given up, so this process goes on serving")
+                }
+            }
             self.lent = false;
-            tracing::warn!(%error, "an upgrade was given up, so this process goes on serving");
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
@@ -82,14 +89,15 @@ impl Offer {
         self.lent
     }
 
-    async fn lend(&mut self) -> io::Result<()> {
+    async fn lend(&mut self, on_request: impl Fn()) -> io::Result<UnixStream> {
         let (mut successor, _) = self.listener.accept().await?;
         if ![0, self.user].contains(&successor.peer_cred()?.uid()) {
             return Err(io::Error::other("the new process is another user's"));
         }
+        on_request();
         self.send(&successor)?;
         self.lent = true;
-        successor.read_u8().await.map(drop)
+        successor.read_u8().await.map(|_| successor)
     }
 
     /// The message is small and the socket is new, so this doesn't have to wait.
@@ -146,6 +154,19 @@ impl Predecessor {
             fcntl_setfd(socket, FdFlags::CLOEXEC)?;
         }
         Ok((Self(stream), sockets))
+    }
+
+    /// A token that is cancelled when the old process has stopped serving, or has exited after
+    /// [`Self::relieve`].
+    pub(crate) fn gone(&self) -> io::Result<CancellationToken> {
+        let (stream, gone) = (self.0.try_clone()?, CancellationToken::new());
+        stream.set_nonblocking(true)?;
+        let (mut stream, guard) = (UnixStream::from_std(stream)?, gone.clone().drop_guard());
+        tokio::spawn(async move {
+            let _nothing_more_is_sent = stream.read_u8().await;
+            drop(guard);
+        });
+        Ok(gone)
     }
 
     /// Tells the old process to stop.
