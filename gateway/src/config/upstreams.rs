@@ -8,6 +8,7 @@ use http::header::AUTHORIZATION;
 use toolward_policy::{Located, Place};
 
 use super::reader::{Checked, Reader};
+use super::references::{Part, parts};
 use super::text::{Entries, OneOrMore, Text};
 use super::{
     Command, Http, Identity, Secret, Transport, Upstream, UpstreamOauth, file, server, values,
@@ -125,12 +126,13 @@ fn substituted(file: &file::Upstream, read: Reader<'_>) -> Vec<Secret> {
     let env = file.env.iter().flat_map(|env| &env.0);
     let mut values = Vec::new();
     for text in args.chain(env.map(|(_, value)| value)) {
-        let written = text.written.replace("$${", "");
-        for (start, _) in written.match_indices("${") {
-            let reference = written[start..].split_inclusive('}').next();
-            let value = reference.and_then(|it| read.fill(it, text.place).ok());
-            values.extend(value.map(Secret::new));
-        }
+        let parts = parts(&text.written).into_iter().flatten();
+        let references = parts.filter(|part| !matches!(part, Part::Text(_)));
+        values.extend(
+            references
+                .flat_map(|part| read.look_up(&part, text.place))
+                .map(Secret::new),
+        );
     }
     values
 }

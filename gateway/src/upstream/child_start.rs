@@ -136,12 +136,9 @@ impl Starts {
 }
 
 impl Upstream {
-    /// Whether a client's child is running, and another could not start beside it.
-    pub(crate) fn is_locked(&self) -> bool {
-        self.launcher().is_some_and(|launcher| {
-            launcher.starts.was_locked_out.load(Ordering::Relaxed)
-                && launcher.siblings.has_clients_child(None)
-        })
+    /// Whether a child could not start beside a client's, and none has started since.
+    pub(crate) fn was_locked_out(&self) -> bool {
+        (self.launcher()).is_some_and(|it| it.starts.was_locked_out.load(Ordering::Relaxed))
     }
 
     /// Whether `client` has a child of its own and `scout` has none, so that `scout` could list
