@@ -2,6 +2,7 @@
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use toolward_protocol::without_repeats;
 
 use super::Failure;
 
@@ -30,7 +31,7 @@ pub(super) fn find(headers: &HeaderMap) -> Result<Option<Presented<'_>>, Failure
     let as_bearer = bearers.peek().is_some();
     let keys = KEY_HEADERS.iter().flat_map(|name| headers.get_all(name));
     let mut all = bearers
-        .chain(keys.map(HeaderValue::as_bytes))
+        .chain(keys.map(|key| without_repeats(key.as_bytes())))
         .map(<[u8]>::trim_ascii);
 
     let Some(first) = all.next() else {
@@ -57,7 +58,8 @@ pub(super) fn find(headers: &HeaderMap) -> Result<Option<Presented<'_>>, Failure
 }
 
 fn bearer(value: &HeaderValue) -> Option<&[u8]> {
-    let (scheme, credential) = value.as_bytes().split_at_checked("bearer ".len())?;
+    let (scheme, credential) =
+        without_repeats(value.as_bytes()).split_at_checked("bearer ".len())?;
     scheme
         .eq_ignore_ascii_case(b"bearer ")
         .then_some(credential)

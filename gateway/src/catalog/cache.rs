@@ -18,6 +18,7 @@ use super::list::{self, List};
 use super::memory::{DistinctLists, ListMemory};
 use super::pin_check::PinCheck;
 use super::pins::{Fingerprint, Pinned, Pins, UpstreamPins};
+use super::slot::Slot;
 use super::views::{View, Views};
 use crate::config::{self, Bounds};
 use crate::net::TlsError;
@@ -29,7 +30,9 @@ const MONITOR: Duration = Duration::from_secs(1);
 pub(super) struct ListCache {
     pub(super) upstream: Arc<Upstream>,
     pub(super) pin_check: Arc<PinCheck>,
-    views: Arc<Views>,
+    pub(super) views: Arc<Views>,
+    /// The views of the upstream that a reload replaced with this one, while they may stand in.
+    pub(super) replaced: Mutex<Option<Arc<Views>>>,
     distinct: Arc<DistinctLists>,
     memory: Arc<ListMemory>,
     largest_list: usize,
@@ -69,6 +72,7 @@ impl ListCache {
             upstream,
             pin_check,
             views,
+            replaced: Mutex::default(),
             distinct: Arc::default(),
             memory: memory.clone(),
             largest_list: bounds.response,
@@ -89,7 +93,7 @@ impl ListCache {
         &self,
         upstream_client: &UpstreamClient,
     ) -> Result<Arc<Negotiated>, Refusal> {
-        let upstream_client = self.scout(upstream_client);
+        let upstream_client = self.fetcher(upstream_client, |view| &view.negotiated);
         let view = self.views.of(&upstream_client.key);
         let fetch = || {
             let (upstream, upstream_client) = (self.upstream.clone(), upstream_client.clone());
@@ -132,14 +136,20 @@ impl ListCache {
                 Ok((distinct.keep(list, &memory)?, lasts))
             }
         };
-        view.lists[kind as usize].get(fetch).await
+        let list = view.lists[kind as usize].get(fetch).await;
+        // While another client's child holds the server's lock, no child can fetch this profile's list.
+        let is_locked = || self.upstream.was_locked_out() && !self.upstream.is_personal();
+        list.or_else(|refusal| (self.known_list(kind).filter(|_| is_locked())).ok_or(refusal))
     }
 
     /// For when a client uses a name that isn't listed: some servers add to their lists without a
     /// `list_changed` notification.
     pub(super) fn invalidate(&self, upstream_client: &UpstreamClient, kind: ListKind) {
-        self.source(upstream_client, kind).0.lists[kind as usize]
-            .invalidate(Duration::from_secs(1));
+        // Twice, since a shared list that has become stale may make the client's own the source.
+        for _ in 0..2 {
+            self.source(upstream_client, kind).0.lists[kind as usize]
+                .invalidate(Duration::from_secs(1));
+        }
     }
 
     pub(super) fn last_outcome(
@@ -209,13 +219,34 @@ impl ListCache {
         let upstream_client = if own == Some(true) {
             upstream_client.clone()
         } else {
-            self.scout(upstream_client)
+            self.fetcher(upstream_client, |view| &view.lists[kind as usize])
         };
         (self.views.of(&upstream_client.key), upstream_client)
     }
 
+    /// The scout, unless a child would have to be started for it beside the client's own.
+    fn fetcher<T: PartialEq + Send + Sync + 'static>(
+        &self,
+        upstream_client: &UpstreamClient,
+        slot: impl Fn(&View) -> &Slot<T>,
+    ) -> UpstreamClient {
+        let scout = self.scout(upstream_client);
+        if !self.upstream.is_child() {
+            return scout;
+        }
+        let shared = self.views.of(&scout.key);
+        let is_urgent = || slot(&shared).known().is_none();
+        let is_own = !slot(&shared).is_fresh()
+            && (self.upstream).lists_better_through(upstream_client, &scout, is_urgent());
+        if is_own {
+            upstream_client.clone()
+        } else {
+            scout
+        }
+    }
+
     /// The upstream client that fetches the lists which `upstream_client` shares with others.
-    fn scout(&self, upstream_client: &UpstreamClient) -> UpstreamClient {
+    pub(super) fn scout(&self, upstream_client: &UpstreamClient) -> UpstreamClient {
         let mut scout = UpstreamClient::gateway(upstream_client.key.profile.clone());
         if let Some(principal) = upstream_client
             .principal
@@ -262,7 +293,7 @@ async fn monitor(cache: Weak<ListCache>) {
         if was_down && cache.upstream.trouble().is_none() {
             cache.views.note(&Change::Lost(None));
         }
-        first = false;
+        first = first && cache.upstream.was_locked_out();
         drop(cache);
         tokio::time::sleep(MONITOR).await;
     }

@@ -23,6 +23,7 @@ pub(crate) mod pins;
 mod resources;
 mod schema;
 mod slot;
+mod startup;
 mod survey;
 mod templates;
 mod unlisted;
@@ -38,7 +39,7 @@ use toolward_policy::{Caller, Direction, Kind, Policy, Target};
 use toolward_protocol::{Dialect, Features, Json, ListKind, Profile, Refusal, object, quote};
 
 use self::cache::ListCache;
-use self::gather::SLOW_UPSTREAM_WAIT;
+use self::gather::{Purpose, SLOW_UPSTREAM_WAIT};
 pub(crate) use self::hand_over::Given;
 pub(crate) use self::inventory::Stock;
 pub(crate) use self::links::Links;
@@ -107,7 +108,8 @@ impl Catalog {
         let memory = previous.map_or_else(Arc::default, |previous| previous.memory.clone());
         let caches = config.upstreams.iter().map(|settings| {
             let mut old = previous.into_iter().flat_map(|previous| &previous.caches);
-            match old.find(|cache| cache.upstream.is_as(settings, config.bounds)) {
+            let old = old.find(|cache| **cache.upstream.name() == settings.name);
+            match old.filter(|cache| cache.upstream.is_as(settings, config.bounds)) {
                 Some(kept) => Ok(kept.clone()),
                 None => ListCache::new(
                     settings,
@@ -116,7 +118,8 @@ impl Catalog {
                     services,
                     changed.clone(),
                     &memory,
-                ),
+                )
+                .map(|new| new.succeed(old)),
             }
         });
         Ok(Self {
@@ -205,7 +208,8 @@ impl Catalog {
             .gather(
                 client,
                 |cache, upstream_client| async move { cache.negotiated(&upstream_client).await },
-                ListCache::known_negotiated,
+                ListCache::negotiated_stand_in,
+                Purpose::Introduction,
             )
             .await
             .unwrap_or_default();
@@ -271,7 +275,8 @@ impl Catalog {
             .gather(
                 client,
                 |cache, upstream_client| async move { cache.list(&upstream_client, kind).await },
-                |cache| cache.known_list(kind),
+                |cache, upstream_client| cache.list_stand_in(upstream_client, kind),
+                Purpose::List,
             )
             .await?;
         Ok(lists

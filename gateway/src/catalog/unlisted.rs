@@ -18,7 +18,7 @@ impl Catalog {
         let mut first = None;
         for cache in (self.caches.iter()).filter(|cache| self.reaches(client, cache)) {
             let upstream_client = self.upstream_client(client, &cache.upstream);
-            let stands_in = !cache.upstream.is_personal() && cache.known_list(kind).is_some();
+            let stands_in = cache.list_stand_in(&upstream_client, kind).is_some();
             match cache.last_outcome(&upstream_client, kind) {
                 _ if stands_in => return None,
                 Some(Ok(())) => return None,

@@ -101,7 +101,7 @@ impl Reader<'_> {
         parts.iter().map(|part| self.look_up(part, place)).collect()
     }
 
-    fn look_up(&self, part: &Part<'_>, place: Place) -> Checked<String> {
+    pub(super) fn look_up(&self, part: &Part<'_>, place: Place) -> Checked<String> {
         let (name, default) = match part {
             Part::Text(text) => return Ok((*text).to_owned()),
             Part::File(path) => {

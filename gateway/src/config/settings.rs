@@ -336,6 +336,8 @@ pub(crate) struct Command {
     /// Secret, because servers take tokens and connection strings as arguments.
     pub args: Vec<Secret>,
     pub env: Vec<(String, Secret)>,
+    /// What each `${…}` in `args` and `env` stood for, to be masked in the child's output.
+    pub substituted: Vec<Secret>,
     /// The config's folder unless set.
     pub cwd: PathBuf,
     pub shared: bool,

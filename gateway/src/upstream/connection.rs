@@ -238,7 +238,7 @@ impl Ticket {
         tokio::select! {
             biased;
             Some(incoming) = self.inbox.recv() => Ok(incoming),
-            () = self.connection.closed.cancelled() => Err(Failure::Lost("the connection ended before the reply".into())),
+            () = self.connection.closed.cancelled() => Err(Failure::Lost(self.connection.why_ended())),
         }
     }
 }

@@ -12,8 +12,8 @@ use bytes::Bytes;
 use http::StatusCode;
 use tokio::time::timeout;
 use toolward_protocol::{
-    Effect, ErrorStatus, EventReader, Frame, METHOD_NOT_FOUND, Message, STREAM_END, Sent,
-    asks_in_error,
+    Effect, ErrorStatus, EventReader, Frame, METHOD_NOT_FOUND, Message, NamedRevisions, STREAM_END,
+    Sent, asks_in_error,
 };
 
 use super::SharedState;
@@ -36,6 +36,8 @@ pub(super) struct Rejection {
     pub(super) wait: Option<Duration>,
     /// The body, if it is a JSON-RPC error, with the gateway's credentials masked.
     pub(super) error: Option<Frame>,
+    /// For a handshake that was refused.
+    pub(super) named: NamedRevisions,
     /// The body's words in lower case, without those that hold a digit, as ids and times do.
     words: String,
     /// Set if the request was a handshake or a list. The error of a client's call may hold that
@@ -62,6 +64,7 @@ impl Rejection {
         Self {
             status: response.status,
             wait: retry_after(&response.headers),
+            named: NamedRevisions::in_text(text),
             words: String::from_iter(words).to_lowercase(),
             error: error.map(|error| sent.mask(error)),
             is_gateways_own: false,

@@ -151,6 +151,7 @@ try {
     for (const [name, text] of [
       ["Overview", "shop/refund"],
       ["Upstreams", "HTTP"],
+      ["Upstreams", `exit status 3: ${markup}`],
       ["Pins", "Nothing is pinned"],
       ["Policy", "no-huge-refunds"],
     ] as const) {

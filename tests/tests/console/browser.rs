@@ -12,7 +12,8 @@ fn an_admin_disables_a_tool_finds_the_refusal_and_approves_a_call_in_chromium() 
         "description": format!("{MARKUP} safe\u{202e}txt.exe"),
         "inputSchema": { "type": "object", "properties": { MARKUP: { "description": MARKUP } } },
     }));
-    let gateway = setup(&shop).start();
+    let dying = json!({ "command": "sh", "args": ["-c", r#"echo "$0" >&2; exit 3"#, MARKUP] });
+    let gateway = setup(&shop).set("upstreams.dying", dying).start();
     let mut script = counterparts::node("console/walk-through.ts");
     script.arg(format!("http://{}/", gateway.admin_address()));
     script.args([
