@@ -8,7 +8,19 @@ use super::{Owner, Upstream};
 impl Upstream {
     /// Notes the failure of one of the gateway's own requests on `link`, and says whether it counted.
     pub(super) fn note_failure(&self, link: &Link, failure: &Failure) -> bool {
-        let counts = self.is_to_blame(link, failure);
+        let key = link.audience.key.as_ref();
+        let is_gateways = key.is_none_or(|key| key.owner == Owner::Gateway);
+        // Some proxies refuse a credential, or the lack of one, by hanging up.
+        if matches!(failure, Failure::Lost(_)) && self.is_personal() && !self.is_child() {
+            if !is_gateways {
+                return false;
+            }
+            if self.takes_callers_credential() {
+                self.shared.health.seems_down(failure);
+                return false;
+            }
+        }
+        let counts = self.is_to_blame(is_gateways, failure);
         if counts {
             self.shared.health.failed(failure);
         } else {
@@ -17,12 +29,10 @@ impl Upstream {
         counts
     }
 
-    fn is_to_blame(&self, link: &Link, failure: &Failure) -> bool {
+    fn is_to_blame(&self, is_gateways: bool, failure: &Failure) -> bool {
         if self.is_child() || !failure.is_an_answer() {
             return true;
         }
-        let key = link.audience.key.as_ref();
-        let is_gateways = key.is_none_or(|key| key.owner == Owner::Gateway);
         let status = failure.status().map(|status| status.as_u16());
         if !self.is_personal() {
             // Every caller's session has the same credential, but not the same capabilities.

@@ -20,6 +20,7 @@ use super::child_output::{Exit, Output};
 use super::child_start::Starts;
 use super::connection::{Channel, Connection};
 use super::failure::Failure;
+use super::mask::Mask;
 use super::router::Audience;
 use super::siblings::{Role, Sibling, Siblings};
 use super::{Upstream, reaper};
@@ -37,7 +38,7 @@ pub(super) struct Launcher {
     room: Arc<Semaphore>,
     /// Cloned by each launch that waits for room.
     waiting: Arc<()>,
-    pub(super) secrets: Arc<ChildSecrets>,
+    pub(super) secrets: Arc<Mask>,
     pub(super) siblings: Arc<Siblings>,
     pub(super) starts: Starts,
     /// Of the latest child that ended by itself.
@@ -76,7 +77,7 @@ impl Launcher {
                 command.max_children.min(Semaphore::MAX_PERMITS),
             )),
             waiting: Arc::default(),
-            secrets: Arc::new(ChildSecrets::of(command)),
+            secrets: Arc::new(ChildSecrets::mask(command)),
             siblings,
             starts: Starts::default(),
             last_exit: Arc::default(),
@@ -142,7 +143,8 @@ impl Launcher {
                 .run_until_cancelled_owned(write_lines(stdin, queued)),
         );
         let pipe = |stream| {
-            let output = Output::new(shared.name.clone(), stream, self.secrets.clone());
+            let (secrets, lock_lines) = (self.secrets.clone(), sibling.lock_lines.clone());
+            let output = Output::new(shared.name.clone(), stream, secrets, lock_lines);
             Arc::new(Pipe {
                 output: Mutex::new(output),
                 ended: CancellationToken::new(),
@@ -313,7 +315,13 @@ impl Supervisor {
         let (stdout, stderr) = (&self.stdout, &self.stderr);
         let read = async { tokio::join!(stdout.ended.cancelled(), stderr.ended.cancelled()) };
         let _held = timeout(GRACE, read).await;
-        let exit = Exit::new(status, &stderr.output.lock(), &stdout.output.lock());
+        let blames_lock = self.sibling.has_lock_line_of_its_own();
+        let exit = Exit::new(
+            status,
+            &stderr.output.lock(),
+            &stdout.output.lock(),
+            blames_lock,
+        );
         (self.sibling.found_lock).store(exit.found_lock, Ordering::Relaxed);
         *self.last_exit.lock() = Some(exit.clone());
         ending.send_replace(Some(exit.cause.clone()));

@@ -1,10 +1,10 @@
 //! What a child gets of the gateway's environment, and what of its own is not to be shown.
 
-use std::cmp::Reverse;
 use std::ffi::OsString;
 
 use percent_encoding::percent_decode_str;
 
+use super::mask::Mask;
 use crate::config::Command;
 
 const BASICS: [&str; 10] = [
@@ -47,7 +47,7 @@ const SHORTEST_SECRET: usize = 4;
 const SHORTEST_SUBSTITUTED: usize = 6;
 const SHORTEST_UNMARKED: usize = 12;
 
-/// The values that are masked in whatever a child prints, longest first.
+/// The values that are masked in whatever a child prints.
 pub(super) struct ChildSecrets(Vec<String>);
 
 /// The gateway's own variables that a child gets, beside its `env`.
@@ -77,7 +77,7 @@ fn absolute(paths: OsString) -> OsString {
 }
 
 impl ChildSecrets {
-    pub(super) fn of(command: &Command) -> Self {
+    pub(super) fn mask(command: &Command) -> Mask {
         let mut secrets = Self(Vec::new());
         for value in &command.substituted {
             secrets.add(value.expose(), SHORTEST_SUBSTITUTED);
@@ -105,13 +105,7 @@ impl ChildSecrets {
         for (_, value) in inherited(command) {
             secrets.add_credentials_in(&value.to_string_lossy());
         }
-        secrets.0.sort_by_key(|secret| Reverse(secret.len()));
-        secrets
-    }
-
-    pub(super) fn mask(&self, text: &str) -> String {
-        let mask = |text: String, secret: &String| text.replace(secret, "[REDACTED:env]");
-        self.0.iter().fold(text.to_owned(), mask)
+        Mask::new(secrets.0.iter(), "[REDACTED:env]")
     }
 
     /// Output is masked line by line, so a value of several lines is too.

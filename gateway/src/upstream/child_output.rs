@@ -1,5 +1,7 @@
 //! What a child prints beside its frames: the log of it, and the line that says why the child ended.
 
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::{Arc, LazyLock};
@@ -7,14 +9,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use nix::sys::signal::Signal;
+use parking_lot::Mutex;
 use regex::Regex;
 use tokio::time::Instant;
 
-use super::child_environment::ChildSecrets;
+use super::mask::Mask;
 use crate::text::{printable, scrub_within};
 
 const LINES_PER_SECOND: u32 = 100;
 const LONGEST_QUOTE: usize = 400;
+const MAX_LOCK_LINES: usize = 512;
 
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m"));
 /// What runtimes print after an error's message.
@@ -41,11 +45,14 @@ pub(crate) struct Exit {
     pub(super) found_lock: bool,
 }
 
+/// Digests of the lines in which a child may have spoken of a lock, without their times and ids.
+pub(super) type LockLines = Arc<Mutex<HashSet<u64>>>;
+
 /// One of a child's streams. It is logged at a rate that can't drown the gateway's own log.
 pub(super) struct Output {
     upstream: Arc<str>,
     stream: &'static str,
-    secrets: Arc<ChildSecrets>,
+    secrets: Arc<Mask>,
     second: Instant,
     lines: u32,
     /// Not masked yet.
@@ -53,14 +60,15 @@ pub(super) struct Output {
     last_is_trailer: bool,
     /// Whether a stack trace has begun, whose further lines are all indented.
     is_in_trace: bool,
-    mentions_lock: bool,
+    lock_lines: LockLines,
 }
 
 impl Output {
     pub(super) fn new(
         upstream: Arc<str>,
         stream: &'static str,
-        secrets: Arc<ChildSecrets>,
+        secrets: Arc<Mask>,
+        lock_lines: LockLines,
     ) -> Self {
         Self {
             upstream,
@@ -71,7 +79,7 @@ impl Output {
             last_error: String::new(),
             last_is_trailer: true,
             is_in_trace: false,
-            mentions_lock: false,
+            lock_lines,
         }
     }
 
@@ -90,14 +98,20 @@ impl Output {
             );
         }
         if self.lines <= LINES_PER_SECOND && !text.is_empty() {
-            tracing::info!(upstream, stream, "{}", self.secrets.mask(text));
+            tracing::info!(upstream, stream, "{}", self.secrets.text(text));
         }
     }
 
     fn remember(&mut self, line: &str) {
         // Long enough that a secret which begins within the quote is masked whole.
         let line = &line[..line.floor_char_boundary(super::child::LOG_LINE)];
-        self.mentions_lock = self.mentions_lock || LOCK.is_match(line);
+        if self.lock_lines.lock().len() < MAX_LOCK_LINES && LOCK.is_match(line) {
+            let mut digest = DefaultHasher::new();
+            let words = line.split(|c: char| !c.is_alphanumeric());
+            let words = words.filter(|word| !word.is_empty() && !word.contains(char::is_numeric));
+            words.for_each(|word| word.hash(&mut digest));
+            self.lock_lines.lock().insert(digest.finish());
+        }
         let is_indented = line.starts_with(char::is_whitespace);
         self.is_in_trace = is_indented && (self.is_in_trace || line.trim().starts_with("at "));
         // npm follows its message with advice, under the same prefix.
@@ -111,14 +125,19 @@ impl Output {
     }
 
     fn quote(&self) -> Option<String> {
-        let masked = self.secrets.mask(&self.last_error);
+        let masked = self.secrets.text(&self.last_error);
         (!masked.is_empty()).then(|| printable(&scrub_within(&masked, LONGEST_QUOTE)))
     }
 }
 
 impl Exit {
     /// `status` is `None` if the child closed its stdout and went on running.
-    pub(super) fn new(status: Option<ExitStatus>, stderr: &Output, stdout: &Output) -> Self {
+    pub(super) fn new(
+        status: Option<ExitStatus>,
+        stderr: &Output,
+        stdout: &Output,
+        blames_lock: bool,
+    ) -> Self {
         let code = status.and_then(|status| status.code());
         let how = match (code, status.and_then(|status| status.signal())) {
             (Some(code), _) => format!("the child ended with exit status {code}"),
@@ -133,7 +152,7 @@ impl Exit {
         let failed_silently = said.is_none() && code.is_some_and(|code| code != 0);
         Self {
             at: Timestamp::now(),
-            found_lock: stderr.mentions_lock || stdout.mentions_lock || failed_silently,
+            found_lock: blames_lock || failed_silently,
             cause: said.map_or_else(|| how.clone(), |said| format!("{how}: {said}")),
         }
     }

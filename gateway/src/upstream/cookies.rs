@@ -1,7 +1,8 @@
 //! The cookies of one upstream session (RFC 6265), by which a balancer keeps it on one server.
 //!
 //! A connection serves one caller, or only fetches the gateway's own lists, and its cookies end with
-//! it. So no cookie passes from one caller to another.
+//! it. So no cookie passes from one caller to another. One caller may still forward the credentials
+//! of many users, so outside a session a cookie goes back only with the headers that earned it.
 
 use std::cmp::Reverse;
 
@@ -28,13 +29,21 @@ struct Kept {
     /// Cookies know nothing of ports, but two of an upstream's URLs are two servers.
     origin: Origin,
     cookie: Cookie<'static>,
+    forwarded: Option<blake3::Hash>,
     length: usize,
     _charge: Charge,
 }
 
 impl Cookies {
-    /// Takes the cookies that a response from `url` sets.
-    pub(super) fn store(&mut self, url: &Url, response: &HeaderMap, account: Account) {
+    /// Takes the cookies that a response from `url` sets. `forwarded` is the digest of the request's
+    /// forwarded headers.
+    pub(super) fn store(
+        &mut self,
+        url: &Url,
+        response: &HeaderMap,
+        forwarded: Option<blake3::Hash>,
+        account: Account,
+    ) {
         for line in response.get_all(SET_COOKIE) {
             let text = str::from_utf8(line.as_bytes()).ok();
             let text = text.filter(|text| text.len() <= LONGEST);
@@ -46,6 +55,7 @@ impl Cookies {
             self.insert(Kept {
                 origin: url.origin(),
                 cookie: cookie.into_owned(),
+                forwarded,
                 length: line.len(),
                 _charge: charge,
             });
@@ -53,13 +63,20 @@ impl Cookies {
     }
 
     /// Adds the cookies for `url` to a request's headers. They replace any of the same name that the
-    /// config's `Cookie` header has, since the server has renewed those.
-    pub(super) fn add_to(&self, url: &Url, headers: &mut HeaderMap) {
+    /// config's `Cookie` header has, since the server has renewed those. With `forwarded`, only the
+    /// cookies that were stored under that digest are added.
+    pub(super) fn add_to(
+        &self,
+        url: &Url,
+        forwarded: Option<blake3::Hash>,
+        headers: &mut HeaderMap,
+    ) {
         if self.0.is_empty() {
             return;
         }
         let origin = url.origin();
         let kept = self.0.iter().filter(|kept| kept.origin == origin);
+        let kept = kept.filter(|kept| forwarded.is_none() || kept.forwarded == forwarded);
         let mut cookies = Vec::from_iter(kept.map(|kept| &kept.cookie));
         cookies.retain(|cookie| !cookie.is_expired() && cookie.matches(url));
         if cookies.is_empty() {

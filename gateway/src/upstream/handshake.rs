@@ -282,14 +282,11 @@ impl Opener<'_> {
         let mut ticket = connection.request(Recipient::default(), principal, None, |id| {
             opening.request(id, &self.profile)
         });
-        let reply = ticket.reply().await?;
+        let reply = self.upstream.without_child_secrets(ticket.reply().await?);
         self.was_answered.store(true, Ordering::Relaxed);
         opening.read(&reply).map_err(|cause| {
             negotiation.heard(&NamedRevisions::in_text(reply.outcome().text()));
-            Failure::BadAnswer(match &self.upstream.shared.transport {
-                Transport::Child(launcher) => launcher.secrets.mask(&cause),
-                Transport::Http(_) => cause,
-            })
+            Failure::BadAnswer(cause)
         })
     }
 }

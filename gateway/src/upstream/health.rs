@@ -81,15 +81,21 @@ impl Health {
         self.show(&mut state, true);
     }
 
+    /// Tells the operator, and pauses nothing.
+    pub(super) fn seems_down(&self, cause: &Failure) {
+        let mut state = self.state.lock();
+        (state.cause, state.closed_until) = (cause.to_string(), None);
+        self.show(&mut state, false);
+    }
+
     pub(super) fn failed(&self, cause: &Failure) {
+        // An upstream that limits the gateway's requests may still serve the sessions that it has.
+        if cause.status() == Some(StatusCode::TOO_MANY_REQUESTS) {
+            return self.seems_down(cause);
+        }
         let mut state = self.state.lock();
         state.cause = cause.to_string();
         state.answer = cause.is_an_answer().then(|| cause.clone());
-        // An upstream that limits the gateway's requests may still serve the sessions that it has.
-        if cause.status() == Some(StatusCode::TOO_MANY_REQUESTS) {
-            state.closed_until = None;
-            return self.show(&mut state, false);
-        }
         state.failures = state.failures.saturating_add(1);
         if let Some(beyond) = state.failures.checked_sub(THRESHOLD) {
             state.closed_until =

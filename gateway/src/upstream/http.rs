@@ -21,7 +21,7 @@ use crate::budget::Account;
 use crate::cohort;
 use crate::net::{ReadError, Response};
 
-const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 const RESUME_AFTER: Duration = Duration::from_millis(100);
@@ -227,17 +227,16 @@ impl Session {
         let Some(negotiated) = connection.negotiated.get() else {
             return Ok(());
         };
-        let is_outdated =
-            (rejection.error.as_ref()).is_some_and(|error| negotiated.is_outdated_by(error));
-        if is_outdated
+        let is_outdated = (rejection.error.as_ref())
+            .is_some_and(|it| negotiated.is_outdated_by(it))
             && matches!(
                 rejection.status,
                 StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND
-            )
-        {
+            );
+        if is_outdated && rejection.was_mirrored {
             return Err(Failure::Stale);
         }
-        if !rejection.may_be_about_session(self.id.get().is_some()) {
+        if !is_outdated && !rejection.may_be_about_session(self.id.get().is_some()) {
             return Ok(());
         }
         let (ping, principal) = (connection.ping(), connection.audience.principal());
@@ -250,6 +249,10 @@ impl Session {
             jar: &self.jar,
         };
         let ping = self.replicas.send(&connection.shared, request).await;
+        // A legacy server that still takes a ping meant something else by the code, and may have acted.
+        if is_outdated {
+            return ping.map(Response::release).map_err(|_| Failure::Stale);
+        }
         rejection.check_session(connection, rejected, ping)
     }
 

@@ -26,6 +26,7 @@ mod inspection;
 mod links;
 mod list_connections;
 mod listen;
+mod mask;
 mod old_sse;
 pub(crate) mod reaper;
 mod rejection;
@@ -263,9 +264,16 @@ impl Upstream {
         params: &str,
     ) -> Result<Frame, Refusal> {
         let request = Frame::request("0", kind.method(), params);
-        Ok(Attempt::own(self, upstream_client)
-            .round(|_| request.clone())
-            .await?)
+        let attempt = Attempt::own(self, upstream_client);
+        Ok(self.without_child_secrets(attempt.round(|_| request.clone()).await?))
+    }
+
+    /// For the reply to a request of the gateway's own, whose error goes to the log and the console.
+    fn without_child_secrets(&self, reply: Frame) -> Frame {
+        match self.launcher() {
+            Some(launcher) => launcher.secrets.error(reply),
+            None => reply,
+        }
     }
 
     /// Tells a session's own connection, if it has one, that the client's roots changed.

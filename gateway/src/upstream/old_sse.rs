@@ -36,7 +36,7 @@ pub(super) async fn connect(
 ) -> Result<Arc<Connection>, Failure> {
     let (url, principal) = (&replicas.get(pinned)?.url, audience.principal());
     let headers = HeaderMap::from_iter([(ACCEPT, EVENT_STREAM)]);
-    let jar = Jar::default();
+    let jar = Jar::of_session();
     let request = Request {
         method: Method::GET,
         url,

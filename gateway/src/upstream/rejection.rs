@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use tokio::time::timeout;
 use toolward_protocol::{
     Effect, ErrorStatus, EventReader, Frame, METHOD_NOT_FOUND, Message, NamedRevisions, STREAM_END,
@@ -43,10 +43,18 @@ pub(super) struct Rejection {
     /// Set if the request was a handshake or a list. The error of a client's call may hold that
     /// client's data, so it stays out of the log.
     is_gateways_own: bool,
+    /// Whether the request's headers mirrored its body. Before 2026-07-28 none do, and -32020 is a
+    /// code that any tool may use.
+    pub(super) was_mirrored: bool,
 }
 
 impl Rejection {
-    pub(super) async fn read(shared: &SharedState, mut response: Response, sent: &Secrets) -> Self {
+    pub(super) async fn read(
+        shared: &SharedState,
+        mut response: Response,
+        request: &HeaderMap,
+        sent: &Secrets,
+    ) -> Self {
         let limit = BODY_TIMEOUT.min(shared.config.timeout / 2);
         let body = timeout(limit, response.bytes(LONGEST_BODY)).await;
         let mut body = body.ok().and_then(Result::ok).unwrap_or_default();
@@ -68,6 +76,7 @@ impl Rejection {
             words: String::from_iter(words).to_lowercase(),
             error: error.map(|error| sent.mask(error)),
             is_gateways_own: false,
+            was_mirrored: request.contains_key("mcp-method"),
         }
     }
 
@@ -75,7 +84,9 @@ impl Rejection {
         let mut meaning =
             ErrorStatus::new(self.status, self.wait, self.error.clone(), self.to_string());
         // 2026-07-28, Streamable HTTP, "Server Validation": this comes before the request is acted on.
-        if (self.status, self.code()) == (StatusCode::BAD_REQUEST, Some(HEADER_MISMATCH)) {
+        if self.was_mirrored
+            && (self.status, self.code()) == (StatusCode::BAD_REQUEST, Some(HEADER_MISMATCH))
+        {
             meaning.effect = Effect::HeaderMismatch;
         }
         meaning

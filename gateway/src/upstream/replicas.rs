@@ -14,6 +14,7 @@ use url::Url;
 
 use super::cookies::Cookies;
 use super::failure::Failure;
+use super::http::SESSION_ID;
 use super::rejection::Rejection;
 use super::secrets::Secrets;
 use super::{Principal, SharedState};
@@ -53,6 +54,8 @@ pub(super) struct Jar {
     cookies: Mutex<Cookies>,
     /// Those of the latest request.
     credentials: Mutex<HeaderMap>,
+    /// Set for HTTP+SSE, which always has a session, and names it in no header.
+    is_of_session: bool,
 }
 
 impl Replicas {
@@ -124,7 +127,10 @@ impl Replicas {
                 }
             }
             let Jar { cookies, .. } = request.jar;
-            cookies.lock().add_to(&url, &mut headers);
+            let forwarded = shared.credentials.forwarded_digest(&credentials);
+            // A session has to stay on its server when the caller's token is renewed.
+            let is_in_session = request.jar.is_of_session || headers.contains_key(SESSION_ID);
+            (cookies.lock()).add_to(&url, forwarded.filter(|_| !is_in_session), &mut headers);
             let response =
                 self.client
                     .send(request.method.clone(), &url, headers, request.body.clone());
@@ -137,7 +143,8 @@ impl Replicas {
                 .then(|| Secrets::of(&url, &credentials, cookies.lock().values()));
             if response.headers.contains_key(SET_COOKIE) {
                 let caller = request.principal.map(|it| Account::of(&it.sign_in.caller));
-                (cookies.lock()).store(&url, &response.headers, caller.unwrap_or(shared.account));
+                let account = caller.unwrap_or(shared.account);
+                (cookies.lock()).store(&url, &response.headers, forwarded, account);
             }
             let Some(sent) = sent else {
                 *request.jar.credentials.lock() = credentials;
@@ -153,7 +160,8 @@ impl Replicas {
                 renewed = true;
             } else {
                 let sent = sent.and(request.jar.secrets(&url));
-                let rejection = Box::pin(Rejection::read(shared, response, &sent)).await;
+                let rejection = Rejection::read(shared, response, &request.headers, &sent);
+                let rejection = Box::pin(rejection).await;
                 return Err(Failure::Status(Arc::new(rejection)));
             }
             response.release();
@@ -162,6 +170,13 @@ impl Replicas {
 }
 
 impl Jar {
+    pub(super) fn of_session() -> Self {
+        Self {
+            is_of_session: true,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn secrets(&self, url: &Url) -> Secrets {
         let credentials = self.credentials.lock().clone();
         Secrets::of(url, &credentials, self.cookies.lock().values())

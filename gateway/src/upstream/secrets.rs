@@ -3,14 +3,14 @@
 //! Servers quote a credential that they refuse. The policy's `redact` may not know its shape, or may
 //! not be there at all, but the gateway knows what it sent.
 
-use std::cmp::Reverse;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::HeaderMap;
 use http::header::COOKIE;
-use toolward_protocol::{Frame, Json, asks_in_error, quote};
+use toolward_protocol::{Frame, asks_in_error};
 use url::{Url, form_urlencoded};
+
+use super::mask::Mask;
 
 const MASK: &str = "[REDACTED:credential]";
 /// A value under a name with one of these words in it is a secret, unless it is too short to be one.
@@ -20,7 +20,6 @@ const SHORTEST_NAMED: usize = 4;
 const SHORTEST: usize = 11;
 const SHORTEST_COOKIE: usize = 6;
 
-/// Longest first, so that no part of a secret is left where a shorter one was inside it.
 pub(super) struct Secrets(Vec<Secret>);
 
 #[derive(Clone)]
@@ -55,14 +54,13 @@ impl Secrets {
                 }
             }
         }
-        secrets.sorted()
+        secrets
     }
 
     pub(super) fn and(self, others: Self) -> Self {
-        Self([self.0, others.0].concat()).sorted()
+        Self([self.0, others.0].concat())
     }
 
-    /// Each string is decoded first, since a server may write any character as an escape.
     pub(super) fn mask(&self, error: Frame) -> Frame {
         if self.0.is_empty() {
             return error;
@@ -70,26 +68,7 @@ impl Secrets {
         // A URL that the user is sent to has to work, and may well name the tenant.
         let has_urls = asks_in_error(&error).is_some();
         let secrets = self.0.iter().filter(|secret| secret.is_sure || !has_urls);
-        let secrets = secrets.map(|secret| &secret.text);
-        let (mut rest, mut masked) = (error.outcome().text(), String::new());
-        while let Some((before, literal, after)) = next_string(rest) {
-            let text = Json::new(literal).as_str().unwrap_or(literal.into());
-            let mut found = secrets.clone().filter(|it| text.contains(*it)).peekable();
-            masked.push_str(before);
-            if found.peek().is_some() {
-                let text = found.fold(text.to_string(), |text, it| text.replace(it, MASK));
-                masked.push_str(&quote(&text));
-            } else {
-                masked.push_str(literal);
-            }
-            rest = after;
-        }
-        error.with_outcome(&(masked + rest))
-    }
-
-    fn sorted(mut self) -> Self {
-        self.0.sort_by_key(|secret| Reverse(secret.text.len()));
-        self
+        Mask::new(secrets.map(|secret| &secret.text), MASK).error(error)
     }
 
     fn add(&mut self, secret: &str, shortest: usize) {
@@ -122,17 +101,4 @@ fn shortest_under(name: &str) -> usize {
         true => SHORTEST_NAMED,
         false => SHORTEST,
     }
-}
-
-/// The first string literal in JSON text, with the text before it and after it.
-fn next_string(json: &str) -> Option<(&str, &str, &str)> {
-    let (before, rest) = json.split_at(json.find('"')?);
-    let mut is_escaped = true;
-    let end = rest.bytes().position(|byte| {
-        let was_escaped = std::mem::take(&mut is_escaped);
-        is_escaped = !was_escaped && byte == b'\\';
-        !was_escaped && byte == b'"'
-    })?;
-    let (literal, after) = rest.split_at(end + 1);
-    Some((before, literal, after))
 }

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::child_output::LockLines;
 use super::links::{Link, Live};
 
 const LOOK_EVERY: Duration = Duration::from_millis(5);
@@ -30,7 +31,8 @@ pub(super) struct Sibling {
     stage: Mutex<Stage>,
     /// Whether the child ended as a server does that finds its lock taken.
     pub(super) found_lock: AtomicBool,
-    _siblings: Arc<Siblings>,
+    pub(super) lock_lines: LockLines,
+    siblings: Arc<Siblings>,
 }
 
 enum Stage {
@@ -91,7 +93,8 @@ impl Siblings {
                 link: Arc::downgrade(link),
                 stage: Mutex::new(Stage::Waiting),
                 found_lock: AtomicBool::new(false),
-                _siblings: self.clone(),
+                lock_lines: LockLines::default(),
+                siblings: self.clone(),
             }),
             had_company: false,
         };
@@ -154,6 +157,19 @@ impl Siblings {
 }
 
 impl Sibling {
+    /// A line that a child printed and started all the same, such as pip's "Requirement already
+    /// satisfied", doesn't say why this child failed.
+    pub(super) fn has_lock_line_of_its_own(&self) -> bool {
+        let mut own = self.lock_lines.lock().clone();
+        for other in self.siblings.0.lock().iter().filter_map(Weak::upgrade) {
+            if !std::ptr::eq(self, &*other) && matches!(*other.stage.lock(), Stage::Started(_)) {
+                let theirs = other.lock_lines.lock();
+                own.retain(|line| !theirs.contains(line));
+            }
+        }
+        !own.is_empty()
+    }
+
     fn role(&self) -> Option<Role> {
         let link = self.link.upgrade();
         let link = link.filter(|link| !link.is_forgotten.load(Ordering::Relaxed));

@@ -145,3 +145,27 @@ fn secrets_from_the_config_are_masked_in_the_last_line_and_in_the_log() {
         assert!(!all.contains(secret), "{secret} is in {all}");
     }
 }
+
+#[test]
+fn a_childs_secrets_are_masked_in_its_refusal_of_a_handshake_or_a_list() {
+    each(
+        [&["initialize", "server/discover"][..], &["tools/list"]],
+        |methods| {
+            let upstream = Upstream::stdio().tools(["echo"]);
+            // The operator is shown 200 characters, which end within the secret.
+            let said = format!("Bad key{}quartz-and-feldspar", ".".repeat(183));
+            for method in methods {
+                let said = said.clone();
+                upstream.on(method, move |call| call.fail(-32000, &said));
+            }
+            let setup = Setup::new().upstream("up", &upstream);
+
+            let error = checked(setup.set("upstreams.up.env.API_KEY", "quartz-and-feldspar"));
+
+            assert!(
+                error.contains("Bad key") && !error.contains("quartz"),
+                "{error}"
+            );
+        },
+    );
+}

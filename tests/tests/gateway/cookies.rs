@@ -226,3 +226,39 @@ fn an_error_that_quotes_a_cookie_does_not_show_it() {
         );
     });
 }
+
+#[test]
+fn outside_a_session_a_cookie_goes_back_only_with_the_forwarded_headers_that_earned_it() {
+    each(
+        [(Kind::Modern, ""), (Kind::Legacy, "user=ann")],
+        |(kind, with_other_token)| {
+            let upstream = baker(kind);
+            let forwarding =
+                front(&upstream).set("upstreams.up.forward_headers", json!(["X-Token"]));
+            let gateway = forwarding.start();
+            let with = |token| gateway.modern("alice").header("X-Token", token);
+            set(&with("ann"), &["user=ann"]);
+
+            assert_eq!(sent(&upstream, &with("ben")), with_other_token);
+            assert_eq!(sent(&upstream, &with("ann")), "user=ann");
+        },
+    );
+}
+
+#[test]
+fn cookies_that_are_words_of_the_mask_or_of_json_rpc_are_masked_once_and_leave_the_error_whole() {
+    let upstream = baker(Kind::Modern).on_tool("fail", |call| {
+        call.fail(7, "REDACT, creden, message, abcdefghi.")
+    });
+    let gateway = front(&upstream).start();
+    let alice = gateway.modern("alice");
+    let cookies = (0..20).map(|n| format!("c{n}={}", ["REDACT", "creden"][n % 2]));
+    let cookies = Vec::from_iter(cookies);
+    set(&alice, &Vec::from_iter(cookies.iter().map(String::as_str)));
+    set(&alice, &["view=message", "a=abcdef", "b=defghi"]);
+
+    let reply = alice.call("up_fail", json!({}));
+
+    let masked = ["[REDACTED:credential]"; 4].join(", ") + ".";
+    assert_eq!((reply.code(), reply.message()), (7, &*masked));
+}

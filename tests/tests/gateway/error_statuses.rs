@@ -365,3 +365,25 @@ fn a_task_outlasts_a_poll_that_its_upstream_limits() {
         ("done", 1)
     );
 }
+
+#[test]
+fn a_server_that_hangs_up_on_a_bad_credential_goes_on_serving_the_others() {
+    each(OVER_HTTP, |kind| {
+        let upstream = Upstream::new(kind).tools(["answer"]).intercept(|it| {
+            let is_bad = it.headers.get("X-Token") != Some("good");
+            is_bad.then(|| it.hang_up()).is_some()
+        });
+        let forwarding = front(&upstream).set("upstreams.up.forward_headers", json!(["X-Token"]));
+        let gateway = forwarding.start();
+        for n in 0..12 {
+            let capabilities = json!({ "experimental": { "n": { "n": n } } });
+            let bob = gateway.client("bob").header("X-Token", "bad");
+            let bob = bob.capabilities(capabilities).speaking(MODERN);
+            assert!(!bob.call("up_answer", json!({})).succeeded());
+        }
+
+        let alice = gateway.modern("alice").header("X-Token", "good");
+
+        alice.call("up_answer", json!({})).result();
+    });
+}

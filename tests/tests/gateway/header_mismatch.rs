@@ -119,3 +119,23 @@ fn the_new_definition_must_pass_the_schema_the_policy_and_the_pins() {
         assert_eq!(gateway.folder.audit().last().unwrap()["decision"], "deny");
     });
 }
+
+#[test]
+fn a_legacy_tool_that_fails_with_a_code_of_the_modern_revision_runs_once() {
+    each([-32020, -32022], |code| {
+        let runs = Arc::new(AtomicUsize::new(0));
+        let counted = runs.clone();
+        let upstream = Upstream::legacy().on_tool("pay", move |call| {
+            counted.fetch_add(1, Ordering::SeqCst);
+            let error = json!({ "code": code, "message": "The card was declined" });
+            let reply = json!({ "jsonrpc": "2.0", "id": call.id(), "error": error });
+            call.http().respond_json(400, &reply);
+        });
+        let gateway = front(&upstream).start();
+
+        let reply = gateway.legacy("alice").call("up_pay", json!({}));
+
+        assert_eq!(runs.load(Ordering::SeqCst), 1);
+        assert_eq!(reply.detail()["retryable"], false, "{}", reply.raw);
+    });
+}

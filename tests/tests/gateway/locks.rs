@@ -102,7 +102,8 @@ fn a_callers_new_session_takes_the_lock_from_one_that_was_never_ended() {
 
 #[test]
 fn a_server_that_is_merely_broken_costs_no_session_its_child() {
-    let script = r#"[ -e broken ] && { echo 'SyntaxError' >&2; exit 1; }; exec "$@""#;
+    let script = r#"echo "Requirement already satisfied ($$ ms)" >&2; echo 'Saved lockfile'
+        [ -e broken ] && { echo 'SyntaxError' >&2; exit 1; }; exec "$@""#;
     let (upstream, setup) = locking(script);
     let gateway = setup.start();
     let alice = gateway.legacy("alice");
@@ -154,7 +155,7 @@ fn the_lock_passes_to_the_new_process_of_an_upgrade() {
 
 #[test]
 fn the_commands_that_list_run_one_child_at_a_time() {
-    let commands = [&["check", "--online"][..], &["tools"]];
+    let commands = [&["check", "--online"][..], &["tools"], &["pin", "--accept"]];
     each(
         pairs(&[EXITS, WAITS, LINGERS], &commands),
         |(script, command)| {

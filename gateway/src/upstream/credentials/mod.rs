@@ -108,6 +108,20 @@ impl Credentials {
         Ok(headers)
     }
 
+    /// A digest of the headers in `sent` that come from the client's request, if any do.
+    pub(crate) fn forwarded_digest(&self, sent: &HeaderMap) -> Option<blake3::Hash> {
+        (!self.forwarded.is_empty()).then(|| {
+            let mut digest = blake3::Hasher::new();
+            for name in &self.forwarded {
+                for value in sent.get_all(name) {
+                    digest.update(value.as_bytes()).update(b"\n");
+                }
+                digest.update(b"\r");
+            }
+            digest.finalize()
+        })
+    }
+
     /// Drops the token in `sent`, which the upstream answered with 401. Says whether one more try,
     /// with new [`Self::headers`], could go better.
     pub(crate) async fn rejected(&self, sign_in: Option<&SignIn>, sent: &HeaderMap) -> bool {

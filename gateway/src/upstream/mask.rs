@@ -1,0 +1,90 @@
+//! Replacing known secrets in what an upstream wrote.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use toolward_protocol::{Frame, Json, quote};
+
+/// An error without these is not JSON-RPC, whatever a header's value happens to be.
+const ERROR_KEYS: [&str; 3] = ["code", "message", "data"];
+
+/// Reads a text once. An upstream chooses its cookies, so a secret may be part of the mask itself.
+pub(super) struct Mask {
+    /// `None` if the secrets are too long to search for. Everything is masked then.
+    secrets: Option<AhoCorasick>,
+    with: &'static str,
+}
+
+impl Mask {
+    pub(super) fn new<'a>(secrets: impl Iterator<Item = &'a String>, with: &'static str) -> Self {
+        // The kind that is quickest to build, as most masks are used once.
+        let secrets = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+            .build(secrets.collect::<HashSet<_>>());
+        Self {
+            secrets: secrets.ok(),
+            with,
+        }
+    }
+
+    /// Secrets that overlap are replaced together, so that no part of either is left.
+    pub(super) fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(secrets) = &self.secrets else {
+            return self.with.into();
+        };
+        let mut spans = Vec::<Range<usize>>::new();
+        // In the order of their ends.
+        for found in secrets.find_overlapping_iter(text) {
+            let mut span = found.range();
+            while let Some(last) = spans.pop_if(|last| last.end >= span.start) {
+                span.start = span.start.min(last.start);
+            }
+            spans.push(span);
+        }
+        if spans.is_empty() {
+            return text.into();
+        }
+        let (mut masked, mut done) = (String::new(), 0);
+        for span in spans {
+            masked.extend([&text[done..span.start], self.with]);
+            done = span.end;
+        }
+        (masked + &text[done..]).into()
+    }
+
+    /// Each string is decoded first, since a server may write any character as an escape. A reply
+    /// that is no error stays as it is.
+    pub(super) fn error(&self, reply: Frame) -> Frame {
+        let Some(error) = reply.error() else {
+            return reply;
+        };
+        let (mut rest, mut masked) = (error.text(), String::new());
+        while let Some((before, literal, after)) = next_string(rest) {
+            let text = Json::new(literal).as_str().unwrap_or(literal.into());
+            let is_key = after.trim_ascii_start().starts_with(':');
+            masked.push_str(before);
+            match self.text(&text) {
+                Cow::Borrowed(same) if same == text => masked.push_str(literal),
+                _ if is_key && ERROR_KEYS.contains(&&*text) => masked.push_str(literal),
+                changed => masked.push_str(&quote(&changed)),
+            }
+            rest = after;
+        }
+        reply.with_outcome(&(masked + rest))
+    }
+}
+
+/// The first string literal in JSON text, with the text before it and after it.
+fn next_string(json: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = json.split_at(json.find('"')?);
+    let mut is_escaped = true;
+    let end = rest.bytes().position(|byte| {
+        let was_escaped = std::mem::take(&mut is_escaped);
+        is_escaped = !was_escaped && byte == b'\\';
+        !was_escaped && byte == b'"'
+    })?;
+    let (literal, after) = rest.split_at(end + 1);
+    Some((before, literal, after))
+}
