@@ -137,3 +137,19 @@ fn an_upstream_that_a_reload_changes_keeps_its_lists_until_it_has_new_ones() {
         assert_eq!(alice.tools(), ["quick_echo", "up_echo", "up_new"]);
     });
 }
+
+#[test]
+fn the_lists_that_stand_in_after_a_reload_are_held_to_the_pins() {
+    let upstream = Upstream::legacy().tools(["echo"]);
+    let folder = beside_a_quick_one(&upstream).write();
+    folder.run(&["pin", "--accept"]).ok();
+    upstream.tools(["unreviewed"]);
+    let gateway = Gateway::start(folder, &["serve"]);
+    let alice = gateway.legacy("alice");
+    assert_eq!(alice.tools(), BOTH);
+    let _gate = hold(&upstream, "initialize");
+
+    gateway.set("upstreams.up.timeout", "61s");
+
+    assert_eq!(alice.tools(), BOTH);
+}

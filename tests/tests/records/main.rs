@@ -19,6 +19,7 @@ mod lost_secret;
 mod lost_store;
 mod monitoring;
 mod replays;
+mod retries;
 mod rotation;
 mod stalls;
 mod store;
