@@ -2,10 +2,11 @@
 //!
 //! A server that holds a lock can run under only one of the two processes at a time.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::gateway::Gateway;
@@ -14,17 +15,32 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// By then the old process has had the last requests of its open connections.
 const LAST_REQUESTS: Duration = Duration::from_secs(1);
 
-/// Leaves the servers' locks to the other process's children.
-pub(crate) fn stop_listing_children(gateway: &Gateway) {
+/// For the old process: leaves the servers' locks to the new one's children, and names the upstreams
+/// that have listed no tools.
+pub(crate) fn make_way(gateway: &Gateway) -> Vec<String> {
     let snapshot = gateway.snapshot();
     (snapshot.catalog.upstreams()).for_each(|upstream| upstream.stop_listing_children());
+    snapshot.catalog.never_listed()
 }
 
 /// For the new process: resolves when it can serve in the old one's place, or has to.
-pub(crate) async fn prepare(gateway: &Gateway, predecessor_gone: &CancellationToken) {
+pub(crate) async fn prepare(
+    gateway: &Gateway,
+    unlisted: &[String],
+    predecessor_gone: &CancellationToken,
+) {
     tracing::info!("the old process serves until the upstreams have started here");
+    let began = Instant::now();
+    let mut all_listed = pin!(async {
+        gateway.services.started.cancelled().await;
+        gateway
+            .snapshot()
+            .catalog
+            .children_started(began, unlisted)
+            .await;
+    });
     let started = async {
-        while (timeout(LOOK_EVERY, gateway.services.started.cancelled()).await).is_err() {
+        while timeout(LOOK_EVERY, &mut all_listed).await.is_err() {
             // Meanwhile the old process may need to start a client's child.
             gateway.snapshot().catalog.stop_children_that_have_listed();
         }

@@ -10,6 +10,8 @@ use toolward_protocol::{Fault, Refusal};
 use super::gather::SLOW_UPSTREAM_WAIT;
 
 const RETRY: Duration = Duration::from_millis(250);
+/// A failure is kept for each client, and is not charged to the memory budget.
+const LONGEST_ERROR: usize = 2048;
 
 /// An answer, and how long it may be served before it is fetched again.
 pub(super) type Fetched<T> = Result<(Arc<T>, Duration), Refusal>;
@@ -194,7 +196,10 @@ impl<T: PartialEq> State<T> {
                 self.value = Some(value);
                 !std::mem::take(&mut self.evicted) && differs
             }
-            Err(failure) => {
+            Err(mut failure) => {
+                if let Refusal::Status(status) = &mut failure {
+                    status.drop_error_over(LONGEST_ERROR);
+                }
                 // Whatever became of the list's request, the client's own request was not sent.
                 (self.failure, self.lasts) = (Some(failure.of_earlier_request()), RETRY);
                 false

@@ -27,10 +27,34 @@ impl Catalog {
             let fetched = timeout_at(deadline, cache.fetch_first_lists());
             if let Some(Err(_)) = upstream.until_retired(fetched).await {
                 let upstream = &**upstream.name();
-                tracing::warn!(upstream, "the gateway is ready without this upstream");
+                tracing::warn!(upstream, "this upstream has not started within its timeout");
             }
         });
         join_all(started).await;
+    }
+
+    /// Gives each child, but for the `excepted`, all the time that its handshake may take. A `timeout`
+    /// that suits its calls may be too short for npx to download it.
+    pub(crate) async fn children_started(&self, began: Instant, excepted: &[String]) {
+        let awaited = self.caches.iter().filter(|cache| {
+            let upstream = &cache.upstream;
+            upstream.start_limit() > upstream.config().timeout
+                && !excepted.contains(&upstream.config().name)
+        });
+        let started = awaited.map(|cache| {
+            timeout_at(
+                began + cache.upstream.start_limit(),
+                cache.fetch_first_lists(),
+            )
+        });
+        join_all(started).await;
+    }
+
+    /// The names of the upstreams that have given no list of tools.
+    pub(crate) fn never_listed(&self) -> Vec<String> {
+        let caches =
+            (self.caches.iter()).filter(|cache| cache.known_lists(ListKind::Tools).is_empty());
+        Vec::from_iter(caches.map(|cache| cache.upstream.config().name.clone()))
     }
 
     pub(crate) fn stop_children_that_have_listed(&self) {

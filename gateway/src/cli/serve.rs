@@ -70,7 +70,7 @@ async fn serve(global: &Global, loaded: Loaded, args: Args) -> miette::Result<()
     if let Some(predecessor) = &predecessor {
         let gone = predecessor.gone().into_diagnostic()?;
         tokio::select! {
-            () = upgrade::prepare(&gateway, &gone) => {}
+            () = upgrade::prepare(&gateway, &predecessor.unlisted, &gone) => {}
             () = &mut stop => {
                 app::stop(&gateway, std::future::ready(())).await;
                 return Ok(());
@@ -122,7 +122,7 @@ async fn until_stopped(
         None => signal.map(|()| None).await,
         Some(offer) => tokio::select! {
             () = signal => None,
-            successor = offer.taken(|| upgrade::stop_listing_children(gateway)) => Some(successor),
+            successor = offer.taken(|| upgrade::make_way(gateway)) => Some(successor),
         },
     };
     if offer.is_some_and(|offer| offer.is_lent()) {

@@ -36,6 +36,9 @@ pub(crate) type Sockets = Vec<(SocketAddr, OwnedFd)>;
 struct Manifest {
     version: u32,
     addresses: Vec<SocketAddr>,
+    /// The upstreams that have listed no tools to the old process.
+    #[serde(default)]
+    unlisted: Vec<String>,
 }
 
 /// The name has the port in it, since gateways on other ports may share the folder.
@@ -70,8 +73,8 @@ impl Offer {
     }
 
     /// Resolves when a successor is serving. The successor takes the end of the stream that is
-    /// returned for the end of this process.
-    pub(crate) async fn taken(&mut self, on_request: impl Fn()) -> UnixStream {
+    /// returned for the end of this process. `on_request` gives [`Predecessor::unlisted`].
+    pub(crate) async fn taken(&mut self, on_request: impl Fn() -> Vec<String>) -> UnixStream {
         loop {
             match self.lend(&on_request).await {
                 Ok(successor) => return successor,
@@ -89,19 +92,18 @@ impl Offer {
         self.lent
     }
 
-    async fn lend(&mut self, on_request: impl Fn()) -> io::Result<UnixStream> {
+    async fn lend(&mut self, on_request: impl Fn() -> Vec<String>) -> io::Result<UnixStream> {
         let (mut successor, _) = self.listener.accept().await?;
         if ![0, self.user].contains(&successor.peer_cred()?.uid()) {
             return Err(io::Error::other("the new process is another user's"));
         }
-        on_request();
-        self.send(&successor)?;
+        self.send(&successor, on_request())?;
         self.lent = true;
         successor.read_u8().await.map(|_| successor)
     }
 
     /// The message is small and the socket is new, so this doesn't have to wait.
-    fn send(&self, successor: &UnixStream) -> io::Result<()> {
+    fn send(&self, successor: &UnixStream, unlisted: Vec<String>) -> io::Result<()> {
         let (addresses, sockets): (_, Vec<_>) = (self
             .sockets
             .iter()
@@ -110,6 +112,7 @@ impl Offer {
         let manifest = serde_json::to_vec(&Manifest {
             version: VERSION,
             addresses,
+            unlisted,
         })?;
         let mut space = [MaybeUninit::uninit(); SPACE];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -125,13 +128,17 @@ impl Offer {
 }
 
 /// The new process's side.
-pub(crate) struct Predecessor(std::os::unix::net::UnixStream);
+pub(crate) struct Predecessor {
+    stream: std::os::unix::net::UnixStream,
+    /// The upstreams whose tools it doesn't serve, so that none vanish if they are slow to start here.
+    pub(crate) unlisted: Vec<String>,
+}
 
 impl Predecessor {
     pub(crate) fn ask(path: &Path) -> io::Result<(Self, Sockets)> {
         let stream = std::os::unix::net::UnixStream::connect(path)?;
         stream.set_read_timeout(Some(HANDOVER_TIMEOUT))?;
-        let (mut text, mut space) = ([0; 1024], [MaybeUninit::uninit(); SPACE]);
+        let (mut text, mut space) = (vec![0; 64 << 10], [MaybeUninit::uninit(); SPACE]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let pieces = &mut [IoSliceMut::new(&mut text)];
         let length = recvmsg(&stream, pieces, &mut control, RecvFlags::empty())?.bytes;
@@ -140,6 +147,7 @@ impl Predecessor {
             Some(Manifest {
                 version: VERSION,
                 addresses,
+                unlisted,
             }),
             Some(RecvAncillaryMessage::ScmRights(sockets)),
         ) = (manifest, control.drain().next())
@@ -153,13 +161,13 @@ impl Predecessor {
             // Otherwise a child would keep the port open.
             fcntl_setfd(socket, FdFlags::CLOEXEC)?;
         }
-        Ok((Self(stream), sockets))
+        Ok((Self { stream, unlisted }, sockets))
     }
 
     /// A token that is cancelled when the old process has stopped serving, or has exited after
     /// [`Self::relieve`].
     pub(crate) fn gone(&self) -> io::Result<CancellationToken> {
-        let (stream, gone) = (self.0.try_clone()?, CancellationToken::new());
+        let (stream, gone) = (self.stream.try_clone()?, CancellationToken::new());
         stream.set_nonblocking(true)?;
         let (mut stream, guard) = (UnixStream::from_std(stream)?, gone.clone().drop_guard());
         tokio::spawn(async move {
@@ -171,6 +179,6 @@ impl Predecessor {
 
     /// Tells the old process to stop.
     pub(crate) fn relieve(mut self) {
-        let _gone_already = self.0.write_all(&[1]);
+        let _gone_already = self.stream.write_all(&[1]);
     }
 }

@@ -105,7 +105,7 @@ impl Taken {
     /// As a drop, but when it returns every replica finds the slots free and the claim settled. It
     /// stores `reply` for repeats, and refunds the tool's tokens of a call that was not sent.
     pub(super) async fn settle(mut self, reply: Option<Untrusted<Frame>>) {
-        let is_unsent = self.claim.sent.get() == Sent::No;
+        let is_unsent = self.claim.sent.arrived() == Sent::No;
         // Before any wait, so that a client which cancels meanwhile doesn't lose the reply.
         let settled = self.claim.settle(reply);
         if is_unsent {

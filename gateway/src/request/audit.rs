@@ -116,7 +116,7 @@ impl RequestAudit {
     /// The client cancelled, so there is a record and no reply.
     pub(crate) async fn abandon(mut self, gateway: &Gateway) {
         self.record.failed = self.record.decision == Decision::Allow;
-        self.record.sent = self.sent.as_ref().map(SentState::get);
+        self.record.sent = self.sent.as_ref().map(SentState::arrived);
         let _logged_and_counted = flush(gateway, self.queue(gateway)).await;
         self.end_span(gateway, Ending::Cancelled);
     }

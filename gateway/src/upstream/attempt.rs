@@ -124,9 +124,10 @@ impl Attempt {
             let outcome = self.exchange(&live, replica, &request).await;
             let failure = match outcome {
                 Ok(reply) => {
-                    // The specification has the client repeat such a request, so its key stays free.
-                    if is_first && asks_in_error(&reply).is_some() {
-                        self.note(Sent::No);
+                    if let Some(client) = self.client.as_ref().filter(|_| is_first)
+                        && asks_in_error(&reply).is_some()
+                    {
+                        client.sent.put_off();
                     }
                     // A child that crashes on every call still answers list requests, so those
                     // don't clear its count of failures.

@@ -1,22 +1,43 @@
 //! Whether a client's call has reached its upstream.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
 use toolward_protocol::Sent;
 
 /// Follows one call. Only the call's attempts write it. The call's claim and its audit record read
 /// it, also after the call was dropped.
 #[derive(Clone, Default)]
-pub(crate) struct SentState(Arc<AtomicU8>);
+pub(crate) struct SentState(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    sent: AtomicU8,
+    was_put_off: AtomicBool,
+}
 
 impl SentState {
     pub(crate) fn get(&self) -> Sent {
-        match self.0.load(Ordering::Acquire) {
+        match self.0.sent.load(Ordering::Acquire) {
             0 => Sent::No,
             1 => Sent::Yes,
             _ => Sent::Unknown,
         }
+    }
+
+    /// As [`Self::get`], but a call that was put off counts: it costs its rate, and its record says so.
+    pub(crate) fn arrived(&self) -> Sent {
+        match self.0.was_put_off.load(Ordering::Acquire) {
+            true => Sent::Yes,
+            false => self.get(),
+        }
+    }
+
+    /// The upstream got the call, and wants it repeated once the user has been to a URL. So the call
+    /// keeps neither its idempotency key nor its approval.
+    pub(super) fn put_off(&self) {
+        self.0.was_put_off.store(true, Ordering::Release);
+        self.set(Sent::No);
     }
 
     /// Nothing takes back `Yes`.
@@ -27,7 +48,7 @@ impl SentState {
             Sent::Unknown => 2,
         };
         if self.get() != Sent::Yes {
-            self.0.store(number, Ordering::Release);
+            self.0.sent.store(number, Ordering::Release);
         }
     }
 }

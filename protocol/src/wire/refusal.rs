@@ -14,7 +14,7 @@ use crate::Kind;
 pub enum Refusal {
     // Before sign-in.
     /// Holds the header's name: `Host` or `Origin`.
-    #[error("This {0} is not allowed.")]
+    #[error("This {0} is not allowed. The gateway's config can list it in `allowed_{lower}s`.", lower = .0.to_lowercase())]
     Foreign(&'static str),
     #[error("Unauthorized: send a valid credential.")]
     Unauthenticated,

@@ -62,6 +62,11 @@ impl ErrorStatus {
         }
     }
 
+    /// Drops the upstream's error if it is longer than `bytes`. Cutting it could hide a secret from `redact`.
+    pub fn drop_error_over(&mut self, bytes: usize) {
+        self.undelivered.take_if(|error| error.text().len() > bytes);
+    }
+
     pub fn sent(&self) -> Sent {
         match self.effect {
             Effect::NotRun | Effect::HeaderMismatch | Effect::NotSent => Sent::No,

@@ -263,6 +263,22 @@ fn a_refused_handshake_or_list_is_told_as_it_is_even_once_the_upstream_is_paused
 }
 
 #[test]
+fn a_long_refusal_of_a_list_keeps_its_category_and_not_its_text() {
+    let long = format!("{SAID} {}", "x".repeat(4096));
+    let upstream = Upstream::modern().tools(["answer"]);
+    let upstream =
+        upstream.intercept(move |it| it.json()["method"] == "tools/list" && refuse(it, 403, &long));
+
+    let reply = front(&upstream)
+        .start()
+        .modern("alice")
+        .request("tools/list", json!({}));
+
+    assert_means(&reply, DENIED, false);
+    assert!(!reply.raw.contains(SAID), "{}", reply.raw);
+}
+
+#[test]
 fn a_paused_upstream_still_says_why_it_refuses() {
     let upstream = Upstream::legacy().tools(["answer"]);
     let gateway = front(&upstream).start();

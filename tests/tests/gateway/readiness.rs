@@ -77,7 +77,10 @@ fn a_reload_that_removes_a_hanging_upstream_makes_the_gateway_ready() {
 #[test]
 fn the_old_process_serves_alone_until_the_new_ones_upstreams_have_started() {
     let upstream = Upstream::stdio().tools(["echo"]);
-    let gateway = beside_a_quick_one(&upstream).start();
+    // Shorter than the wait below, as a timeout for calls may be shorter than a download.
+    let gateway = beside_a_quick_one(&upstream)
+        .set("upstreams.up.timeout", "2s")
+        .start();
     let alice = gateway.legacy("alice");
     assert_eq!(alice.tools(), BOTH);
     let gate = hold(&upstream, "initialize");

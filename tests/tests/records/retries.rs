@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use toolward_tests::{Gateway, Kind, MODERN, Upstream, Value, json};
 
-use crate::{approval_id, decide, setup};
+use crate::{approval_id, decide, records, setup};
 
 const NEEDS_APPROVAL: &str =
     "tools: [{match: [shop/refund], approval: {by: {groups: [finance]}, wait: 0s}}]";
@@ -61,4 +61,23 @@ fn a_call_that_waits_for_a_url_keeps_its_approval_to_itself_and_resumes_once() {
     assert!(!alice.request("tools/call", accepted).succeeded());
     assert_ne!(approval_id(&alice.call("refund", json!({}))), id);
     assert_eq!(shop.calls().len(), 1);
+}
+
+#[test]
+fn a_call_that_is_put_off_for_a_url_costs_its_rate_and_is_recorded_as_sent() {
+    let data =
+        json!({ "elicitations": [{ "url": "https://accounts.example/", "message": "Connect" }] });
+    let error = json!({ "code": -32042, "message": "Connect first", "data": data });
+    let shop = refusing_once(Kind::Legacy, 200, error);
+    let gateway = setup(
+        &shop,
+        "limits: [{name: once, tools: [shop/refund], rate: 1/d}]",
+    )
+    .start();
+    let alice = gateway.legacy("alice");
+
+    assert!(!alice.call("refund", json!({})).succeeded());
+
+    assert_eq!(alice.call("refund", json!({})).category(), "RATE_LIMITED");
+    assert_eq!(records(&gateway, "sent", "yes").len(), 1);
 }
