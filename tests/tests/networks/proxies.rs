@@ -211,6 +211,34 @@ fn a_forwarded_call_counts_as_not_sent_only_where_the_proxys_answer_proves_it() 
 }
 
 #[test]
+fn a_call_whose_upstream_answers_with_a_proxys_page_runs_once() {
+    const SQUID: (&str, &str) = ("X-Squid-Error", "ERR_CONNECT_FAIL 111");
+    let cases: [(u16, &[_]); 4] = [
+        (503, &[SQUID]),
+        (503, &[SQUID, ("Via", "1.1 inner (squid/5.7)")]),
+        (500, &[("Server", "tinyproxy/1.11.1")]),
+        (407, &[("Proxy-Authenticate", "Basic")]),
+    ];
+    each(cases, |(status, headers)| {
+        let (proxy, upstream) = (Tinyproxy::start(""), Upstream::modern().tools(["search"]));
+        let ran = Arc::new(AtomicUsize::new(0));
+        let count = ran.clone();
+        upstream.intercept(move |exchange| {
+            exchange.json()["method"] == "tools/call" && {
+                count.fetch_add(1, Ordering::SeqCst);
+                exchange.respond(status, headers, "")
+            }
+        });
+        let gateway = shop_at(upstream.server.url("/mcp"))
+            .env("HTTP_PROXY", &proxy.address().to_string())
+            .start();
+
+        assert_eq!(search(&gateway).detail()["retryable"], false);
+        assert_eq!(ran.load(Ordering::SeqCst), 1);
+    });
+}
+
+#[test]
 fn a_proxy_that_promises_to_keep_a_connection_gets_the_next_request_on_it() {
     let (upstream, closed) = (Upstream::modern().tools(["search"]), Port::default());
     let peers = Arc::new(Mutex::new(Vec::new()));
