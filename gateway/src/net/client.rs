@@ -157,8 +157,10 @@ impl Client {
                 Some(proxy) => format!("cannot resolve {proxy}: {error}"),
                 None => format!("cannot resolve {name}: {error}"),
             })?;
+        // Taken before the handshake, which may outlast the roots that it began with.
+        let trust = if route.is_https { tls.fingerprint() } else { 0 };
         if let Some(&preferred) = addresses.first() {
-            let peer = self.peer(route, preferred);
+            let peer = peer(route, preferred, trust);
             if let Some(line) = pool.take(&peer).await {
                 return Ok((line, peer));
             }
@@ -167,25 +169,22 @@ impl Client {
         let connecting = Box::pin(async {
             let (stream, address) = route.dial(addresses, tls).await?;
             names.prefer(name, address);
-            let peer = self.peer(route, address);
+            let peer = peer(route, address, trust);
             Ok((pool.adopt(stream, &peer).await?, peer))
         });
         (connecting.await)
             .map_err(|cause: String| format!("cannot connect to {route}: {}", cause.trim()))
     }
+}
 
-    /// The pool's key. `address` is the first hop's.
-    fn peer(&self, route: &Route<'_>, address: IpAddr) -> Box<HttpPeer> {
-        let (_, port) = route.first_hop();
-        let name = route.host.to_owned();
-        let mut peer = Box::new(HttpPeer::new((address, port), route.is_https, name));
-        // The server's port tells apart the tunnels that one proxy has to one host.
-        peer.group_key = route.port.into();
-        if route.is_https {
-            peer.group_key ^= self.0.tls.fingerprint();
-        }
-        peer
-    }
+/// The pool's key. `address` is the first hop's, and `trust` a [`ClientTls::fingerprint`].
+fn peer(route: &Route<'_>, address: IpAddr, trust: u64) -> Box<HttpPeer> {
+    let (_, port) = route.first_hop();
+    let name = route.host.to_owned();
+    let mut peer = Box::new(HttpPeer::new((address, port), route.is_https, name));
+    // The server's port tells apart the tunnels that one proxy has to one host.
+    peer.group_key = u64::from(route.port) ^ trust;
+    peer
 }
 
 fn request_head(

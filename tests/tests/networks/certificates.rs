@@ -1,6 +1,12 @@
 //! What may be given as `ca`, or in `SSL_CERT_FILE` and `SSL_CERT_DIR`.
 
-use toolward_tests::{Authority, Program, Setup, Upstream, each, pairs};
+use std::io::copy;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use toolward_tests::{Authority, Gate, Program, Setup, Upstream, each, eventually, json, pairs};
 
 use crate::{failed_check, search, searchable, shop_at};
 
@@ -149,4 +155,70 @@ fn an_ssl_cert_file_that_is_missing_is_named() {
             .env("SSL_CERT_DIR", ""),
     );
     assert!(said.contains("lost.pem"), "{said}");
+}
+
+/// Passes connections on to a server, and can hold one handshake up.
+#[derive(Default)]
+struct Slow {
+    clients: Mutex<Vec<TcpStream>>,
+    holds_next: AtomicBool,
+    held: Gate,
+    release: Gate,
+}
+
+impl Slow {
+    fn pass_on(self: Arc<Self>, listener: &TcpListener, port: u16) {
+        for client in listener.incoming().flatten() {
+            let (slow, clone) = (self.clone(), |it: &TcpStream| it.try_clone().unwrap());
+            self.clients.lock().unwrap().push(clone(&client));
+            thread::spawn(move || {
+                if slow.holds_next.swap(false, SeqCst) {
+                    client.peek(&mut [0]).unwrap();
+                    slow.held.open();
+                    slow.release.wait();
+                }
+                let server = TcpStream::connect(("localhost", port)).unwrap();
+                let (mut from, mut to) = (clone(&server), clone(&client));
+                thread::spawn(move || copy(&mut from, &mut to));
+                let _ended = copy(&mut &client, &mut &server);
+            });
+        }
+    }
+}
+
+#[test]
+fn a_handshake_that_outlasts_its_ca_gives_no_connection_for_later_calls() {
+    let (authority, upstream) = (Authority::default(), searchable());
+    let (_front, mut settings) = authority.front(&upstream);
+    let url = url::Url::parse(settings["url"].as_str().unwrap()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    settings["url"] = json!(format!("https://{}/mcp", listener.local_addr().unwrap()));
+    let slow = Arc::new(Slow::default());
+    let relay = slow.clone();
+    thread::spawn(move || relay.pass_on(&listener, url.port().unwrap()));
+    let gateway = Setup::new().set("upstreams.shop", settings).start();
+    search(&gateway).result();
+
+    slow.holds_next.store(true, SeqCst);
+    for client in slow.clients.lock().unwrap().drain(..) {
+        let _closed = client.shutdown(Shutdown::Both);
+    }
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !slow.held.is_open() {
+                search(&gateway);
+            }
+        });
+        slow.held.wait();
+        (authority.0).write("ca.pem", Authority::default().0.read("ca.pem"));
+        eventually("the new ca is taken up", || {
+            search(&gateway);
+            gateway.log().contains("certificate renewed")
+        });
+        slow.release.open();
+    });
+
+    let before = upstream.calls().len();
+    assert!(!search(&gateway).succeeded());
+    assert_eq!(upstream.calls().len(), before);
 }
