@@ -36,9 +36,9 @@ pub(crate) use lock::{Lock, Reviewed};
 pub(crate) use outline::{Outline, try_drafts};
 pub(crate) use references::{Part, is_variable, parts};
 pub(crate) use secret::Secret;
-pub(crate) use server::DEFAULT_LISTEN;
+pub(crate) use server::{DEFAULT_LISTEN, DEFAULT_STATE_DIR};
 pub(crate) use settings::*;
-pub(crate) use sign_in::key_digest;
+pub(crate) use sign_in::{DEFAULT_KEYS_FILE, key_digest};
 pub(crate) use values::{
     address, expiry, header_name, header_value, is_env_name, is_name_char, url,
 };

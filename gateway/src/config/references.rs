@@ -35,7 +35,8 @@ pub(crate) fn parts(written: &str) -> Option<Vec<Part<'_>>> {
 /// A default is plain text or one simple reference.
 fn with_default(inside: &str) -> Option<(Part<'_>, &str)> {
     let (name, rest) = inside.split_at(inside.find([':', '}'])?);
-    let default = rest.strip_prefix(":-").filter(|_| is_variable(name))?;
+    // `${file:-key}` is the file `-key`.
+    let default = (rest.strip_prefix(":-")).filter(|_| is_variable(name) && name != "file")?;
     let (default, after) = match default.strip_prefix("${") {
         Some(nested) => {
             let (part, after) = simple(nested)?;

@@ -16,13 +16,14 @@ use super::{
     Admin, Approvals, Audit, AuditSink, Bounds, Config, Secret, Tls, WriteAhead, sign_in, upstreams,
 };
 
+pub(crate) const DEFAULT_STATE_DIR: &str = "state";
 pub(crate) const DEFAULT_LISTEN: SocketAddr = loopback(8090);
 const DEFAULT_ADMIN_LISTEN: SocketAddr = loopback(8091);
 
 pub(super) fn config(file: &ConfigFile, read: Reader<'_>) -> Checked<Config> {
     let listen = read.or(&file.listen, values::address, DEFAULT_LISTEN)?;
     let public_url = read.optional(&file.public_url, values::public_url)?;
-    let state_dir = read.path(&file.state_dir, "state")?;
+    let state_dir = read.path(&file.state_dir, DEFAULT_STATE_DIR)?;
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     let grace = Duration::from_secs(30);
     let webhook = read.optional(&file.approvals.webhook, values::url)?;

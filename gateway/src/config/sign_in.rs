@@ -12,7 +12,7 @@ use super::text::{OneOrMore, Text};
 use super::values::{self, Parsed};
 use super::{Auth, Claims, Introspection, Issuer, Key, file};
 
-pub(super) const DEFAULT_KEYS_FILE: &str = "keys.yaml";
+pub(crate) const DEFAULT_KEYS_FILE: &str = "keys.yaml";
 
 pub(super) fn auth(
     file: &file::Auth,

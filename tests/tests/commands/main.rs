@@ -6,6 +6,7 @@ mod arguments;
 mod import;
 mod import_clients;
 mod import_existing;
+mod import_untrusted;
 mod init;
 mod keys;
 mod max_result;

@@ -91,6 +91,11 @@ fn command_line(
     if is_line {
         values.note("`command` was split at its spaces; check it");
         words = shlex::split(command).ok_or("its `command` has a quote that isn't closed")?;
+        // Only a shell takes `NAME=value program`, and the value may be a secret.
+        let assigned = words.first().and_then(|word| word.split_once('='));
+        if assigned.is_some_and(|(name, _)| is_variable(name)) {
+            words.insert(0, "env".to_owned());
+        }
     }
     words.extend(
         args.items()

@@ -47,7 +47,6 @@ impl Client {
             members.any(|(key, _)| keys.contains(&key.as_str()))
         };
         match (file.as_deref(), folder.as_deref()) {
-            _ if has(&["mcp_servers"]) => Self::Codex,
             (Some("claude_desktop_config.json"), _) => Self::ClaudeDesktop,
             (_, Some(".cursor")) => Self::Cursor,
             (_, Some(".vscode")) => Self::VsCode,
@@ -55,6 +54,7 @@ impl Client {
             (Some("mcp_config.json"), _) | (_, Some(".windsurf")) => Self::Windsurf,
             _ if servers.is_empty() && has(&LISTS[2..]) => Self::VsCode,
             (Some(".mcp.json" | ".claude.json" | "managed-mcp.json"), _) => Self::ClaudeCode,
+            _ if has(&["mcp_servers"]) => Self::Codex,
             _ if has(&["projects"]) => Self::ClaudeCode,
             (Some("settings.json"), _) => Self::Gemini,
             _ if has(&["mcp.allowed", "mcp.excluded", "tools.exclude"]) => Self::Gemini,
@@ -79,6 +79,8 @@ const LISTS: [&str; 6] = [
 
 pub(super) struct ClientFile {
     pub client: Client,
+    /// Whose file it is, whatever `--client` says.
+    owner: Client,
     pub root: Node,
     /// The folder that the file is in.
     pub folder: PathBuf,
@@ -100,7 +102,7 @@ impl ClientFile {
     pub(super) fn read(path: &Path, client: Option<Client>) -> miette::Result<Self> {
         let root = parse(path)?;
         let path = std::path::absolute(path).into_diagnostic()?;
-        let client = client.unwrap_or_else(|| Client::of(&path, &root));
+        let owner = Client::of(&path, &root);
         // The file itself may be a link into a repository of dotfiles, so only its folder is resolved.
         let folder = path.parent().unwrap_or(&path).to_owned();
         let in_settings_folder = [
@@ -113,9 +115,9 @@ impl ClientFile {
         ]
         .iter()
         .any(|name| folder.ends_with(name));
-        let in_project_root = path.ends_with(".mcp.json")
-            || path.ends_with("gemini-extension.json")
-            || path.extension().is_some_and(|end| end == "code-workspace");
+        let is_workspace = path.extension().is_some_and(|end| end == "code-workspace");
+        let in_project_root =
+            path.ends_with(".mcp.json") || path.ends_with("gemini-extension.json") || is_workspace;
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         let project = match folder.parent().filter(|_| in_settings_folder) {
             Some(above) => above
@@ -125,13 +127,14 @@ impl ClientFile {
             None => folder.canonicalize().ok().filter(|_| in_project_root),
         };
         // A workspace file names its folders, and the first is the workspace folder.
-        let first = root.get("folders").items().first();
+        let first = root.get("folders").items().first().filter(|_| is_workspace);
         let project = match first.and_then(|first| first.word("path")) {
             Some(first) => project.map(|project| project.join(first).components().collect()),
             None => project,
         };
         Ok(Self {
-            client,
+            client: client.unwrap_or(owner),
+            owner,
             root,
             folder: folder.canonicalize().unwrap_or(folder),
             project,
@@ -145,7 +148,7 @@ impl ClientFile {
             let inputs = above.unwrap_or(&self.root).get("inputs").items();
             lists.push((self.root.at(path), self.project.as_deref(), inputs));
         }
-        for (folder, project) in self.root.get("projects").members() {
+        for (folder, project) in self.projects() {
             lists.push((project.get("mcpServers"), Some(Path::new(folder)), &[]));
         }
         // A Claude Code plugin's `.mcp.json` has its servers at the top.
@@ -165,6 +168,19 @@ impl ClientFile {
             }));
         }
         servers
+    }
+
+    /// Whether what `client` hides has to stay hidden. `--client` can add a client, and take none away.
+    pub(super) fn is_of(&self, client: Client) -> bool {
+        self.client == client || self.owner == client
+    }
+
+    /// Claude Code's `projects`. A project's own file can't speak for other folders.
+    pub(super) fn projects(&self) -> &[(String, Node)] {
+        match self.project {
+            Some(_) => &[],
+            None => self.root.get("projects").members(),
+        }
     }
 
     /// What stands for the project where the file has none. A user's own file holds wherever the

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use super::client::{Client, Server, parse};
+use super::client::{Client, ClientFile, Server, parse};
 use super::node::Node;
 use crate::config::is_name_char;
 
@@ -41,24 +41,27 @@ pub(super) struct Settings(HashMap<PathBuf, Node>);
 
 impl Settings {
     fn read(&mut self, server: &Server<'_>) -> Result<Vec<&Node>, String> {
-        let (in_project, in_home): (&[&str], &[&str]) = match server.file.client {
-            Client::ClaudeCode => (
+        const FILES: [(Client, &[&str], &[&str]); 2] = [
+            (
+                Client::ClaudeCode,
                 &[".claude/settings.json", ".claude/settings.local.json"],
                 &[".claude/settings.json", ".claude.json"],
             ),
-            Client::Gemini => (
+            (
+                Client::Gemini,
                 &[],
                 &[
                     ".gemini/settings.json",
                     ".gemini/mcp-server-enablement.json",
                 ],
             ),
-            _ => (&[], &[]),
-        };
+        ];
         let home = std::env::home_dir();
         let mut paths = Vec::new();
-        for (folder, names) in [(server.project, in_project), (home.as_deref(), in_home)] {
-            paths.extend(names.iter().filter_map(|name| Some(folder?.join(name))));
+        for (_, in_project, in_home) in FILES.iter().filter(|it| server.file.is_of(it.0)) {
+            for (folder, names) in [(server.project, in_project), (home.as_deref(), in_home)] {
+                paths.extend(names.iter().filter_map(|name| Some(folder?.join(name))));
+            }
         }
         for path in paths.iter().filter(|path| path.exists()) {
             if !self.0.contains_key(path) {
@@ -80,7 +83,7 @@ impl Hidden {
         }
         let mut hidden = Self::default();
         for (key, value) in entry.members().iter().filter(|(_, value)| !value.is_null()) {
-            hidden.read_member(key, value, server.file.client)?;
+            hidden.read_member(key, value, server.file)?;
         }
         for file in settings
             .read(server)?
@@ -97,11 +100,11 @@ impl Hidden {
         Ok(hidden)
     }
 
-    fn read_member(&mut self, key: &str, value: &Node, client: Client) -> Result<(), String> {
+    fn read_member(&mut self, key: &str, value: &Node, file: &ClientFile) -> Result<(), String> {
         let names = || {
             let names = Vec::from_iter(value.texts().map(str::to_owned));
             let has_variable =
-                client == Client::Gemini && names.iter().any(|name| name.starts_with('$'));
+                file.is_of(Client::Gemini) && names.iter().any(|name| name.starts_with('$'));
             match value {
                 Node::List(items) if items.len() == names.len() && !has_variable => Ok(names),
                 _ => Err(format!("`{key}` is not a list of tools' names")),
@@ -183,7 +186,7 @@ fn switched_off(server: &Server<'_>, file: &Node) -> Option<&'static str> {
     let project = projects.find(|(folder, _)| Some(Path::new(folder)) == server.project);
     let project = project.map_or(&Node::Null, |(_, project)| project);
     // That list is about `.mcp.json`, and not about a private server of the same name.
-    let is_private = !server.file.root.get("projects").is_null();
+    let is_private = !server.file.projects().is_empty();
     let listed = [
         "mcp.excluded",
         "excludeMCPServers",

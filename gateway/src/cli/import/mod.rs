@@ -11,6 +11,7 @@ mod hidden;
 mod node;
 mod own;
 mod plan;
+mod reserved;
 mod rules;
 mod secrets;
 mod values;

@@ -12,6 +12,7 @@ use super::entry::Entry;
 use super::hidden::{Hidden, Settings};
 use super::node::{Node, Quotes};
 use super::own::is_own;
+use super::reserved::Reserved;
 use super::rules::{Rules, free_name};
 use super::secrets;
 use crate::config::{self, Key, Outline, is_name_char, shown};
@@ -52,6 +53,7 @@ struct Planner<'a> {
     /// The names, in lower case, that a new upstream can't have.
     taken: HashSet<String>,
     settings: Settings,
+    reserved: Reserved<'a>,
     upstreams: Vec<(String, Node)>,
     rules: Rules<'a>,
     tools: Vec<Node>,
@@ -79,6 +81,7 @@ impl Import {
             existing,
             taken: taken.map(str::to_ascii_lowercase).collect(),
             settings: Settings::default(),
+            reserved: Reserved::of(gateway, &config),
             upstreams: Vec::new(),
             rules: Rules {
                 existing: policy.get("rules").items(),
@@ -227,6 +230,7 @@ impl Planner<'_> {
             return Ok(());
         }
 
+        let given = self.reserved.check(&entry)?;
         self.rules.allow(&name, self.gateway);
         self.rules.hide(&name, &hidden);
         if entry.lacks_env_file {
@@ -254,7 +258,7 @@ impl Planner<'_> {
         }
         let mut notes = entry.carried.notes;
         let needs = |variable| format!("needs {variable} set where the gateway starts");
-        notes.extend(entry.carried.variables.iter().map(needs));
+        notes.extend(entry.carried.variables.iter().map(needs).chain(given));
         if hidden
             .except
             .iter()

@@ -7,6 +7,8 @@ use std::path::Path;
 
 use toolward_policy::scrub_text;
 
+use crate::config;
+
 /// The folder, beside the config, that secrets are moved to.
 pub(super) const SECRETS: &str = "secrets";
 
@@ -23,8 +25,20 @@ pub(super) fn save(config: &Path, secrets: &[(String, String)]) -> io::Result<()
         fs::create_dir(&folder)?;
         give(&folder);
     }
-    let ignore = (format!("{SECRETS}/.gitignore"), "*\n".to_owned());
-    for (name, text) in std::iter::once(&ignore).chain(secrets) {
+    // The folder may be older than the import, with a list that leaves the new files out.
+    let ignore = folder.join(".gitignore");
+    let mut listed = match config::read_text(&ignore) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+        listed => listed?,
+    };
+    if !listed.lines().any(|line| line.trim_end() == "*") {
+        if !listed.is_empty() && !listed.ends_with('\n') {
+            listed.push('\n');
+        }
+        config::replace(&ignore, &(listed + "*\n"))?;
+        give(&ignore);
+    }
+    for (name, text) in secrets {
         let path = config.with_file_name(name);
         if !path.exists() {
             let mut options = OpenOptions::new();
@@ -74,6 +88,14 @@ pub(super) fn looks_secret(text: &str) -> bool {
             .split(|c: char| !c.is_ascii_hexdigit() && c != '-')
             .any(is_uuid)
         || scrub_text(text) != text
+}
+
+/// For text after a variable: the password in `${USER}:sesame@db`, or the query in `${BASE}?k=sesame`.
+pub(super) fn is_secret_end_of_url(text: &str) -> bool {
+    let password = text.strip_prefix(':').and_then(|rest| rest.split_once('@'));
+    let value = (text.split_once(['?', '&'])).and_then(|(_, query)| query.split_once('='));
+    password.is_some_and(|(password, _)| !password.is_empty())
+        || value.is_some_and(|(_, value)| !value.is_empty())
 }
 
 /// A word of letters and digits, such as `hunter2`.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::node::Node;
-use super::secrets::{SECRETS, looks_secret, may_be_password};
+use super::secrets::{SECRETS, is_secret_end_of_url, looks_secret, may_be_password};
 use super::variables::{Field, Piece, Variables};
 use crate::config::{self, Part, is_name_char};
 
@@ -35,7 +35,17 @@ impl Values<'_> {
         if value.contains('\0') {
             return Err("a value holds a NUL character".to_owned());
         }
-        self.variables.pieces(value, field, &mut self.carried.notes)
+        let pieces = (self.variables).pieces(value, field, &mut self.carried.notes)?;
+        // The config would read these as other references than they are.
+        let is_misread = |piece: &Piece| match piece {
+            Piece::Text(_) => false,
+            Piece::File(path) => path.contains('}'),
+            Piece::Variable { name, default, .. } => name == "file" && default.is_some(),
+        };
+        match pieces.iter().any(is_misread) {
+            true => Err("the config has no way to write one of its references".to_owned()),
+            false => Ok(pieces),
+        }
     }
 
     /// A path, which is never secret.
@@ -54,7 +64,9 @@ impl Values<'_> {
         }
         // In `Bearer ${TOKEN}`, the variable is the secret.
         self.write(label, pieces, |text| {
-            looks_secret(text) || is_secret && (is_whole || may_be_password(text))
+            looks_secret(text)
+                || !is_whole && is_secret_end_of_url(text)
+                || is_secret && (is_whole || may_be_password(text))
         })
     }
 
