@@ -120,9 +120,10 @@ impl Catalog {
         if tools.is_empty() || !self.is_unused(client, &lists, name) {
             return Err(not_allowed());
         }
-        if let [(cache, tool)] = tools.as_slice()
-            && !tool.withheld
-        {
+        if let [(cache, tool)] = tools.as_slice() {
+            if tool.withheld || self.is_meant_for_another(client, cache, name) {
+                return Err(not_allowed());
+            }
             return Ok(Found {
                 upstream: cache.upstream.clone(),
                 kind: Kind::Tool,
@@ -187,6 +188,17 @@ impl Catalog {
                 .or_else(|| Some(self.offers(cache, &*cache.known_list(ListKind::Tools)?)))
                 .is_some_and(|offers| offers.find(naming, name).is_none())
         })
+    }
+
+    /// A model may call a tool that another upstream has dropped, or that the policy has renamed. Only
+    /// a host of Apps is trusted to keep an App's names from its model.
+    fn is_meant_for_another(&self, client: &ClientContext, own: &ListCache, name: &str) -> bool {
+        let mut others = (self.caches.iter().map(|cache| &cache.upstream))
+            .filter(|upstream| upstream.name() != own.upstream.name())
+            .map(|upstream| &upstream.config().prefix);
+        client.only.is_none()
+            && !client.dialect.shows_apps()
+            && others.any(|prefix| !prefix.is_empty() && name.starts_with(prefix))
     }
 
     /// Some clients reject a whole list over any other name.

@@ -247,3 +247,17 @@ fn an_apps_tool_that_differs_from_its_pin_is_refused_by_its_own_name_too() {
     assert_eq!(refresh(&alice).code(), -32602);
     assert!(!alice.tools().contains(&"refresh".into()) && a.calls().is_empty());
 }
+
+#[test]
+fn a_name_under_another_upstreams_prefix_is_an_apps_only_for_a_host_of_apps() {
+    let (a, b) = (app("a").tools(["b_pay"]), Upstream::legacy().tools(["pay"]));
+    let renamed = format!("{ALLOW_ALL}tools: [{{match: [b/pay], rename: send}}]");
+    let gateway = both(&a, &b).policy(&renamed).start();
+
+    let stale = gateway.modern("alice").call("b_pay", json!({}));
+
+    assert_eq!(stale.message(), "Tool not allowed: b_pay");
+    assert!(a.calls().is_empty());
+    host(&gateway, ERAS[1]).call("b_pay", json!({})).result();
+    assert_eq!(a.calls().len(), 1);
+}
