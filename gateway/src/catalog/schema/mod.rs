@@ -29,6 +29,8 @@ const MOST_PARTS: usize = 1_000_000;
 const MOST_ERRORS: usize = 100_000;
 /// Ajv compiles references by recursion, and this many are safe however they are chained.
 const FEW_TARGETS: usize = 100;
+/// How far a listed schema's references are followed, so that a list costs in step with its size.
+const VALUES_PER_BYTE: usize = 4;
 
 /// An `inputSchema` for a list. One that is valid JSON Schema stays as it is, idioms and all.
 pub(super) fn listed_input(text: &str, changes: &mut Remarks) -> String {
@@ -44,7 +46,8 @@ pub(super) fn listed_input(text: &str, changes: &mut Remarks) -> String {
 pub(super) fn listed_output(text: &str, changes: &mut Remarks) -> Option<String> {
     let reading = read(Json::new(text), Purpose::ListedOutput);
     if reading.targets > FEW_TARGETS {
-        weight::check(&serde_json::from_str(&reading.text).ok()?).ok()?;
+        let most = weight::MOST_VALUES.min(VALUES_PER_BYTE * text.len());
+        weight::check(&serde_json::from_str(&reading.text).ok()?, most).ok()?;
     }
     if reading.text != text && reading.faults.0.is_empty() {
         changes.add(
@@ -99,7 +102,7 @@ impl InputSchema {
         }
         let mut choices = Choices::default();
         let schema = schema.and_then(|schema| {
-            choices = weight::check(&schema)?;
+            choices = weight::check(&schema, weight::MOST_VALUES)?;
             Ok(schema)
         });
         let validator = schema.as_ref().map_err(String::clone).and_then(|schema| {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::referred;
 
-const MOST_VALUES: usize = 500_000;
+pub(super) const MOST_VALUES: usize = 500_000;
 const DEEPEST: usize = 200;
 /// References by `$anchor` or `$id` aren't followed here, and each could double the work.
 const MOST_UNFOLLOWED: usize = 12;
@@ -25,11 +25,12 @@ impl Choices {
     }
 }
 
-pub(super) fn check(root: &Value) -> Result<Choices, String> {
+pub(super) fn check(root: &Value, most_values: usize) -> Result<Choices, String> {
     let mut weigher = Weigher {
         root,
         within: vec![root],
         values: 0,
+        most_values,
         unfollowed: 0,
         choices: Choices::default(),
     };
@@ -44,6 +45,7 @@ struct Weigher<'a> {
     /// The references being followed, so that a recursive reference counts once.
     within: Vec<&'a Value>,
     values: usize,
+    most_values: usize,
     unfollowed: usize,
     choices: Choices,
 }
@@ -68,7 +70,7 @@ impl<'a> Weigher<'a> {
             self.unfollowed += 1;
             self.choices.recursive = true;
         }
-        if self.values > MOST_VALUES || depth > DEEPEST || self.unfollowed > MOST_UNFOLLOWED {
+        if self.values > self.most_values || depth > DEEPEST || self.unfollowed > MOST_UNFOLLOWED {
             return None;
         }
         let members = value

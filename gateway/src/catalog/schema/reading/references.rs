@@ -35,7 +35,8 @@ struct Pass<'a> {
     moved: HashSet<Address>,
     kept: Vec<Rc<Route<'a>>>,
     copies: HashMap<Address, String>,
-    names: HashSet<String>,
+    /// The number in the next copy's name.
+    number: usize,
     to_copy: Vec<(String, Target<'a>)>,
     copied_bytes: usize,
     has_weakened_more: bool,
@@ -199,11 +200,13 @@ impl<'a> References<'a> {
             let end = reference.rsplit(['/', '#']).next()?.chars();
             let stem = String::from_iter(end.filter(char::is_ascii_alphanumeric).take(40));
             let own = self.routes.child(self.root, "$defs");
-            let mut numbered = (self.pass.copies.len()..).map(|number| format!("{stem}_{number}"));
-            let name = numbered.find(|name| {
-                own.and_then(|own| self.routes.child(own, name)).is_none()
-                    && self.pass.names.insert(name.clone())
-            })?;
+            let name = loop {
+                let name = format!("{stem}_{}", self.pass.number);
+                self.pass.number += 1;
+                if own.and_then(|own| self.routes.child(own, &name)).is_none() {
+                    break name;
+                }
+            };
             self.pass.to_copy.push((name.clone(), target));
             self.pass.copies.insert(key, name);
         }
