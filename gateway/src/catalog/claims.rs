@@ -9,7 +9,7 @@ use toolward_protocol::{ListKind, Refusal};
 use super::cache::ListCache;
 use super::links::Givers;
 use super::offers::{Naming, Offer, Offers, lookup_key};
-use super::{Catalog, ClientContext, templates};
+use super::{Catalog, ClientContext, templates, uris};
 
 /// The list of one kind of each upstream that has answered.
 pub(super) type Lists<'a> = Vec<(&'a Arc<ListCache>, Arc<Offers>)>;
@@ -87,7 +87,8 @@ impl<'a> Claims<'a> {
     /// The upstreams that have a tool whose page has this [`lookup_key`].
     pub(super) fn with_page(&self, key: &str) -> Owners<'a> {
         having(&self.tools, |cache, offers| {
-            (offers.apps.opening(key).iter()).any(|tool| self.shows(cache, ListKind::Tools, tool))
+            let mut tools = offers.apps.opening(key).iter();
+            uris::is_ui(key) && tools.any(|tool| self.shows(cache, ListKind::Tools, tool))
         })
     }
 

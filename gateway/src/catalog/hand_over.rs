@@ -98,9 +98,13 @@ impl Catalog {
         let all_answered = claims.resources.len().min(claims.templates.len()) == reached;
         let alone = Owners::from([upstream]);
         // Servers name their Apps' pages only to clients that can show them, so this client's lists
-        // don't prove that a `ui://` URI is nobody's.
+        // don't prove that a `ui://` URI is nobody's. A list's entry comes before another upstream's
+        // template only for as long as it is listed.
         let gets_plain = |uri: &str, givers: &Givers| {
-            all_answered && !uris::is_ui(uri) && claims.owners(uri, givers) == alone
+            all_answered
+                && !uris::is_ui(uri)
+                && claims.owners(uri, givers) == alone
+                && claims.fitting(uri).is_subset(&alone)
         };
         let noted = links.note(upstream, &all, gets_plain).await;
         let mut noted = noted.ok().flatten().unwrap_or_default().into_iter();

@@ -119,11 +119,12 @@ impl Mended {
             fill_in("inputSchema", r#"{"type":"object"}"#.to_owned());
         }
         let text = entry.finish();
-        let flaw = if kind == ListKind::Resources && Url::parse(key).is_err() {
-            Some("its `uri` is not an absolute URI")
-        } else {
-            (Json::new(&text).extent().1 > DEEPEST).then_some("it is nested too deeply for clients")
-        };
+        if kind == ListKind::Resources && Url::parse(key).is_err() {
+            let what = "is not an absolute URI, and is listed after the upstream's name";
+            mender.changes.add(&["uri".into()], what);
+        }
+        let is_deep = Json::new(&text).extent().1 > DEEPEST;
+        let flaw = is_deep.then_some("it is nested too deeply for clients");
         Self {
             text: (text != written).then(|| text.into()),
             changes: mender.changes.0,

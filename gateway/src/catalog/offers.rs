@@ -7,9 +7,9 @@ use std::sync::Arc;
 use toolward_policy::{Direction, Kind, Target, ToolRules, normalize_uri};
 use toolward_protocol::{Definition, Dialect, Json, ListKind, array};
 
-use super::Catalog;
 use super::cache::ListCache;
 use super::list::{List, ListItem};
+use super::{Catalog, uris};
 use crate::budget::Charge;
 
 pub(super) const NOT_AS_PINNED: &str = "it is not as pinned";
@@ -127,33 +127,39 @@ impl Catalog {
 
     fn present(&self, cache: &ListCache, list: &List) -> Offers {
         let upstream = &**cache.upstream.name();
+        let keys = list.entries.iter().map(|entry| &entry.key);
         let names = match list.kind {
             ListKind::Tools | ListKind::Prompts => self.names_of(cache, list),
-            ListKind::Resources | ListKind::Templates => vec![None; list.entries.len()],
+            ListKind::Resources => (keys.map(|uri| Some(uris::listed(upstream, uri)))).collect(),
+            ListKind::Templates => {
+                (keys.map(|uri| Some([uri.clone(), uris::qualified(upstream, uri)]))).collect()
+            }
         };
         let (mut all, mut left_out) = (Vec::new(), list.left_out.clone());
         for (entry, names) in list.entries.iter().zip(names) {
-            if names.is_none() && list.kind == ListKind::Tools {
-                left_out.push(format!(
+            match names {
+                Some(names) => all.push(Arc::new(self.offer(cache, list.kind, entry, names))),
+                None => left_out.push(format!(
                     "`{}`, since the policy renames another tool to that",
                     entry.key
-                ));
-            } else {
-                all.push(Arc::new(self.offer(cache, list.kind, entry, names)));
+                )),
             }
         }
         log_faults(upstream, list, &left_out);
+        let key = |offer: &Offer, naming| match (list.kind, naming) {
+            (ListKind::Resources, Naming::Own) => lookup_key(list.kind, &offer.entry.key),
+            _ => lookup_key(list.kind, offer.name(naming)),
+        };
         let mut index: [HashMap<String, Arc<Offer>>; 2] = Default::default();
         for offer in &all {
             for naming in [Naming::Own, Naming::Qualified] {
                 index[naming as usize]
-                    .entry(lookup_key(list.kind, offer.name(naming)))
+                    .entry(key(offer, naming))
                     .or_insert_with(|| offer.clone());
             }
         }
         all.retain(|offer| {
-            let holder =
-                index[Naming::Own as usize].get(&lookup_key(list.kind, offer.name(Naming::Own)));
+            let holder = index[Naming::Own as usize].get(&key(offer, Naming::Own));
             holder.is_some_and(|holder| Arc::ptr_eq(holder, offer))
         });
 
@@ -172,13 +178,12 @@ impl Catalog {
         }
     }
 
-    /// A resource has no `names`, since it goes by its URI.
     fn offer(
         &self,
         cache: &ListCache,
         kind: ListKind,
         entry: &Arc<ListItem>,
-        names: Option<[String; 2]>,
+        [own, qualified]: [String; 2],
     ) -> Offer {
         let settings = cache.upstream.config();
         let target = Target {
@@ -205,11 +210,6 @@ impl Catalog {
             );
         }
 
-        let [own, qualified] = names.unwrap_or_else(|| {
-            let own = entry.key.clone();
-            let qualified = super::uris::qualified(&settings.name, &own);
-            [own, qualified]
-        });
         let mut hasher = DefaultHasher::new();
         (&qualified, &redacted.text).hash(&mut hasher);
         let forms = [own, qualified].map(|name| {

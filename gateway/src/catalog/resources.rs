@@ -169,15 +169,16 @@ impl Catalog {
         }
     }
 
-    /// The upstream that a qualified URI names, and its own URI. On an upstream's own endpoint, URIs
-    /// are never qualified. An upstream's URI that reads as a qualified one is qualified in turn.
+    /// The upstream that a qualified URI names, and its own URI. On an upstream's own endpoint, only
+    /// the encoded form is one. An upstream's URI that reads as a qualified one is qualified in turn.
     pub(super) fn qualifier(
         &self,
         client: &ClientContext,
         uri: &str,
     ) -> Option<(&Arc<ListCache>, String)> {
         let names = self.caches.iter().map(|cache| &**cache.upstream.name());
-        let (name, own) = uris::unqualified(names, uri).filter(|_| client.only.is_none())?;
-        Some((self.cache_of(name)?, own))
+        let (name, own) = uris::unqualified(names, uri)
+            .filter(|_| client.only.is_none() || uris::is_encoded(uri))?;
+        Some((self.cache_of(name).filter(|it| client.covers(it))?, own))
     }
 }

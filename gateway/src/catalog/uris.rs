@@ -2,17 +2,29 @@
 
 use std::borrow::Cow;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use toolward_protocol::{Json, array, quote};
+use url::Url;
 
 const UI: &str = "ui://";
+/// Between an upstream's name and its percent-encoded URI. No URI begins with a colon.
+const ENCODED: &str = "+:";
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'/')
+    .remove(b'_')
+    .remove(b'~');
 
 /// Where a JSON value has URIs. A member that is an array stands for each of its items.
 pub(crate) enum Place {
     Here,
     Within(&'static [(&'static str, Place)]),
+    /// In a block of content: a `resource_link`, or an embedded resource.
+    Block,
 }
 
-use Place::{Here, Within};
+use Place::{Block, Here, Within};
 
 /// A tool's page in its `_meta`: as MCP Apps names it, as its drafts did, and as OpenAI's SDK does.
 const PAGE: Place = Within(&[
@@ -20,8 +32,7 @@ const PAGE: Place = Within(&[
     ("ui/resourceUri", Here),
     ("openai/outputTemplate", Here),
 ]);
-/// A `resource_link`, or an embedded resource.
-const BLOCK: Place = Within(&[("uri", Here), ("resource", Place::IN_RESOURCE)]);
+const IN_BLOCK: &[(&str, Place)] = &[("uri", Here), ("resource", Place::IN_RESOURCE)];
 
 impl Place {
     /// In a resource's contents, or the params of its update.
@@ -29,8 +40,8 @@ impl Place {
     pub(super) const IN_TOOL: Self = Within(&[("_meta", PAGE)]);
     /// In the result of a call, a prompt or a read.
     pub(crate) const IN_RESULT: Self = Within(&[
-        ("content", BLOCK),
-        ("messages", Within(&[("content", BLOCK)])),
+        ("content", Block),
+        ("messages", Within(&[("content", Block)])),
         ("contents", Self::IN_RESOURCE),
         ("_meta", PAGE),
     ]);
@@ -48,13 +59,13 @@ impl Place {
         json: Json<'_>,
         spell: &mut impl FnMut(&str) -> Option<String>,
     ) -> Option<String> {
-        let Within(places) = self else {
-            return spell(&json.as_str()?).map(|uri| quote(&uri));
+        let places = match self {
+            Here => return spell(&json.as_str()?).map(|uri| quote(&uri)),
+            Within(places) => *places,
+            // Most results are one block of text, which needn't be read to its end.
+            Block if json.text().starts_with(r#"{"type":"text","#) => return None,
+            Block => IN_BLOCK,
         };
-        // Most results are one block of text, which needn't be read to its end.
-        if json.text().starts_with(r#"{"type":"text","#) {
-            return None;
-        }
         let mut edit = None;
         for (key, value) in json.members() {
             if let Some((key, place)) = places.iter().find(|(name, _)| *name == key)
@@ -106,6 +117,28 @@ pub(super) fn qualified(upstream: &str, uri: &str) -> String {
     format!("{scheme}{}+{rest}", label(upstream))
 }
 
+/// A resource's URI in a list, by [`Naming`](super::offers::Naming). Python's SDK rejects a whole list
+/// over one URI that it can't parse, such as a relative one.
+pub(super) fn listed(upstream: &str, uri: &str) -> [String; 2] {
+    let encoded = || with_prefix(&(label(upstream) + ENCODED), uri);
+    let reads_as_encoded = is_encoded(uri) && unqualified([upstream].into_iter(), uri).is_some();
+    if Url::parse(uri).is_err() || reads_as_encoded {
+        return [encoded(), encoded()];
+    }
+    let qualified = Some(qualified(upstream, uri)).filter(|spelt| Url::parse(spelt).is_ok());
+    [uri.to_owned(), qualified.unwrap_or_else(encoded)]
+}
+
+/// Whether `uri` is `NAME+:TEXT`, the qualified form that any text has once it is percent-encoded.
+pub(super) fn is_encoded(uri: &str) -> bool {
+    encoded_prefix(uri).is_some()
+}
+
+fn encoded_prefix(uri: &str) -> Option<&str> {
+    let prefix = uri.get(..uri.find([':', '+'])? + ENCODED.len());
+    prefix.filter(|prefix| prefix.ends_with(ENCODED))
+}
+
 /// The upstream that a qualified URI names, and that upstream's own URI.
 pub(super) fn unqualified<'a>(
     upstreams: impl Iterator<Item = &'a str> + Clone,
@@ -117,18 +150,26 @@ pub(super) fn unqualified<'a>(
     let mut alike = (upstreams.clone()).filter(|name| label(name).eq_ignore_ascii_case(written));
     let upstream = (upstreams.into_iter().find(|name| *name == written))
         .or_else(|| alike.next().filter(|_| alike.next().is_none()))?;
-    Some((upstream, format!("{scheme}{own}")))
+    let own = match encoded_prefix(uri).and_then(|prefix| uri.strip_prefix(prefix)) {
+        Some(encoded) => percent_decode_str(encoded).decode_utf8().ok()?.into_owned(),
+        None => format!("{scheme}{own}"),
+    };
+    Some((upstream, own))
 }
 
-/// What a client put before `own` to spell it as `spelt`, in either form. Empty for a plain URI.
+/// What a client put before `own` to spell it as `spelt`, in any form. Empty for a plain URI.
 pub(crate) fn prefix_of<'a>(spelt: &'a str, own: &str) -> &'a str {
-    (spelt.strip_suffix(own))
+    (encoded_prefix(spelt).filter(|_| spelt != own))
+        .or_else(|| spelt.strip_suffix(own))
         .or_else(|| spelt.strip_suffix(split_ui(own).1))
         .unwrap_or_default()
 }
 
 /// Spells `uri` with what [`prefix_of`] gave.
 pub(crate) fn with_prefix(prefix: &str, uri: &str) -> String {
+    if prefix.ends_with(ENCODED) {
+        return format!("{prefix}{}", utf8_percent_encode(uri, RESERVED));
+    }
     let has_scheme = prefix.starts_with(UI);
     format!("{prefix}{}", if has_scheme { split_ui(uri).1 } else { uri })
 }

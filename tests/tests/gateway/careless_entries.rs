@@ -168,16 +168,13 @@ fn the_operator_is_told_what_is_mended_withheld_or_left_out_and_why() {
             &gateway.legacy("alice").list("resources/list", "resources"),
             "uri"
         ),
-        ["note://a"]
+        ["up+:notes.txt", "note://a"]
     );
     gateway.wait_for_log("not an absolute URI");
 
     let folder = setup().write();
     let check = folder.run(&["check", "--online"]).stderr;
-    assert!(
-        check.contains("`up/notes.txt` is withheld: its `uri`"),
-        "{check}"
-    );
+    assert!(check.contains("`uri` is not an absolute URI"), "{check}");
     let api: Value = gateway.admin("GET", "/api/mcp/tools").send().json();
     let json = folder.run(&["tools", "--json"]).stdout;
     for told in [
@@ -242,4 +239,33 @@ fn what_mending_uncovers_is_redacted_and_guarded_like_the_rest() {
     );
     assert!(!alice.call("up_t", json!({ "PATH": "a" })).succeeded());
     assert!(upstream.calls().is_empty());
+}
+
+#[test]
+fn a_copied_schema_takes_no_name_that_is_in_use_and_one_that_expands_out_of_measure_is_left_out() {
+    let tool = |name: &str, schema: Value| json!({ "name": name, "inputSchema": { "type": "object" }, "outputSchema": schema });
+    let copied = json!({ "type": "object", "$id": "s", "$defs": { "a_0": false, "a_1": false },
+        "properties": { "a": { "type": "string" }, "b": { "$ref": "s#/properties/a" } } });
+    let to = |number: usize| json!({ "$ref": format!("#/$defs/{number}") });
+    let doubling = |levels: usize| {
+        let definition = |number: usize| match number < levels {
+            true => json!({ "allOf": [to(number + 1), to(number + 1)] }),
+            false => json!({}),
+        };
+        let all = Value::from_iter((0..110).map(|number| (number.to_string(), definition(number))));
+        json!({ "type": "object", "$defs": all, "allOf": Vec::from_iter((0..110).map(to)) })
+    };
+    let upstream = Upstream::modern()
+        .tool(tool("copied", copied))
+        .tool(tool("small", doubling(4)))
+        .tool(tool("vast", doubling(13)));
+    let gateway = front(&upstream).start();
+
+    let listed = gateway.modern("alice").list("tools/list", "tools");
+
+    let copied = &listed[0]["outputSchema"];
+    assert_eq!(copied["properties"]["b"]["$ref"], "#/$defs/a_2");
+    assert_eq!(copied["$defs"]["a_2"], json!({ "type": "string" }));
+    assert_eq!(listed[1]["outputSchema"], doubling(4));
+    assert_eq!(listed[2].get("outputSchema"), None);
 }

@@ -357,3 +357,98 @@ fn a_lone_upstream_and_an_upstreams_own_endpoint_keep_every_uri_as_it_is() {
     assert_eq!(reply.result()["content"][0]["uri"], REPORT);
     assert_eq!(reader(&own, REPORT), "a");
 }
+
+#[test]
+fn a_link_keeps_nothing_from_anothers_template_by_a_tools_page_or_a_listing_that_has_ended() {
+    let meta = json!({ "ui": { "resourceUri": "db://7" } });
+    let tool = json!({ "name": "t", "inputSchema": { "type": "object" }, "_meta": meta });
+    let a = linking("a").tool(tool).resource("db://8");
+    let gateway = both(&a, &linking("b").template("db://{id}")).start();
+    let alice = gateway.modern("alice");
+
+    let reply = alice.call("a_link", json!({ "uris": ["db://7", "db://8", "ui://x"] }));
+
+    let given = column(reply.result()["content"].as_array().unwrap(), "uri");
+    assert_eq!(given, ["a+db://7", "db://8", "ui://a+x"]);
+    assert_eq!(reader(&alice, "db://8"), "a");
+    a.on("resources/list", |call| {
+        call.reply(json!({ "resources": [] }))
+    });
+    gateway.restart();
+    for uri in ["db://7", "db://8"] {
+        assert_names_both(&alice.read(uri), uri);
+    }
+}
+
+#[test]
+fn what_begins_like_a_block_of_text_and_is_none_has_its_uris_spelt_too() {
+    let raw = |text: &'static str| {
+        move |call: &toolward_tests::Call| {
+            call.reply_raw(&call.response(json!("@")).replace(r#""@""#, text));
+        }
+    };
+    let tools = r#"{"tools":[{"type":"text","name":"t","inputSchema":{"type":"object"},"_meta":{"ui":{"resourceUri":"ui://b+x"}}}]}"#;
+    let result = r#"{"type":"text","content":[{"type":"resource","resource":{"type":"text","uri":"b+c:d","text":""}}]}"#;
+    let contents = r#"{"contents":[{"type":"text","uri":"file:///x","text":"a"}]}"#;
+    let a = Upstream::legacy()
+        .on("tools/list", raw(tools))
+        .on("tools/call", raw(result))
+        .on("resources/read", raw(contents));
+    let gateway = contested(&a, "");
+    let alice = gateway.legacy("alice");
+
+    let tool = &alice.list("tools/list", "tools")[0];
+    assert_eq!(tool["_meta"]["ui"]["resourceUri"], "ui://a+b+x");
+    let reply = alice.call("a_t", json!({}));
+    assert_eq!(reply.result()["content"][0]["resource"]["uri"], "a+b+c:d");
+    assert_eq!(reader(&alice, "a+file:///x"), "a");
+}
+
+#[test]
+fn a_uri_that_clients_cannot_parse_is_listed_in_a_form_that_reads_back_on_either_endpoint() {
+    let own = ["notes.txt", "/my café#1", "note://a b", "a+:x", "100%25"];
+    let spelt = [
+        "a+:notes.txt",
+        "a+:/my%20caf%C3%A9%231",
+        "a+:note%3A//a%20b",
+        "a+:a%2B%3Ax",
+        "a+:100%2525",
+    ];
+    let cases = ERAS.map(|revision| ["/mcp", "/servers/a/mcp"].map(|path| (revision, path)));
+    each(cases.concat(), |(revision, path)| {
+        let a = own.iter().fold(linking("a"), |a, uri| a.resource(uri));
+        let gateway = both(&a, &linking("b")).start();
+        let alice = gateway.client("alice").at(path).speaking(revision);
+
+        let listed = alice.list("resources/list", "resources");
+
+        assert_eq!(column(&listed, "uri"), spelt);
+        assert_eq!(spelt.map(|uri| reader(&alice, uri)), ["a"; 5]);
+        let reads = a.received("resources/read");
+        assert!(reads.iter().map(|read| &read.params()["uri"]).eq(own));
+        assert_eq!(reader(&alice, own[0]), "a");
+
+        let mut stream = alice.subscribe(spelt[1]);
+        assert_eq!(a.wait_for("resources/subscribe").params()["uri"], own[1]);
+        a.announce(UPDATED, json!({ "uri": own[1] }));
+        assert_eq!(stream.until(UPDATED)["params"]["uri"], spelt[1]);
+    });
+}
+
+#[test]
+fn an_encoded_uri_is_judged_as_the_upstream_will_read_it_and_leaves_no_upstreams_own_endpoint() {
+    let (a, b) = (linking("a").resource("secret.txt"), linking("b"));
+    let deny = "deny: {resources: ['a/secret.txt', 'a/file:///out/*']}";
+    let policy = format!("{ALLOW_ALL}  - {{name: no, {deny}}}");
+    let gateway = both(&a, &b).policy(&policy).start();
+    let alice = gateway.modern("alice");
+
+    assert!(alice.list("resources/list", "resources").is_empty());
+    for uri in ["a+:secret.txt", "A+:%73ecret.txt", "a+:file%3A///out/x"] {
+        assert_eq!(alice.read(uri).category(), "NOT_FOUND");
+        assert_eq!(gateway.folder.audit().pop().unwrap()["rule"], "no");
+    }
+    assert!(!alice.read("a+:x/%2E%2E/secret.txt").succeeded());
+    assert_eq!(reader(&alice.at("/servers/b/mcp"), "a+:open.txt"), "b");
+    assert!(a.received("resources/read").is_empty());
+}

@@ -144,7 +144,10 @@ impl Rubbish {
         let mut entry: Value = (0..4).map(|_| (self.word(FIELDS), self.field(2))).collect();
         entry["name"] = self.scalar();
         match list {
-            "resources" => entry["uri"] = format!("note://{number}").into(),
+            "resources" => {
+                let starts = ["note://", "note://a ", "", "/é#?", "//a:b/", "up+:"];
+                entry["uri"] = format!("{}{number}", starts[number % starts.len()]).into();
+            }
             "resourceTemplates" => entry["uriTemplate"] = format!("note://{number}/{{id}}").into(),
             _ => entry["name"] = format!("{}{number}", self.word("t a/b a.b é a:b")).into(),
         }
@@ -165,7 +168,7 @@ fn careless() -> Upstream {
             json!(null),
             json!("a"),
             json!([]),
-            json!({ "uri": "a.txt" }),
+            json!({ "uri": 1 }),
         ]);
         upstream.on(method, move |call| {
             let page = call.response(json!({ list: entries, "nextCursor": null, "_meta": null }));
@@ -178,8 +181,8 @@ fn careless() -> Upstream {
 }
 
 /// Once the gateway has every list.
-fn in_front_of(upstream: &Upstream) -> Gateway {
-    let gateway = Setup::new().upstream("up", upstream).start();
+fn in_front_of(name: &str, upstream: &Upstream) -> Gateway {
+    let gateway = Setup::new().upstream(name, upstream).start();
     for (method, list, _) in LISTS {
         toolward_tests::eventually("the list is whole", || {
             gateway.modern("alice").list(method, list).len() == ENTRIES
@@ -190,7 +193,7 @@ fn in_front_of(upstream: &Upstream) -> Gateway {
 
 #[test]
 fn every_list_is_valid_by_the_published_schema_of_each_revision() {
-    let gateway = in_front_of(&careless());
+    let gateway = in_front_of("up", &careless());
     let mut judge = Program::start(&mut node("typescript/published-schemas.ts"));
     let mut errors = |revision: &str, definition: &str, value: &Value| {
         let question = json!({ "revision": revision, "definition": definition, "value": value });
@@ -216,7 +219,7 @@ fn every_list_is_valid_by_the_published_schema_of_each_revision() {
 for_each_client!(every_entry_is_accepted_and_every_tool_works: takes_every_list());
 
 fn takes_every_list(sdk: Sdk) {
-    let gateway = in_front_of(&careless());
+    let gateway = in_front_of("up", &careless());
     let mut client = SdkClient::connect(sdk, &gateway);
     for (method, list, _) in LISTS {
         let answer = client.send(json!({ "method": method }));
@@ -234,7 +237,7 @@ fn takes_every_list(sdk: Sdk) {
 
 #[test]
 fn no_rubbish_turns_off_the_rest_of_an_input_schema() {
-    let gateway = in_front_of(&careless());
+    let gateway = in_front_of("up", &careless());
     let alice = gateway.legacy("alice");
     for tool in alice.tools() {
         let reply = alice.call(&tool, json!({ "n": "one" }));
@@ -245,7 +248,7 @@ fn no_rubbish_turns_off_the_rest_of_an_input_schema() {
 
 #[test]
 fn what_has_been_mended_is_valid_and_so_passes_a_second_gateway_unchanged() {
-    let first = in_front_of(&careless());
+    let first = in_front_of("up", &careless());
     let again = Upstream::modern();
     let mended = LISTS.map(|(method, list, _)| {
         let entries = first.modern("alice").list(method, list);
@@ -253,10 +256,10 @@ fn what_has_been_mended_is_valid_and_so_passes_a_second_gateway_unchanged() {
         again.on(method, move |call| call.reply(page.clone()));
         entries
     });
-    let second = in_front_of(&again);
+    let second = in_front_of("again", &again);
     let alice = second
         .client("alice")
-        .at("/servers/up/mcp")
+        .at("/servers/again/mcp")
         .speaking(MODERN);
     for ((method, list, _), mended) in LISTS.into_iter().zip(mended) {
         for (again, mended) in alice.list(method, list).iter().zip(&mended) {

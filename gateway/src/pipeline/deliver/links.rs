@@ -22,14 +22,15 @@ pub(super) async fn respell(
     giver: &Giver,
     frame: &mut Frame,
 ) {
-    let Some((place, holder)) = uris_of(frame).filter(|_| client.only.is_none()) else {
+    let Some((place, holder)) = uris_of(frame) else {
         return;
     };
     let as_asked = |uri: &str| giver.asked.as_ref().filter(|(own, _)| own == uri);
     let (mut given, mut is_respelt) = (Given::default(), false);
     place.each(holder, |uri| match as_asked(uri) {
         Some((own, spelt)) => is_respelt |= own != spelt,
-        None => given.add(uri),
+        None if client.only.is_none() => given.add(uri),
+        None => {}
     });
     if given.is_empty() && !is_respelt {
         return;
@@ -39,7 +40,7 @@ pub(super) async fn respell(
     let spelling = Box::pin(catalog.hand_over(client, links, &giver.upstream, given)).await;
     let respelt = place.respell(holder, &mut |uri| match as_asked(uri) {
         Some((_, spelt)) => Some(spelt.clone()),
-        None => spelling.of(uri),
+        None => spelling.of(uri).filter(|_| client.only.is_none()),
     });
     match respelt {
         Some(result) if frame.result().is_some() => *frame = frame.with_outcome(&result),
