@@ -118,7 +118,7 @@ impl Reader<'_> {
             (Err(VarError::NotUnicode(_)), _) => "is not UTF-8 text",
         };
         let wrong = format!("the environment variable `{name}` {state}");
-        let fix = "set it, or read the value from a file: `${file:PATH}`";
+        let fix = "set it, give a default as in `${NAME:-DEFAULT}`, or read the value from a file: `${file:PATH}`";
         Err(self.mistake(place, wrong, fix))
     }
 }

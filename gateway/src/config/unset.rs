@@ -41,7 +41,7 @@ impl Unset {
             format!("`{name}` is not set ({})", places.join(", "))
         };
         Some(miette!(
-            help = "set each, or read its value from a file: `${file:PATH}`",
+            help = "set each, give a default as in `${NAME:-DEFAULT}`, or read its value from a file: `${file:PATH}`",
             "environment variables are missing: {}",
             Vec::from_iter(self.0.iter().map(each)).join("; ")
         ))

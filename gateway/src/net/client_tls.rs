@@ -98,9 +98,29 @@ async fn shake_hands<S: IO>(
 ) -> Result<TlsStream<S>, String> {
     let secured = handshake(&config.into(), host, stream).await;
     secured.map_err(|error| match &error.context {
-        Some(context) => context.to_string(),
-        None => error.to_string(),
+        Some(context) => explained(context.as_str()),
+        None => explained(&error.to_string()),
     })
+}
+
+/// pingora keeps only the text of rustls's error, after some words of its own.
+fn explained(failure: &str) -> String {
+    let cause = failure
+        .rsplit_once("cause: ")
+        .map_or(failure, |(_, cause)| cause.trim());
+    if [
+        "UnknownIssuer",
+        "CaUsedAsEndEntity",
+        "UnsupportedCertVersion",
+    ]
+    .iter()
+    .any(|it| cause.contains(it))
+    {
+        return "invalid peer certificate: it is self-signed, or its authority is not trusted; \
+                give that certificate as `ca`, or in SSL_CERT_FILE"
+            .to_owned();
+    }
+    format!("TLS failed: {cause}")
 }
 
 fn parse_roots(files: &[Vec<u8>; 1]) -> Result<Parsed<Roots>, String> {

@@ -220,7 +220,9 @@ impl RequestAudit {
             record.cause = Some(cause.to_owned());
         }
         if record.failed && record.upstream.is_some() {
-            record.sent.get_or_insert(sent);
+            record
+                .sent
+                .get_or_insert(self.sent.as_ref().map_or(sent, SentState::arrived));
         }
     }
 

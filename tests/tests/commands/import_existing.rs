@@ -252,6 +252,13 @@ fn it_needs_none_of_the_gateways_variables_and_suits_several_issuers() {
     let made = import(&folder, &json!({ "s": { "url": "${env:WHERE}/mcp" } }), &[]);
 
     assert_eq!(made["unsetVariables"], json!(["WHERE"]), "{made:#}");
+    let later = import(&folder, &json!({ "t": { "command": "sh" } }), &[]);
+    assert!(
+        later["notes"]
+            .to_string()
+            .contains("not set here: ONLY_IN_SERVICE, WHERE"),
+        "{later:#}"
+    );
     let folder = folder
         .env("ONLY_IN_SERVICE", "0123456789abcdef")
         .env("WHERE", "https://example.com");

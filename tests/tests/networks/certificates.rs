@@ -103,7 +103,10 @@ fn another_self_signed_certificate_with_the_same_name_is_refused() {
     }
     let (setup, (upstream, _front)) = serving(&authority, "TLSv1.3");
     let said = failed_check(trusting(setup, authority.0.read("expected.pem")));
-    assert!(said.contains("invalid peer certificate"), "{said}");
+    assert!(
+        said.contains("self-signed") && said.contains("`ca`"),
+        "{said}"
+    );
     assert!(upstream.frames().is_empty());
 }
 

@@ -89,13 +89,17 @@ fn import(args: &Args, global: &Global) -> miette::Result<()> {
         },
     };
     let mut import = Import::plan(&args.file, args.client, &gateway)?;
-    let mut unset = import.try_on(path, &gateway)?;
-    unset.retain(|name| import.variables.contains(name));
+    let all_unset = import.try_on(path, &gateway)?;
+    let unset = Vec::from_iter(
+        all_unset
+            .iter()
+            .filter(|name| import.variables.contains(*name)),
+    );
     if !args.dry_run {
         save(&import, &config_file, &policy_file)?;
     }
     if !import.names.is_empty() {
-        let advice = advice(&import, &gateway, &unset);
+        let advice = advice(&import, &gateway, &all_unset);
         import.notes.extend(advice);
     }
 
@@ -162,9 +166,9 @@ fn advice(import: &Import, gateway: &Gateway, unset: &[String]) -> Vec<String> {
         );
     }
     if !unset.is_empty() {
-        advice.push(format!("not set here: {}", unset.join(", ")));
+        advice.push(format!("the config needs variables that are not set here: {}; write `${{NAME:-}}` for one that may be empty", unset.join(", ")));
     }
-    if !import.variables.is_empty() {
+    if !(import.variables.is_empty() && unset.is_empty()) {
         advice.push(
             "a running gateway that lacks a variable takes up no change to its files until it is restarted with it".to_owned(),
         );

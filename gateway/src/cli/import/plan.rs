@@ -250,7 +250,7 @@ impl Planner<'_> {
             let cause = if name == base {
                 ""
             } else {
-                ", because the name is taken"
+                ", because the name is taken; no rule for the other upstream holds for this one"
             };
             self.import
                 .notes
