@@ -76,6 +76,8 @@ impl Catalog {
         claims.tools = lists;
         let servers = self.app_servers(client, &claims.tools);
 
+        // Many tools may open one page, and finding its owners looks at each of them.
+        let mut pages = HashMap::new();
         let mut aliases = Vec::new();
         for tool in &mut shown {
             let is_its = |server: &&AppServer<'_>| *server.cache.upstream.name() == tool.upstream;
@@ -83,10 +85,14 @@ impl Catalog {
                 continue;
             };
             let mut spell = |uri: &str| {
-                let is_contested =
-                    || !uris::is_ui(uri) || claims.listing(uri) != Owners::from([&*tool.upstream]);
+                let mut is_contested = || {
+                    let owners = pages.entry(uri.to_owned());
+                    !uris::is_ui(uri)
+                        || *owners.or_insert_with(|| claims.listing(uri))
+                            != Owners::from([&*tool.upstream])
+                };
                 (self.qualifier(client, uri).is_some() || (has_rivals && is_contested()))
-                    .then(|| uris::qualified(&tool.upstream, uri))
+                    .then(|| self.labels.qualified(&tool.upstream, uri))
             };
             let definition = Json::new(tool.definition(&client.dialect));
             tool.rewritten = Place::IN_TOOL.respell(definition, &mut spell);

@@ -50,7 +50,7 @@ impl Spelling<'_> {
         let stays = is_inline(uri)
             || (self.plain.as_ref().is_none_or(is_plain)
                 && self.catalog.qualifier(self.client, uri).is_none());
-        (!stays).then(|| uris::qualified(self.upstream, uri))
+        (!stays).then(|| self.catalog.labels.qualified(self.upstream, uri))
     }
 }
 

@@ -63,6 +63,7 @@ pub(crate) struct Catalog {
     memory: Arc<ListMemory>,
     policy: Arc<Policy>,
     pins: Pins,
+    labels: uris::Labels,
     longest_name: usize,
     /// Tells this catalog's presentation of a list from another's.
     edition: u64,
@@ -127,6 +128,7 @@ impl Catalog {
             memory,
             policy,
             pins,
+            labels: uris::Labels::new(config.upstreams.iter().map(|upstream| &*upstream.name)),
             longest_name: config.bounds.name,
             edition: EDITIONS.fetch_add(1, Ordering::Relaxed),
             metrics: services.metrics.clone(),

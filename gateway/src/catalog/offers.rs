@@ -7,9 +7,9 @@ use std::sync::Arc;
 use toolward_policy::{Direction, Kind, Target, ToolRules, normalize_uri};
 use toolward_protocol::{Definition, Dialect, Json, ListKind, array};
 
+use super::Catalog;
 use super::cache::ListCache;
 use super::list::{List, ListItem};
-use super::{Catalog, uris};
 use crate::budget::Charge;
 
 pub(super) const NOT_AS_PINNED: &str = "it is not as pinned";
@@ -130,10 +130,12 @@ impl Catalog {
         let keys = list.entries.iter().map(|entry| &entry.key);
         let names = match list.kind {
             ListKind::Tools | ListKind::Prompts => self.names_of(cache, list),
-            ListKind::Resources => (keys.map(|uri| Some(uris::listed(upstream, uri)))).collect(),
-            ListKind::Templates => {
-                (keys.map(|uri| Some([uri.clone(), uris::qualified(upstream, uri)]))).collect()
+            ListKind::Resources => {
+                (keys.map(|uri| Some(self.labels.listed(upstream, uri)))).collect()
             }
+            ListKind::Templates => (keys
+                .map(|uri| Some([uri.clone(), self.labels.qualified(upstream, uri)])))
+            .collect(),
         };
         let (mut all, mut left_out) = (Vec::new(), list.left_out.clone());
         for (entry, names) in list.entries.iter().zip(names) {

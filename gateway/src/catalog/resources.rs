@@ -135,7 +135,7 @@ impl Catalog {
             return Ok(found(owner, uri.to_owned()));
         }
         let allowed = (owners.iter()).filter(|name| self.may_see(client, name, kind, uri));
-        let spellings = allowed.map(|name| format!("{:.300}", uris::qualified(name, uri)));
+        let spellings = allowed.map(|name| format!("{:.300}", self.labels.qualified(name, uri)));
         match Vec::from_iter(spellings.take(8)).join(", ") {
             none if none.is_empty() => Err(Refusal::not_allowed(Kind::Resource, uri)),
             spellings => Err(Refusal::InvalidArgument(format!("{problem}: {spellings}"))),
@@ -176,8 +176,7 @@ impl Catalog {
         client: &ClientContext,
         uri: &str,
     ) -> Option<(&Arc<ListCache>, String)> {
-        let names = self.caches.iter().map(|cache| &**cache.upstream.name());
-        let (name, own) = uris::unqualified(names, uri)
+        let (name, own) = (self.labels.unqualified(uri))
             .filter(|_| client.only.is_none() || uris::is_encoded(uri))?;
         Some((self.cache_of(name).filter(|it| client.covers(it))?, own))
     }

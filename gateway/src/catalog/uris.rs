@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use ring::digest::{SHA256, digest};
 use toolward_protocol::{Json, array, quote};
 use url::Url;
 
@@ -110,23 +111,63 @@ pub(super) fn has_scheme(uri: &str, scheme: &str) -> bool {
     (uri.get(..scheme.len())).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
 }
 
-/// `NAME+URI`. Hosts show an App's page only if its URI begins with `ui://`, so there the name
-/// comes after the scheme.
-pub(super) fn qualified(upstream: &str, uri: &str) -> String {
-    let (scheme, rest) = split_ui(uri);
-    format!("{scheme}{}+{rest}", label(upstream))
-}
+/// Each upstream's name, and what stands for it in a qualified URI.
+pub(super) struct Labels(Vec<(String, String)>);
 
-/// A resource's URI in a list, by [`Naming`](super::offers::Naming). Python's SDK rejects a whole list
-/// over one URI that it can't parse, such as a relative one.
-pub(super) fn listed(upstream: &str, uri: &str) -> [String; 2] {
-    let encoded = || with_prefix(&(label(upstream) + ENCODED), uri);
-    let reads_as_encoded = is_encoded(uri) && unqualified([upstream].into_iter(), uri).is_some();
-    if Url::parse(uri).is_err() || reads_as_encoded {
-        return [encoded(), encoded()];
+impl Labels {
+    /// A client that parses a URI puts its scheme in lower case, so labels that would then be the
+    /// same end in a digest of the name.
+    pub(super) fn new<'a>(upstreams: impl Iterator<Item = &'a str>) -> Self {
+        let plain = Vec::from_iter(upstreams.map(|name| (name, as_scheme(name))));
+        Self(Vec::from_iter(plain.iter().map(|(name, label)| {
+            let is_shared = (plain.iter())
+                .any(|(other, theirs)| other != name && theirs.eq_ignore_ascii_case(label));
+            let label = if is_shared {
+                let hash = hex::encode(digest(&SHA256, name.as_bytes()));
+                format!("{label}.{hash:.8}")
+            } else {
+                label.clone()
+            };
+            ((*name).to_owned(), label)
+        })))
     }
-    let qualified = Some(qualified(upstream, uri)).filter(|spelt| Url::parse(spelt).is_ok());
-    [uri.to_owned(), qualified.unwrap_or_else(encoded)]
+
+    /// `NAME+URI`. Hosts show an App's page only if its URI begins with `ui://`, so there the name
+    /// comes after the scheme.
+    pub(super) fn qualified(&self, upstream: &str, uri: &str) -> String {
+        let (scheme, rest) = split_ui(uri);
+        format!("{scheme}{}+{rest}", self.of(upstream))
+    }
+
+    /// A resource's URI in a list, by [`Naming`](super::offers::Naming). Python's SDK rejects a whole list
+    /// over one URI that it can't parse, such as a relative one.
+    pub(super) fn listed(&self, upstream: &str, uri: &str) -> [String; 2] {
+        let encoded = || with_prefix(&format!("{}{ENCODED}", self.of(upstream)), uri);
+        let reads_as_encoded =
+            is_encoded(uri) && (self.unqualified(uri)).is_some_and(|(name, _)| name == upstream);
+        if Url::parse(uri).is_err() || reads_as_encoded {
+            return [encoded(), encoded()];
+        }
+        let spelt = Some(self.qualified(upstream, uri)).filter(|spelt| Url::parse(spelt).is_ok());
+        [uri.to_owned(), spelt.unwrap_or_else(encoded)]
+    }
+
+    /// The upstream that a qualified URI names, and that upstream's own URI.
+    pub(super) fn unqualified(&self, uri: &str) -> Option<(&str, String)> {
+        let (scheme, rest) = split_ui(uri);
+        let (written, own) = rest.split_once('+')?;
+        let (upstream, _) = (self.0.iter().find(|(name, _)| name == written))
+            .or_else(|| (self.0.iter()).find(|(_, label)| label.eq_ignore_ascii_case(written)))?;
+        let own = match encoded_prefix(uri).and_then(|prefix| uri.strip_prefix(prefix)) {
+            Some(encoded) => percent_decode_str(encoded).decode_utf8().ok()?.into_owned(),
+            None => format!("{scheme}{own}"),
+        };
+        Some((upstream, own))
+    }
+
+    fn of<'a>(&'a self, upstream: &'a str) -> &'a str {
+        (self.0.iter().find(|(name, _)| name == upstream)).map_or(upstream, |(_, label)| label)
+    }
 }
 
 /// Whether `uri` is `NAME+:TEXT`, the qualified form that any text has once it is percent-encoded.
@@ -137,24 +178,6 @@ pub(super) fn is_encoded(uri: &str) -> bool {
 fn encoded_prefix(uri: &str) -> Option<&str> {
     let prefix = uri.get(..uri.find([':', '+'])? + ENCODED.len());
     prefix.filter(|prefix| prefix.ends_with(ENCODED))
-}
-
-/// The upstream that a qualified URI names, and that upstream's own URI.
-pub(super) fn unqualified<'a>(
-    upstreams: impl Iterator<Item = &'a str> + Clone,
-    uri: &str,
-) -> Option<(&'a str, String)> {
-    let (scheme, rest) = split_ui(uri);
-    let (written, own) = rest.split_once('+')?;
-    // A client that parses the URI puts its scheme in lower case.
-    let mut alike = (upstreams.clone()).filter(|name| label(name).eq_ignore_ascii_case(written));
-    let upstream = (upstreams.into_iter().find(|name| *name == written))
-        .or_else(|| alike.next().filter(|_| alike.next().is_none()))?;
-    let own = match encoded_prefix(uri).and_then(|prefix| uri.strip_prefix(prefix)) {
-        Some(encoded) => percent_decode_str(encoded).decode_utf8().ok()?.into_owned(),
-        None => format!("{scheme}{own}"),
-    };
-    Some((upstream, own))
 }
 
 /// What a client put before `own` to spell it as `spelt`, in any form. Empty for a plain URI.
@@ -180,7 +203,7 @@ fn split_ui(uri: &str) -> (&str, &str) {
 
 /// An upstream's name as the start of a scheme, which begins with a letter and has no `_` (RFC 3986,
 /// section 3.1). Python's SDK rejects a whole result over one URI that it can't parse.
-fn label(upstream: &str) -> String {
+fn as_scheme(upstream: &str) -> String {
     let begins_well = upstream.starts_with(|c: char| c.is_ascii_alphabetic());
     let start = if begins_well { "" } else { "x." };
     format!("{start}{}", upstream.replace('_', "."))
@@ -188,20 +211,31 @@ fn label(upstream: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{prefix_of, qualified, unqualified, with_prefix};
+    use super::{Labels, prefix_of, with_prefix};
 
-    const NAMES: [&str; 6] = ["a", "my_files", "1password", "GitHub", "_", "ui"];
+    const NAMES: [&str; 9] = [
+        "a",
+        "my_files",
+        "1password",
+        "x_1password",
+        "GitHub",
+        "Docs",
+        "docs",
+        "_",
+        "ui",
+    ];
 
     #[test]
     fn a_qualified_uri_is_valid_and_leads_back_to_its_upstream_after_a_client_has_parsed_it() {
         let uris = ["file:///a+b", "ui://app/page", "ui://a+b", "a+x:y", "urn:x"];
+        let labels = Labels::new(NAMES.into_iter());
         for (name, own) in NAMES.iter().flat_map(|name| uris.map(|own| (*name, own))) {
-            let spelt = qualified(name, own);
+            let spelt = labels.qualified(name, own);
             let parsed = url::Url::parse(&spelt).unwrap();
 
             assert_eq!(spelt.starts_with("ui://"), own.starts_with("ui://"));
             for spelt in [&spelt, parsed.as_str(), &format!("{name}+{own}")] {
-                let back = unqualified(NAMES.into_iter(), spelt);
+                let back = labels.unqualified(spelt);
                 assert_eq!(back, Some((name, own.to_owned())));
                 assert_eq!(with_prefix(prefix_of(spelt, own), own), spelt);
             }

@@ -90,6 +90,21 @@ fn two_upstreams_that_give_one_uri_each_keep_their_own_after_a_restart_too() {
 }
 
 #[test]
+fn upstreams_whose_names_would_be_one_scheme_keep_their_own_links_after_a_client_parses_them() {
+    let names = ["first", "Docs", "docs", "1p", "x_1p"];
+    let upstreams = names.map(linking);
+    let add = |setup: Setup, (name, upstream)| setup.upstream(name, upstream);
+    let gateway = (names.into_iter().zip(&upstreams))
+        .fold(Setup::new(), add)
+        .start();
+    let alice = gateway.modern("alice");
+
+    let parsed = names.map(|name| handed(&alice, name, REPORT).to_lowercase());
+
+    assert_eq!(parsed.map(|uri| reader(&alice, &uri)), names);
+}
+
+#[test]
 fn a_link_from_one_replica_is_read_at_another_and_while_redis_is_down_links_are_qualified() {
     let (a, b, redis) = (linking("a"), linking("b"), Redis::start());
     b.resource("file:///readme");
