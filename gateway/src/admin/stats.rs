@@ -107,7 +107,8 @@ pub(super) async fn upstreams(gateway: &Gateway) -> Answer {
 }
 
 fn upstream(stock: &Stock) -> Value {
-    let (settings, trouble) = (stock.upstream.config(), stock.upstream.trouble());
+    let settings = stock.upstream.config();
+    let trouble = stock.upstream.trouble().or_else(|| stock.refusal.clone());
     let tools = stock.tools.as_deref().unwrap_or_default();
     json!({
         "name": settings.name,

@@ -95,6 +95,10 @@ impl ListCache {
     ) -> Result<Arc<Negotiated>, Refusal> {
         let upstream_client = self.fetcher(upstream_client, |view| &view.negotiated);
         let view = self.views.of(&upstream_client.key);
+        if let Some(known) = self.in_place_of_eviction(&upstream_client, &view, |it| &it.negotiated)
+        {
+            return Ok(known);
+        }
         let fetch = || {
             let (upstream, upstream_client) = (self.upstream.clone(), upstream_client.clone());
             let pin_check = self.pin_check.clone();
@@ -120,6 +124,11 @@ impl ListCache {
         kind: ListKind,
     ) -> Result<Arc<List>, Refusal> {
         let (view, upstream_client) = self.source(upstream_client, kind);
+        if let Some(known) =
+            self.in_place_of_eviction(&upstream_client, &view, |it| &it.lists[kind as usize])
+        {
+            return Ok(known);
+        }
         let fetch = || {
             let (distinct, memory) = (self.distinct.clone(), self.memory.clone());
             let (upstream, upstream_client) = (self.upstream.clone(), upstream_client.clone());
@@ -224,6 +233,28 @@ impl ListCache {
         (self.views.of(&upstream_client.key), upstream_client)
     }
 
+    /// What is known already, if asking anew would cost a client its child. A client that goes on to
+    /// call gets a child, and its own answer over that.
+    fn in_place_of_eviction<T: PartialEq + Send + Sync + 'static>(
+        &self,
+        fetcher: &UpstreamClient,
+        view: &View,
+        slot: impl Fn(&View) -> &Slot<T>,
+    ) -> Option<Arc<T>> {
+        let upstream = &self.upstream;
+        if !upstream.would_evict_for(fetcher)
+            || slot(view).is_stale()
+            || upstream.trouble().is_some()
+        {
+            return None;
+        }
+        (slot(view).known()).or_else(|| {
+            slot(&self.own_view())
+                .known()
+                .filter(|_| !upstream.is_personal())
+        })
+    }
+
     /// The scout, unless a child would have to be started for it beside the client's own.
     fn fetcher<T: PartialEq + Send + Sync + 'static>(
         &self,
@@ -253,7 +284,7 @@ impl ListCache {
             .as_ref()
             .filter(|_| self.upstream.is_personal())
         {
-            scout.key.owner = Owner::Caller(principal.sign_in.caller.clone());
+            scout.key = self.upstream.callers_key(principal, scout.key.profile);
             scout.principal = Some(principal.clone());
         }
         scout

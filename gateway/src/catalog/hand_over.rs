@@ -112,10 +112,15 @@ impl Catalog {
         let stays = |(_, uri): &(&String, &String)| {
             let mut givers = noted.next().unwrap_or_default();
             givers.others.insert(upstream.to_owned());
-            claims.owners(uri, &givers) == alone
-                && (givers.plain.as_deref() == Some(upstream)
-                    || uris::is_web(uri)
-                    || claims.listing(uri) == alone)
+            let owners = claims.owners(uri, &givers);
+            // Nobody can read such a link, and a browser can't open a qualified one.
+            let is_only_address = uris::is_web(uri)
+                && (owners.iter().chain(&alone)).all(|name| !self.may_have_resources(name));
+            is_only_address
+                || owners == alone
+                    && (givers.plain.as_deref() == Some(upstream)
+                        || uris::is_web(uri)
+                        || claims.listing(uri) == alone)
         };
         let plain = given.0.iter().filter(stays);
         Some(plain.map(|(key, _)| key.clone()).collect())

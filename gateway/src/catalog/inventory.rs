@@ -20,6 +20,8 @@ pub(crate) struct Stock {
     pub(crate) version: Option<&'static str>,
     /// `None` if the upstream has never listed its tools.
     pub(crate) tools: Option<Vec<Shown>>,
+    /// Why it has never listed them, if it refused to.
+    pub(crate) refusal: Option<String>,
     /// What it listed among its tools that is not offered as one.
     pub(crate) left_out: BTreeSet<String>,
 }
@@ -63,7 +65,13 @@ impl Catalog {
             for tool in &mut tools {
                 tool.differs_somewhere = differing.iter().any(|it| it.key == tool.entry().key);
             }
+            // An upstream that tells callers apart may rightly refuse the gateway's own request.
+            let own = UpstreamClient::gateway(Profile::default());
+            let refusal = (cache.last_outcome(&own, ListKind::Tools))
+                .filter(|_| lists.is_empty() && !cache.upstream.is_personal())
+                .and_then(|outcome| Some(outcome.err()?.cause()?.to_owned()));
             Stock {
+                refusal,
                 upstream: cache.upstream.clone(),
                 version: cache
                     .known_negotiated()

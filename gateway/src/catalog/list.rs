@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use toolward_policy::{Kind, Target};
 use toolward_protocol::{
-    Fault, Flaw, Frame, Json, ListKind, METHOD_NOT_FOUND, Negotiated, Refusal, object, quote,
+    ErrorStatus, Flaw, Frame, Json, ListKind, METHOD_NOT_FOUND, Negotiated, Refusal, UNREADABLE,
+    object, quote,
 };
 
 use super::mend::{self, Mended};
@@ -99,6 +100,9 @@ impl List {
 impl ListItem {
     /// The error says what `json` is instead.
     fn new(kind: ListKind, json: Json<'_>) -> Result<Self, String> {
+        if let Some(what) = json.string(UNREADABLE) {
+            return Err(format!("{what:.300}"));
+        }
         let key = json.string(kind.key()).filter(|key| !key.is_empty());
         let key = key.ok_or_else(|| match json.is_object() {
             true => format!("an entry that has no `{}`", kind.key()),
@@ -176,8 +180,8 @@ impl ListItem {
 
 pub(super) enum ListError<E> {
     Unanswered(E),
-    /// The upstream answered with an error. The text is for the operator.
-    Refused(String),
+    /// The upstream answered with an error.
+    Refused(Box<ErrorStatus>),
 }
 
 /// The list as `upstream_client`'s connection gives it, whichever connection that is by then.
@@ -192,7 +196,7 @@ pub(super) async fn fetch(
     let list = read(upstream.name(), &negotiated, kind, largest, page).await;
     list.map_err(|error| match error {
         ListError::Unanswered(refusal) => refusal,
-        ListError::Refused(cause) => Refusal::unavailable(Fault::NotSent, cause),
+        ListError::Refused(error) => Refusal::Status(error),
     })
 }
 
@@ -243,7 +247,7 @@ pub(super) async fn read<E, F: Future<Output = Result<Frame, E>>>(
                 reply.outcome().text()
             );
             warn(&cause);
-            return Err(ListError::Refused(cause));
+            return Err(ListError::Refused(ErrorStatus::in_reply(reply, cause)));
         };
         let before = list.entries.len();
         let items = page.get(kind.field());

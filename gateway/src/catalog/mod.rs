@@ -190,14 +190,15 @@ impl Catalog {
             self.policy
                 .lists(client.caller(), Target::ask(upstream.name(), name), None)
         };
-        let owner = client.session.clone().map_or_else(
-            || Owner::Caller(client.principal.sign_in.caller.clone()),
-            Owner::Session,
-        );
+        let profile = client.dialect.profile(may_ask);
         UpstreamClient {
-            key: ClientKey {
-                owner,
-                profile: client.dialect.profile(may_ask),
+            key: match client.session.clone() {
+                Some(session) => ClientKey {
+                    owner: Owner::Session(session),
+                    profile,
+                    forwarded: None,
+                },
+                None => upstream.callers_key(&client.principal, profile),
             },
             principal: Some(client.principal.clone()),
             mailbox: client.mailbox.clone(),

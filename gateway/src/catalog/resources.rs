@@ -109,11 +109,7 @@ impl Catalog {
             return Ok(found(only, uri.to_owned()));
         }
         let mut owners = Box::pin(self.owners(client, links, kind, uri)).await?;
-        // An upstream that has never answered may have resources too.
-        upstreams.retain(|cache| {
-            (cache.known_negotiated())
-                .is_none_or(|negotiated| negotiated.features.lists(ListKind::Resources))
-        });
+        upstreams.retain(|cache| self.may_have_resources(cache.upstream.name()));
         if owners.is_empty() && upstreams.len() > 1 {
             // Some servers add to their lists without saying so.
             for cache in &upstreams {
@@ -140,6 +136,14 @@ impl Catalog {
             none if none.is_empty() => Err(Refusal::not_allowed(Kind::Resource, uri)),
             spellings => Err(Refusal::InvalidArgument(format!("{problem}: {spellings}"))),
         }
+    }
+
+    /// An upstream that has never answered may have some too.
+    pub(super) fn may_have_resources(&self, upstream: &str) -> bool {
+        (self
+            .cache_of(upstream)
+            .and_then(|cache| cache.known_negotiated()))
+        .is_none_or(|negotiated| negotiated.features.lists(ListKind::Resources))
     }
 
     async fn owners<'a>(

@@ -76,6 +76,11 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
         self.state.borrow().fresh().is_some()
     }
 
+    /// Whether the upstream, or a client's use of an unlisted name, has put the answer in doubt.
+    pub(super) fn is_stale(&self) -> bool {
+        self.state.borrow().stale
+    }
+
     /// The answer, and when it was asked for.
     pub(super) fn known_since(&self) -> Option<(Arc<T>, Instant)> {
         let state = self.state.borrow();

@@ -210,6 +210,12 @@ fn offer_warnings(upstream: &str, survey: &Survey, pins: &Pins) -> Vec<Report> {
             remarks.insert(format!("`{upstream}/{key}` is mended: {mends}"));
         }
     }
+    for resource in survey.entries(ListKind::Resources) {
+        if let Err(cause) = toolward_policy::normalize_uri(&resource.key) {
+            let uri = crate::text::scrub_within(&resource.key, 200);
+            remarks.insert(format!("no rule can allow `{upstream}/{uri}`: {cause}"));
+        }
+    }
     let left_out = survey.left_out.iter();
     remarks.extend(
         left_out.map(|(list, what)| format!("left out of the {list} of `{upstream}`: {what}")),

@@ -84,6 +84,12 @@ impl Launcher {
         }
     }
 
+    /// Whether each of the `max_children` has a client's state.
+    pub(super) fn is_full(&self) -> bool {
+        let is_clients = |role: &Role| *role == Role::ServingClient;
+        self.room.available_permits() == 0 && self.siblings.roles(None).iter().all(is_clients)
+    }
+
     pub(super) async fn launch(
         &self,
         upstream: &Upstream,

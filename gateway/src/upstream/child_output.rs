@@ -25,9 +25,15 @@ static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m"));
 static TRAILER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?x) ^[\s\W]*$ | ^\s+at\s | ^Node\.js\sv | ^Require\sstack: | ^-\s/ | ^note:\srun\swith
-        | ^npm\s(notice|warn) | ^npm\s(error|ERR!)\s*($|A\scomplete\slog|code\s|errno\s|syscall\s)",
+        | ^npm\s(notice|warn) | ^npm\s(error|ERR!)\s*($|A\scomplete\slog|code\s|errno\s|syscall\s)
+        | ^\s*For\s(further|more)\sinformation | ^(See|Run|Try)\s.*-help | ^exit\sstatus\s\d+$
+        | ^\[signal\s",
     )
 });
+/// Go's stack traces have lines that aren't indented, and the process ends with them.
+static GO_TRACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^goroutine \d+ \["));
+/// pydantic follows this with a line for each field, and an indented one for its fault.
+static FIELD_ERRORS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\d validation errors? for "));
 static LOCK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?xi) (^|[^a-z-])f?lock(ed|file|ing|error)?([^a-z]|$) | already | in\suse | addrinuse | busy
@@ -60,6 +66,7 @@ pub(super) struct Output {
     last_is_trailer: bool,
     /// Whether a stack trace has begun, whose further lines are all indented.
     is_in_trace: bool,
+    is_in_go_trace: bool,
     lock_lines: LockLines,
 }
 
@@ -79,6 +86,7 @@ impl Output {
             last_error: String::new(),
             last_is_trailer: true,
             is_in_trace: false,
+            is_in_go_trace: false,
             lock_lines,
         }
     }
@@ -105,7 +113,7 @@ impl Output {
     fn remember(&mut self, line: &str) {
         // Long enough that a secret which begins within the quote is masked whole.
         let line = &line[..line.floor_char_boundary(super::child::LOG_LINE)];
-        if self.lock_lines.lock().len() < MAX_LOCK_LINES && LOCK.is_match(line) {
+        if self.lock_lines.lock().len() < MAX_LOCK_LINES && speaks_of_lock(line) {
             let mut digest = DefaultHasher::new();
             let words = line.split(|c: char| !c.is_alphanumeric());
             let words = words.filter(|word| !word.is_empty() && !word.contains(char::is_numeric));
@@ -117,8 +125,19 @@ impl Output {
         // npm follows its message with advice, under the same prefix.
         let is_npms = |line: &str| line.starts_with("npm error") || line.starts_with("npm ERR!");
         let is_advice = !self.last_is_trailer && is_npms(line) && is_npms(&self.last_error);
-        let is_trailer = self.is_in_trace || is_advice || TRAILER.is_match(line);
-        if !line.trim().is_empty() && (!is_trailer || self.last_is_trailer) {
+        let is_go_frame = is_indented || line.ends_with(')') || line.starts_with("created by ");
+        self.is_in_go_trace = GO_TRACE.is_match(line) || (self.is_in_go_trace && is_go_frame);
+        let is_trailer =
+            self.is_in_trace || self.is_in_go_trace || is_advice || TRAILER.is_match(line);
+        let may_continue = !is_trailer && (is_indented || !line.contains(' '));
+        if may_continue && FIELD_ERRORS.is_match(&self.last_error) {
+            // The brackets quote the input, which may be a secret.
+            let (words, _) = line.split_once(" [type=").unwrap_or((line, ""));
+            if self.last_error.len() < LONGEST_QUOTE {
+                self.last_error
+                    .extend([if is_indented { ": " } else { "; " }, words.trim()]);
+            }
+        } else if !line.trim().is_empty() && (!is_trailer || self.last_is_trailer) {
             line.trim().clone_into(&mut self.last_error);
             self.last_is_trailer = is_trailer;
         }
@@ -156,6 +175,10 @@ impl Exit {
             cause: said.map_or_else(|| how.clone(), |said| format!("{how}: {said}")),
         }
     }
+}
+
+pub(super) fn speaks_of_lock(text: &str) -> bool {
+    LOCK.is_match(text)
 }
 
 #[expect(clippy::expect_used, reason = "the patterns are constants")]

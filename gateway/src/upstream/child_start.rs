@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::child::Launcher;
+use super::child_output::speaks_of_lock;
 use super::failure::Failure;
 use super::handshake::{Opener, Peer};
 use super::links::Live;
@@ -68,8 +69,9 @@ impl Opener<'_> {
                 Err(failure) => failure,
             };
             let is_late = matches!(failure, Failure::TimedOut);
-            let suspects_lock =
-                (turn.found_lock() || is_late) && !starts.can_run_twice.load(Ordering::Relaxed);
+            let names_lock = matches!(&failure, Failure::BadAnswer(cause) if speaks_of_lock(cause));
+            let suspects_lock = (turn.found_lock() || is_late || names_lock)
+                && !starts.can_run_twice.load(Ordering::Relaxed);
             let own = Some(&turn.sibling);
             let was_alone = !turn.had_company && siblings.roles(own).is_empty();
             if siblings.has_clients_child(own) {

@@ -104,6 +104,7 @@ impl Destination {
                 None => Owner::Gateway,
             },
             profile: client.key.profile.clone(),
+            forwarded: None,
         };
         Scope {
             replica: self.replica,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::StatusCode;
-use toolward_protocol::{Effect, Fault, Frame, Refusal, Sent};
+use toolward_protocol::{Effect, ErrorStatus, Fault, Frame, Refusal, Sent};
 
 use super::rejection::Rejection;
 
@@ -29,6 +29,9 @@ pub(super) enum Failure {
     TimedOut,
     #[error("{0}")]
     BadAnswer(String),
+    /// A handshake was answered with a JSON-RPC error.
+    #[error("{}", .0.cause)]
+    Refused(Box<ErrorStatus>),
     /// A successful HTTP response that ended with no reply in it, such as a web page.
     #[error("{0}")]
     NoReply(String),
@@ -57,9 +60,7 @@ impl Failure {
     pub(super) fn of_earlier_request(self) -> Self {
         match self {
             Self::Withheld(_) => self,
-            Self::Status(_) | Self::PingRejected(_) | Self::NoReply(_) => {
-                Self::Withheld(Refusal::from(self).of_earlier_request())
-            }
+            _ if self.is_an_answer() => Self::Withheld(Refusal::from(self).of_earlier_request()),
             _ => Self::not_sent(self),
         }
     }
@@ -67,7 +68,7 @@ impl Failure {
     /// The one place that decides whether a request that failed reached the upstream.
     pub(super) fn sent(&self) -> Sent {
         match self {
-            Self::Unreachable(_) | Self::Stale | Self::Withheld(_) => Sent::No,
+            Self::Unreachable(_) | Self::Stale | Self::Withheld(_) | Self::Refused(_) => Sent::No,
             Self::Status(rejection) => rejection.meaning().sent(),
             Self::BadAnswer(_) => Sent::Yes,
             Self::PingRejected(_) | Self::Lost(_) | Self::NoReply(_) | Self::TimedOut => {
@@ -103,7 +104,11 @@ impl Failure {
     pub(super) fn is_an_answer(&self) -> bool {
         matches!(
             self,
-            Self::Status(_) | Self::PingRejected(_) | Self::BadAnswer(_) | Self::NoReply(_)
+            Self::Status(_)
+                | Self::PingRejected(_)
+                | Self::BadAnswer(_)
+                | Self::Refused(_)
+                | Self::NoReply(_)
         )
     }
 
@@ -154,6 +159,7 @@ impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         let fault = match failure {
             Failure::Withheld(refusal) => return refusal,
+            Failure::Refused(error) => return Self::Status(error),
             Failure::Status(rejection) | Failure::PingRejected(PingRejected { rejection, .. }) => {
                 return Self::Status(Box::new(rejection.meaning()));
             }

@@ -9,7 +9,9 @@ use futures::stream::FuturesUnordered;
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
-use toolward_protocol::{NamedRevisions, Negotiated, Negotiation, Opening, Profile};
+use toolward_protocol::{
+    ErrorStatus, Frame, METHOD_NOT_FOUND, NamedRevisions, Negotiated, Negotiation, Opening, Profile,
+};
 
 use super::child::Launcher;
 use super::connection::{Channel, Connection};
@@ -66,6 +68,7 @@ impl Upstream {
             link,
             profile,
             was_answered: AtomicBool::new(false),
+            refusal: Mutex::default(),
         };
         // Boxed, so that the requests which find a connection open don't carry this future's size.
         let mut opening = Box::pin(async {
@@ -94,6 +97,12 @@ impl Upstream {
             }
             Err(failure @ Failure::Withheld(_)) => Err(failure),
             Err(failure) => {
+                let failure = match (failure, opener.refusal.lock().take()) {
+                    (Failure::BadAnswer(cause), Some(error)) => {
+                        Failure::Refused(ErrorStatus::in_reply(error, cause))
+                    }
+                    (failure, _) => failure,
+                };
                 if self.note_failure(link, &failure) {
                     *self.shared.proven.lock() = None;
                 }
@@ -108,6 +117,8 @@ pub(super) struct Opener<'a> {
     pub(super) link: &'a Arc<Link>,
     profile: Profile,
     was_answered: AtomicBool,
+    /// Of the errors that openings were answered with, the one that says most.
+    refusal: Mutex<Option<Frame>>,
 }
 
 /// What a handshake's connections are made to.
@@ -286,8 +297,28 @@ impl Opener<'_> {
         self.was_answered.store(true, Ordering::Relaxed);
         opening.read(&reply).map_err(|cause| {
             negotiation.heard(&NamedRevisions::in_text(reply.outcome().text()));
+            self.keep_if_telling(&reply);
             Failure::BadAnswer(cause)
         })
+    }
+
+    /// A server refuses the openings that it doesn't know too, and those errors say least.
+    fn keep_if_telling(&self, reply: &Frame) {
+        let weight = |reply: &Frame| {
+            let is_about_versions = reply.outcome().text().to_lowercase().contains("version");
+            (
+                reply.error_code() != Some(METHOD_NOT_FOUND),
+                !is_about_versions,
+            )
+        };
+        let mut kept = self.refusal.lock();
+        if reply.error().is_some()
+            && kept
+                .as_ref()
+                .is_none_or(|kept| weight(reply) >= weight(kept))
+        {
+            *kept = Some(reply.clone());
+        }
     }
 }
 

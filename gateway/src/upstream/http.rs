@@ -101,10 +101,17 @@ impl Session {
         }
         // The SDKs take a 202 to mean that the reply will come on the session's standalone stream.
         let comes_later = response.status == StatusCode::ACCEPTED && self.id.get().is_some();
-        let Some(id) = id.filter(|_| !comes_later) else {
+        let has_json = || {
+            (response.headers.get(CONTENT_TYPE))
+                .is_some_and(|label| label.as_bytes().starts_with(JSON.as_bytes()))
+        };
+        let Some(id) = id.filter(|_| !comes_later || has_json()) else {
             response.release();
             return Ok(());
         };
+        if comes_later {
+            return Box::pin(read_accepted(connection, response, id)).await;
+        }
         if Body::of(&mut response).await? == Body::Events {
             return Box::pin(self.follow(connection, response, id, account)).await;
         }
@@ -274,6 +281,20 @@ impl From<ReadError> for Failure {
             ReadError::Broken(_) => Self::Lost(error.to_string()),
         }
     }
+}
+
+/// Some servers put the reply in the body of a 202.
+async fn read_accepted(
+    connection: &Arc<Connection>,
+    mut response: Response,
+    id: u64,
+) -> Result<(), Failure> {
+    let (shared, mut charge) = (&connection.shared, connection.shared.account.charge());
+    let body = (response.bytes_charged(shared.bounds.response, Some(&mut charge))).await?;
+    if let Ok(message) = Message::parse(body.into(), shared.strictness()) {
+        connection.receive(Ok(message), Some(id)).await;
+    }
+    Ok(())
 }
 
 fn rest(replica: &Replica, failure: &Failure) {

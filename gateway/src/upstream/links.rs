@@ -24,6 +24,8 @@ const HTTP_IDLE: Duration = Duration::from_secs(30 * 60);
 const MAX_LINKS: usize = 10_000;
 /// A client can declare other capabilities with each request, and each set has a link.
 const MAX_PROFILES: usize = 16;
+/// The same where each set of values of `forward_headers` has a link too.
+const MAX_FORWARDED: usize = 256;
 
 /// A shared child's one link has no key.
 #[derive(Default)]
@@ -75,7 +77,7 @@ impl Links {
 
     fn add(&self, shared: &SharedState, key: Option<ClientKey>) -> Arc<Link> {
         if let Some(key) = &key {
-            self.make_room_for(shared, &key.owner);
+            self.make_room_for(shared, key);
         }
         Arc::clone(self.0.lock().entry(key).or_insert_with_key(|key| {
             Arc::new(Link {
@@ -111,8 +113,8 @@ impl Links {
         self.0.lock().retain(|_, link| is_kept(link));
     }
 
-    fn make_room_for(&self, shared: &SharedState, owner: &Owner) {
-        let is_theirs = |link: &Link| link.owner() == Some(owner);
+    fn make_room_for(&self, shared: &SharedState, key: &ClientKey) {
+        let is_theirs = |link: &Link| link.owner() == Some(&key.owner);
         let (all, theirs) = {
             let links = self.0.lock();
             (
@@ -120,7 +122,7 @@ impl Links {
                 links.values().filter(|link| is_theirs(link)).count(),
             )
         };
-        if theirs >= MAX_PROFILES {
+        if theirs >= key.forwarded.map_or(MAX_PROFILES, |_| MAX_FORWARDED) {
             self.close_one(
                 shared,
                 "its client has too many sets of capabilities",
@@ -176,6 +178,13 @@ impl Upstream {
     pub(super) fn evict_a_child(&self) -> bool {
         let why = "the upstream is at max_children";
         (self.links).close_one(&self.shared, why, |link| link.live().is_some())
+    }
+
+    /// Whether a child for `client` could start only in place of one that has a client's state.
+    pub(crate) fn would_evict_for(&self, client: &UpstreamClient) -> bool {
+        !self.shared.is_shared_child()
+            && self.launcher().is_some_and(|launcher| launcher.is_full())
+            && (self.links.existing(client)).is_none_or(|link| link.live().is_none())
     }
 
     /// Evicts an unused child that the caller of `needy` has for another session or profile.

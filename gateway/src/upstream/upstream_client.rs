@@ -8,7 +8,7 @@ use toolward_policy::Caller;
 use toolward_protocol::{Frame, Profile};
 
 use super::credentials::Behalf;
-use super::{Question, SharedState, Untrusted};
+use super::{Question, SharedState, Untrusted, Upstream};
 use crate::auth::SignIn;
 
 /// A larger notification that belongs to no call is dropped, unless nothing waits before it.
@@ -29,6 +29,9 @@ pub(crate) enum Owner {
 pub(crate) struct ClientKey {
     pub(crate) owner: Owner,
     pub(crate) profile: Profile,
+    /// With [`Owner::Caller`], a digest of the values of `forward_headers`: one caller may be a
+    /// service that names a user or a tenant in them.
+    pub(crate) forwarded: Option<blake3::Hash>,
 }
 
 #[derive(Clone)]
@@ -95,9 +98,21 @@ impl UpstreamClient {
             key: ClientKey {
                 owner: Owner::Gateway,
                 profile,
+                forwarded: None,
             },
             principal: None,
             mailbox: None,
+        }
+    }
+}
+
+impl Upstream {
+    /// The key of a caller's requests that belong to no session.
+    pub(crate) fn callers_key(&self, principal: &Principal, profile: Profile) -> ClientKey {
+        ClientKey {
+            owner: Owner::Caller(principal.sign_in.caller.clone()),
+            profile,
+            forwarded: self.shared.credentials.forwarded_digest(&principal.headers),
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::frame::{Frame, FrameKind, MemoryCharge, shared};
 use super::json::Json;
 use super::outline::Outline;
+use super::repair;
 use super::scan::{self, Flaw, Strictness};
 
 const ENVELOPE: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
@@ -57,8 +58,15 @@ impl Message {
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
+        let marks = scan::check(&text, strictness).or_else(|flaw| {
+            let rejected = Rejected::of(flaw, Json::new(&text));
+            let repaired = repair::list(&text, strictness).and_then(|repaired| {
+                text = repaired;
+                scan::check(&text, strictness).ok()
+            });
+            repaired.ok_or(rejected)
+        })?;
         let json = Json::new(&text);
-        let marks = scan::check(&text, strictness).map_err(|flaw| Rejected::of(flaw, json))?;
         if !json.is_array() {
             return checked(text, Outline(&marks)).map(Self::One);
         }
@@ -138,6 +146,9 @@ fn checked(mut text: String, outline: Outline<'_>) -> Result<Frame, Rejected> {
     }
     let frame = Frame::scanned(text, outline);
     let json = Json::new(frame.text()).outlined(outline);
+    if let Some(error) = frame.error().and_then(repair::error) {
+        return checked(json.edit().set("error", error).finish(), Outline::NONE);
+    }
     check_envelope(&frame, json).map_err(|flaw| Rejected::of(flaw, json))?;
     Ok(frame)
 }

@@ -14,6 +14,7 @@ mod outline;
 #[cfg(test)]
 mod properties;
 mod refusal;
+mod repair;
 mod scan;
 mod status;
 mod strings;
@@ -28,5 +29,6 @@ pub use gathered::Gathered;
 pub use json::{Json, no_lookalike, quote, same_but_for_case};
 pub use message::{Message, Rejected};
 pub use refusal::{Fault, Framing, Refusal, Sent};
+pub use repair::UNREADABLE;
 pub use scan::{Flaw, Strictness};
 pub use status::{Effect, ErrorStatus, is_transient};

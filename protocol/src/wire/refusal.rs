@@ -121,7 +121,7 @@ pub enum Fault {
     )]
     Unusable,
     #[error(
-        "The server's answer was malformed or too large (bounds.response, bounds.in_flight). The request may have run."
+        "The server's answer was malformed or too large (bounds.response, bounds.depth, bounds.in_flight). The request may have run."
     )]
     BadAnswer,
     /// The audit log or the store failed.

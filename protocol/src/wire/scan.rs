@@ -28,14 +28,14 @@ pub enum Flaw {
 #[derive(Debug, Clone, Copy)]
 pub struct Strictness {
     depth: usize,
-    lone_surrogates_in_values: bool,
+    is_upstream: bool,
 }
 
 impl Strictness {
     pub fn for_clients(depth: usize) -> Self {
         Self {
             depth,
-            lone_surrogates_in_values: false,
+            is_upstream: false,
         }
     }
 
@@ -44,8 +44,13 @@ impl Strictness {
     pub fn for_upstreams(depth: usize) -> Self {
         Self {
             depth,
-            lone_surrogates_in_values: true,
+            is_upstream: true,
         }
+    }
+
+    /// For the entries of a list, which stand under `levels` others. Only an upstream sends lists.
+    pub(super) fn for_entries(self, levels: usize) -> Option<Self> {
+        (self.is_upstream).then(|| Self::for_upstreams(self.depth.saturating_sub(levels)))
     }
 }
 
@@ -88,7 +93,7 @@ impl Scanner<'_> {
         self.skip_space();
         match self.peek() {
             Some(b'{' | b'[') => return self.enter(),
-            Some(b'"') => self.string(self.strictness.lone_surrogates_in_values)?,
+            Some(b'"') => self.string(self.strictness.is_upstream)?,
             Some(b't') => self.word("true")?,
             Some(b'f') => self.word("false")?,
             Some(b'n') => self.word("null")?,

@@ -8,7 +8,7 @@ use http::StatusCode;
 use super::refusal::Category;
 use super::{Edit, Frame, Json, Sent};
 
-/// An upstream answered with a status other than success.
+/// An upstream answered with a status other than success, or refused a handshake or a list.
 #[derive(Debug, Clone)]
 pub struct ErrorStatus {
     pub status: StatusCode,
@@ -60,6 +60,14 @@ impl ErrorStatus {
             undelivered: error,
             delivered: None,
         }
+    }
+
+    /// For a JSON-RPC error that came, with no status of its own, in reply to a handshake or a list.
+    pub fn in_reply(error: Frame, cause: String) -> Box<Self> {
+        Box::new(Self {
+            effect: Effect::NotSent,
+            ..Self::new(StatusCode::OK, None, Some(error.uncharged()), cause)
+        })
     }
 
     /// Drops the upstream's error if it is longer than `bytes`. Cutting it could hide a secret from `redact`.
@@ -126,12 +134,25 @@ impl ErrorStatus {
 
     /// Whether the same request is safe to repeat, and may fare better later.
     pub(super) fn is_retryable(&self) -> bool {
-        self.effect != Effect::Unknown && is_transient(self.status)
+        self.effect != Effect::Unknown && self.may_pass()
+    }
+
+    /// With `Retry-After`, 403 is how some APIs limit a rate, and 413 is temporary (RFC 9110 §15.5.14).
+    fn may_pass(&self) -> bool {
+        is_transient(self.status)
+            || (self.wait.is_some() && matches!(self.status.as_u16(), 403 | 413))
+    }
+
+    fn error_status(&self) -> Option<u16> {
+        (!self.status.is_success()).then_some(self.status.as_u16())
     }
 
     pub(super) fn add_detail<'a>(&'a self, detail: Edit<'a>) -> Edit<'a> {
         detail
-            .set("upstreamStatus", self.status.as_u16().to_string())
+            .put(
+                "upstreamStatus",
+                self.error_status().map(|status| status.to_string()),
+            )
             .put("upstreamError", self.delivered.as_deref())
     }
 
@@ -165,8 +186,15 @@ pub fn is_transient(status: StatusCode) -> bool {
 
 impl fmt::Display for ErrorStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let status = self.status.as_u16();
-        write!(f, "The server {} (HTTP {status}).", self.meaning())?;
+        let status = self
+            .error_status()
+            .map(|status| format!(" (HTTP {status})"));
+        write!(
+            f,
+            "The server {}{}.",
+            self.meaning(),
+            status.unwrap_or_default()
+        )?;
         f.write_str(match self.effect {
             Effect::Unknown => " It may have acted first, so the outcome is unknown.",
             Effect::Harmless => "",
@@ -175,7 +203,7 @@ impl fmt::Display for ErrorStatus {
         match (self.is_retryable(), self.wait) {
             (true, Some(wait)) => write!(f, " Try again in {} s.", super::refusal::seconds(wait))?,
             (true, None) => f.write_str(" Try again later.")?,
-            (false, _) if is_transient(self.status) || self.status.is_redirection() => {
+            (false, _) if self.may_pass() || self.status.as_u16() < 400 => {
                 if self.effect == Effect::Unknown {
                     f.write_str(" Check before repeating the request.")?;
                 }

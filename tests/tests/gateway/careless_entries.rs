@@ -269,3 +269,46 @@ fn a_copied_schema_takes_no_name_that_is_in_use_and_one_that_expands_out_of_meas
     assert_eq!(listed[1]["outputSchema"], doubling(4));
     assert_eq!(listed[2].get("outputSchema"), None);
 }
+
+#[test]
+fn an_entry_that_is_not_strict_json_is_left_out_alone_and_named() {
+    let deep = format!("{}{}", "[".repeat(70), "]".repeat(70));
+    let flawed = [
+        (r#"{"description":"a","description":"b"}"#, "appears twice"),
+        (
+            r#"{"default":Infinity,"minimum":-Infinity}"#,
+            "not valid JSON",
+        ),
+        (r#"{"default":NaN}"#, "not valid JSON"),
+        (r#"{"\ud83d":1}"#, "surrogate"),
+        (&deep, "bounds.depth"),
+    ];
+    each(flawed, |(part, why)| {
+        let tool = |name, part| {
+            format!(r#"{{"name":"{name}","inputSchema":{{"type":"object","x":{part}}}}}"#)
+        };
+        let entries = [tool("first", "1"), tool("bad", part), tool("last", "1")];
+        let gateway = front(&listing("tools/list", "tools", &entries.join(","))).start();
+        let alice = gateway.modern("alice");
+
+        assert_eq!(alice.tools(), ["up_first", "up_last"]);
+        assert!(alice.call("up_last", json!({})).succeeded());
+        assert!(!alice.call("up_bad", json!({})).succeeded());
+        let said = gateway.folder.run(&["check", "--online", "--json"]).stdout;
+        assert!(
+            said.contains("`bad`, since") && said.contains(why),
+            "{said}"
+        );
+    });
+}
+
+#[test]
+fn check_names_a_resource_that_no_rule_can_allow() {
+    let upstream = Upstream::legacy().resource("file://./README.md");
+    let folder = front(&upstream).write();
+    let said = folder.run(&["check", "--online", "--json"]).stdout;
+    assert!(
+        said.contains("no rule can allow `up/file://./README.md`"),
+        "{said}"
+    );
+}

@@ -23,7 +23,21 @@ fn shown(gateway: &Gateway) -> Value {
 fn check_and_the_api_give_the_exit_status_and_the_last_error_line() {
     let node = r"Error: Cannot find module x\nRequire stack:\n- /srv/a.js\n    at load (a.js:1) {\n  code: 1\n}\n\nNode.js v24.1.0\n";
     let npm = r"npm error code E404\nnpm error 404 Not Found - GET x\nnpm error 404 Note that\nnpm error A complete log\n";
+    let pydantic = r"Traceback:\n  File x\nValidationError: 2 validation errors for Settings\napi_key\n  Field required [type=missing, input_value={}]\n    For further information visit x\nurl\n  Field required [type=missing]\n    For further information visit x\n";
+    let go = r"panic: missing config\n\ngoroutine 1 [running]:\nmain.main()\n\t/srv/main.go:5 +0x25\nexit status 2\n";
     let cases = [
+        (
+            format!("printf '{pydantic}' >&2; exit 1"),
+            "ended with exit status 1: ValidationError: 2 validation errors for Settings; api_key: Field required; url: Field required",
+        ),
+        (
+            format!("printf '{go}' >&2; exit 1"),
+            "ended with exit status 1: panic: missing config",
+        ),
+        (
+            r"printf 'docker: No daemon.\nSee docker run --help.\n' >&2; exit 125".into(),
+            "ended with exit status 125: docker: No daemon.",
+        ),
         (
             "echo early >&2; echo 'No licence' >&2; exit 3".to_owned(),
             "ended with exit status 3: No licence",

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use toolward_tests::{Gate, Gateway, Kind, Ran, Setup, Signal, Upstream, eventually, json};
 
-use crate::rig::{assert_unavailable, each, front};
+use crate::rig::{ERAS, assert_unavailable, each, front};
 
 /// Leaves a grandchild behind and outlasts its stdin, and both ignore SIGTERM.
 const STUBBORN: &str = r#"trap '' TERM; sleep 45 & echo $$ $! >> pids; "$@"; wait"#;
@@ -192,6 +192,22 @@ fn a_busy_child_is_not_stopped_to_make_room() {
 
     finish.open();
     assert_eq!(slow.reply().text(), "done");
+}
+
+#[test]
+fn a_caller_who_only_lists_costs_nobody_a_child() {
+    each(ERAS, |revision| {
+        let upstream = self_naming();
+        let gateway = front(&upstream).set("upstreams.up.max_children", 1).start();
+        let alice = gateway.legacy("alice");
+        let own = alice.call("up_who", json!({})).text().to_owned();
+
+        let bob = gateway.capable("bob", revision);
+        assert_eq!(bob.tools(), alice.tools());
+
+        assert_eq!(alice.call("up_who", json!({})).text(), own);
+        assert_ne!(bob.call("up_who", json!({})).text(), own);
+    });
 }
 
 #[test]

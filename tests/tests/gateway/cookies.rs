@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use toolward_tests::{Client, Kind, Nginx, Setup, Upstream, eventually, json};
+use toolward_tests::{Client, Kind, LEGACY, MODERN, Nginx, Setup, Upstream, eventually, json};
 
 use crate::rig::{ERAS, each, front, text_result};
 
@@ -229,20 +229,27 @@ fn an_error_that_quotes_a_cookie_does_not_show_it() {
 
 #[test]
 fn outside_a_session_a_cookie_goes_back_only_with_the_forwarded_headers_that_earned_it() {
-    each(
-        [(Kind::Modern, ""), (Kind::Legacy, "user=ann")],
-        |(kind, with_other_token)| {
-            let upstream = baker(kind);
-            let forwarding =
-                front(&upstream).set("upstreams.up.forward_headers", json!(["X-Token"]));
-            let gateway = forwarding.start();
-            let with = |token| gateway.modern("alice").header("X-Token", token);
-            set(&with("ann"), &["user=ann"]);
+    let cases = [
+        (Kind::Modern, MODERN, ""),
+        (Kind::Modern, LEGACY, ""),
+        (Kind::Legacy, MODERN, ""),
+        // A session outlasts the renewal of a token.
+        (Kind::Legacy, LEGACY, "user=ann"),
+    ];
+    each(cases, |(kind, revision, with_other_token)| {
+        let upstream = baker(kind);
+        let forwarding = front(&upstream).set("upstreams.up.forward_headers", json!(["X-Token"]));
+        let gateway = forwarding.start();
+        let alice = gateway
+            .client("alice")
+            .header("X-Token", "ann")
+            .speaking(revision);
+        set(&alice, &["user=ann"]);
 
-            assert_eq!(sent(&upstream, &with("ben")), with_other_token);
-            assert_eq!(sent(&upstream, &with("ann")), "user=ann");
-        },
-    );
+        let alice = alice.header("X-Token", "ben");
+        assert_eq!(sent(&upstream, &alice), with_other_token);
+        assert_eq!(sent(&upstream, &alice.header("X-Token", "ann")), "user=ann");
+    });
 }
 
 #[test]

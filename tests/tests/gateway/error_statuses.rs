@@ -403,3 +403,100 @@ fn a_server_that_hangs_up_on_a_bad_credential_goes_on_serving_the_others() {
         alice.call("up_answer", json!({})).result();
     });
 }
+
+#[test]
+fn a_json_rpc_error_to_a_handshake_or_a_list_keeps_its_text_and_invites_no_retry() {
+    let kinds = [Kind::Legacy, Kind::OldSse, Kind::Stdio];
+    each(
+        pairs(&kinds, &["initialize", "tools/list"]),
+        |(kind, method)| {
+            let upstream = Upstream::new(kind).on(method, |call| call.fail(-32001, SAID));
+            let gateway = front(&upstream).start();
+            let alice = gateway.modern("alice");
+
+            for reply in [
+                alice.request("tools/list", json!({})),
+                alice.call("up_echo", json!({})),
+            ] {
+                assert_means(&reply, DOWN, false);
+                assert!(reply.message().ends_with(SAID), "{}", reply.raw);
+                assert!(!reply.raw.contains("HTTP") && !reply.raw.contains("upstreamStatus"));
+            }
+            let shown = gateway.admin("GET", "/api/mcp/upstreams").send().json();
+            assert_eq!(shown["upstreams"][0]["status"], "down");
+            assert!(
+                shown["upstreams"][0]["error"]
+                    .as_str()
+                    .unwrap()
+                    .contains(SAID)
+            );
+        },
+    );
+}
+
+#[test]
+fn an_error_that_breaks_json_rpc_gets_a_code_and_a_message_that_clients_take() {
+    let cases = [
+        (
+            json!({ "code": "BAD_CITY", "message": SAID }),
+            -32603,
+            format!("BAD_CITY: {SAID}"),
+        ),
+        (
+            json!({ "code": "-32602", "message": SAID }),
+            -32602,
+            SAID.to_owned(),
+        ),
+        (
+            json!({ "code": -32602.0, "message": SAID }),
+            -32602,
+            SAID.to_owned(),
+        ),
+        (json!({ "message": SAID }), -32603, SAID.to_owned()),
+        (
+            json!({ "code": 7, "message": { "a": 1 } }),
+            7,
+            r#"{"a":1}"#.to_owned(),
+        ),
+        (json!({ "code": 7 }), 7, String::new()),
+        (json!(SAID), -32603, SAID.to_owned()),
+    ];
+    let gateway = front(&obliging(Kind::Modern)).start();
+    for ((error, code, message), status) in cases.iter().flat_map(|it| [(it, 200), (it, 400)]) {
+        let body = format!(r#"{{"jsonrpc":"2.0","id":ID,"error":{error}}}"#);
+        let wish = json!({ "status": status, "body": body });
+        let reply = answer(&gateway, wish);
+        assert_eq!(
+            (reply.code(), reply.message()),
+            (*code, &**message),
+            "{}",
+            reply.raw
+        );
+    }
+}
+
+#[test]
+fn a_403_that_names_a_wait_is_not_called_hopeless() {
+    let gateway = front(&obliging(Kind::Modern)).start();
+    let reply = answer(
+        &gateway,
+        json!({ "status": 403, "headers": { "Retry-After": "60" } }),
+    );
+    assert_eq!(reply.detail()["retryAfterMs"], 60_000);
+    assert!(
+        reply
+            .message()
+            .ends_with("Check before repeating the request."),
+        "{}",
+        reply.raw
+    );
+}
+
+#[test]
+fn a_reply_in_the_body_of_a_202_is_the_reply() {
+    let gateway = front(&obliging(Kind::Legacy)).start();
+    let body = r#"{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"done"}]}}"#;
+    let wish =
+        json!({ "status": 202, "headers": { "Content-Type": "application/json" }, "body": body });
+    assert_eq!(answer(&gateway, wish).text(), "done");
+}

@@ -105,6 +105,15 @@ fn upstreams_whose_names_would_be_one_scheme_keep_their_own_links_after_a_client
 }
 
 #[test]
+fn a_web_address_from_upstreams_that_have_no_resources_stays_one_that_a_browser_opens() {
+    let tools_only = |name| linking(name).introduce("capabilities", json!({ "tools": {} }));
+    let gateway = both(&tools_only("a"), &tools_only("b")).start();
+    let (alice, page) = (gateway.modern("alice"), "https://example.com/page");
+
+    assert_eq!(["a", "b"].map(|name| handed(&alice, name, page)), [page; 2]);
+}
+
+#[test]
 fn a_link_from_one_replica_is_read_at_another_and_while_redis_is_down_links_are_qualified() {
     let (a, b, redis) = (linking("a"), linking("b"), Redis::start());
     b.resource("file:///readme");

@@ -10,6 +10,8 @@ const EXITS: &str =
 const EXITS_SILENTLY: &str = r#"exec flock -n lock "$@""#;
 const WAITS: &str = r#"exec flock lock "$@""#;
 const FAILS_ITS_CALLS: &str = r#"exec 9>lock; flock -n 9 || export LOCKED_OUT=1; exec "$@""#;
+const REFUSES_ITS_HANDSHAKE: &str = r#"exec 9>lock; flock -n 9 && exec "$@"
+    exec sed -u 's/.*"id":\([0-9]*\).*/{"jsonrpc":"2.0","id":\1,"error":{"code":1,"message":"database is locked"}}/'"#;
 /// The first process keeps the lock until it gets SIGTERM.
 const LINGERS: &str = r#"exec 9>lock; flock -n 9 || exit 1; "$@"; exec tail -f /dev/null"#;
 const SCRIPTS: [&str; 5] = [EXITS, EXITS_SILENTLY, WAITS, FAILS_ITS_CALLS, LINGERS];
@@ -91,13 +93,16 @@ fn another_caller_sees_the_tools_and_gets_a_child_of_its_own_once_the_lock_is_fr
 
 #[test]
 fn a_callers_new_session_takes_the_lock_from_one_that_was_never_ended() {
-    each([EXITS, EXITS_SILENTLY, LINGERS], |script| {
-        let (upstream, setup) = locking(script);
-        let gateway = setup.start();
-        let first = who(&gateway.legacy("alice"), &upstream);
-        assert_ne!(who(&gateway.legacy("alice"), &upstream), first);
-        assert_eq!(gateway.metric("toolward_child_evictions_total", &[]), 1.0);
-    });
+    each(
+        [EXITS, EXITS_SILENTLY, LINGERS, REFUSES_ITS_HANDSHAKE],
+        |script| {
+            let (upstream, setup) = locking(script);
+            let gateway = setup.start();
+            let first = who(&gateway.legacy("alice"), &upstream);
+            assert_ne!(who(&gateway.legacy("alice"), &upstream), first);
+            assert_eq!(gateway.metric("toolward_child_evictions_total", &[]), 1.0);
+        },
+    );
 }
 
 #[test]

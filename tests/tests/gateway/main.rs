@@ -17,6 +17,7 @@ mod desktop;
 mod edge;
 mod error_statuses;
 mod federation;
+mod forwarded_headers;
 mod frames;
 mod handshakes;
 mod header_mismatch;

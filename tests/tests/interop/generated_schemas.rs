@@ -48,6 +48,8 @@ fn cases() -> Vec<Value> {
         json!([{ "properties": { "a": { "required": true }, "b": { "required": false } } }, [{ "a": 1 }], [{ "b": 1 }], draft(3)]),
         json!([{ "type": "string", "enum": null, "items": null, "pattern": null, "anyOf": null, "not": null, "$ref": null, "minLength": null }, ["a"], [1]]),
         json!([{ "const": null }, [null], [1]]),
+        json!([{ "type": "array", "items": text, "enum": ["a", "b"] }, [["a"]], ["a", [1]]]),
+        json!([{ "type": "integer", "enum": ["1", "2"] }, [1], ["1"]]),
         json!([{ "type": "string", "enum": [], "examples": "a", "description": ["a"] }, ["a"], [1]]),
         json!([{ "properties": { "a": "string" }, "additionalProperties": "false" }, [{ "a": "a" }], [{ "a": 1 }, { "b": 1 }]]),
         json!([{ "dependencies": { "a": "b" } }, [{ "a": 1, "b": 1 }], [{ "a": 1 }], draft(3)]),
@@ -186,5 +188,31 @@ fn a_client_still_refuses_a_result_that_the_schema_means_to_refuse() {
                 "{value} by {case}: {answer:?}"
             );
         }
+    }
+}
+
+#[test]
+fn arguments_pass_that_the_servers_own_validator_would_take() {
+    let by_format =
+        ["date", "date-time"].map(|format| json!({ "type": "string", "format": format }));
+    let cases = [
+        json!([{ "pattern": r"^\w+$" }, "José_1", "a b"]),
+        json!([{ "pattern": r"^[\w.-]{1,255}$" }, "東京.txt", "a/b"]),
+        json!([{ "pattern": r"^[^\w]$" }, "é", "e"]),
+        json!([{ "pattern": r"^(?!\w)" }, "é", "e"]),
+        json!([{ "oneOf": by_format }, "2025-01-01", 1]),
+    ];
+    let upstream = Upstream::modern();
+    for (index, case) in cases.iter().enumerate() {
+        let schema = json!({ "type": "object", "properties": { "x": case[0] } });
+        upstream.tool(json!({ "name": index.to_string(), "inputSchema": schema }));
+    }
+    let gateway = Setup::new().upstream("up", &upstream).start();
+    let alice = gateway.modern("alice");
+
+    for (index, case) in cases.iter().enumerate() {
+        let call = |x: &Value| alice.call(&format!("up_{index}"), json!({ "x": x }));
+        assert!(call(&case[1]).succeeded(), "{case}");
+        assert_eq!(call(&case[2]).category(), "INVALID_ARGUMENT", "{case}");
     }
 }

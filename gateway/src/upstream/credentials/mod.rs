@@ -23,6 +23,8 @@ pub(crate) struct Credentials {
     upstream: String,
     fixed: HeaderMap,
     forwarded: Vec<HeaderName>,
+    /// Those of `forwarded` whose values aren't new with each request.
+    lasting: Vec<HeaderName>,
     grants: Option<Grants>,
     identity: Option<Identity>,
     signer: Arc<Signer>,
@@ -57,12 +59,17 @@ impl Credentials {
             Transport::Http(http) => Some(http),
             Transport::Command(_) => None,
         };
+        let forwarded = http.map_or(&[][..], |http| &http.forward_headers);
         Ok(Self {
             upstream: upstream.name.clone(),
             fixed: http.map(|http| http.headers.clone()).unwrap_or_default(),
-            forwarded: http
-                .map(|http| http.forward_headers.clone())
-                .unwrap_or_default(),
+            forwarded: forwarded.to_vec(),
+            lasting: Vec::from_iter(
+                forwarded
+                    .iter()
+                    .filter(|name| !is_per_request(name))
+                    .cloned(),
+            ),
             grants: http
                 .and_then(|http| http.oauth.clone())
                 .map(Grants::new)
@@ -108,11 +115,11 @@ impl Credentials {
         Ok(headers)
     }
 
-    /// A digest of the headers in `sent` that come from the client's request, if any do.
+    /// A digest of the forwarded headers in `sent` that may say whom a request is for, if any may.
     pub(crate) fn forwarded_digest(&self, sent: &HeaderMap) -> Option<blake3::Hash> {
-        (!self.forwarded.is_empty()).then(|| {
+        (!self.lasting.is_empty()).then(|| {
             let mut digest = blake3::Hasher::new();
-            for name in &self.forwarded {
+            for name in &self.lasting {
                 for value in sent.get_all(name) {
                     digest.update(value.as_bytes()).update(b"\n");
                 }
@@ -137,6 +144,20 @@ impl Credentials {
         (self.identity == Some(Identity::Meta))
             .then(|| serde_json::json!(Introduction::of(behalf)).to_string())
     }
+}
+
+/// Whether the header is one that traces or numbers a request, going by its name.
+fn is_per_request(name: &HeaderName) -> bool {
+    let marks = [
+        "trace",
+        "request-id",
+        "correlation",
+        "idempotency",
+        "baggage",
+        "b3",
+        "x-datadog",
+    ];
+    marks.iter().any(|mark| name.as_str().contains(mark))
 }
 
 impl<'a> Introduction<'a> {

@@ -35,6 +35,11 @@ impl<'a> Reader<'a> {
         self.read_bound(schema, "exclusiveMaximum", "maximum");
         self.read_tuple(written, schema);
         read_required(written, schema);
+        // Formats aren't checked, so a value would match each of the branches that they tell apart.
+        let mut branches = written.get("oneOf").into_iter().flat_map(Json::items);
+        if self.purpose == Purpose::Validation && branches.any(|it| it.get("format").is_some()) {
+            self.allow_overlap(written, schema);
+        }
         read_dynamic_pointer(schema);
         // Arguments are an object in any case, and older clients take no other result.
         if !self.is_root(written) && is_nullable(written) {
@@ -71,8 +76,13 @@ impl<'a> Reader<'a> {
                 self.take(written, schema, keyword);
             }
         }
-        if is_weak("oneOf")
-            && let Some(branches) = self.take(written, schema, "oneOf")
+        if is_weak("oneOf") {
+            self.allow_overlap(written, schema);
+        }
+    }
+
+    fn allow_overlap(&mut self, written: Json<'a>, schema: &mut Members<'a>) {
+        if let Some(branches) = self.take(written, schema, "oneOf")
             && schema.get("anyOf").is_none()
         {
             schema.set("anyOf", branches);

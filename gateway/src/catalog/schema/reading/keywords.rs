@@ -37,6 +37,11 @@ impl<'a> Reader<'a> {
             // Draft 3's form, which the schema above this one reads.
             "required" if !value.is_array() && flag(value).is_some() => self.mended(value, None),
             "required" => self.constraint(value, names(value)),
+            "enum"
+                if self.purpose != Purpose::ListedInput && !types::admits_some(schema, value) =>
+            {
+                self.lost()
+            }
             "enum" => self.choices(value),
             "const" => self.data(value).or_else(|| self.lost()),
             "pattern" => {

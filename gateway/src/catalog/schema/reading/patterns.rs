@@ -15,12 +15,18 @@ const POSIX: [(&str, &str); 9] = [
     ("[:word:]", r"\w"),
     ("[:print:]", " -~"),
 ];
+/// `\w` is any script's letters to Python and pydantic, and ASCII to JavaScript, so a server may mean
+/// either. The second form is for a pattern that repeats it too often for the first to compile.
+const WORD_CHARACTERS: [&str; 2] = [
+    r"\p{L}\p{M}\p{N}_",
+    "A-Za-z0-9_\u{aa}-\u{1fff}\u{2c00}-\u{10ffff}",
+];
 /// Python's parser recurses for each group.
 const DEEPEST: usize = 64;
 
 /// A pattern that both Ajv and Python's `re` compile. Each throws at one that it can't.
 pub(super) fn for_clients(pattern: &str) -> Option<String> {
-    rewritten(pattern, true)
+    rewritten(pattern, None)
 }
 
 /// A pattern that the gateway's validator compiles.
@@ -29,11 +35,13 @@ pub(super) fn for_validator(pattern: &str) -> Option<String> {
         let schema = json!({ "pattern": pattern, "patternProperties": { pattern: {} } });
         super::super::validator(&schema).is_ok()
     };
-    let rewritten = rewritten(pattern, false).filter(compiles);
+    let rewritten = (WORD_CHARACTERS.into_iter())
+        .find_map(|word| rewritten(pattern, Some(word)).filter(compiles));
     rewritten.or_else(|| Some(pattern.to_owned()).filter(compiles))
 }
 
-fn rewritten(pattern: &str, for_clients: bool) -> Option<String> {
+/// `word` is the members of a class that `\w` stands for. Clients get `\w` itself.
+fn rewritten(pattern: &str, word: Option<&'static str>) -> Option<String> {
     // A JavaScript literal. As it stands, it could match nothing.
     let literal = pattern
         .strip_prefix('/')
@@ -45,7 +53,9 @@ fn rewritten(pattern: &str, for_clients: bool) -> Option<String> {
     };
     let mut rewriter = Rewriter {
         rest: &pattern,
-        for_clients,
+        for_clients: word.is_none(),
+        word,
+        has_negative_lookaround: pattern.contains("(?!") || pattern.contains("(?<!"),
         ..Rewriter::default()
     };
     let mut can_repeat = false;
@@ -74,6 +84,10 @@ struct Rewriter<'a> {
     rest: &'a str,
     text: String,
     for_clients: bool,
+    word: Option<&'static str>,
+    /// Whether the class at hand begins with `^`.
+    is_negated: bool,
+    has_negative_lookaround: bool,
     open: Vec<Group>,
     captures: u32,
 }
@@ -194,7 +208,7 @@ impl<'a> Rewriter<'a> {
 
     fn class(&mut self) -> Option<()> {
         self.text.push('[');
-        self.swap("^", "^");
+        self.is_negated = self.swap("^", "^");
         // Dialects differ on a class that starts with `]`.
         (!self.rest.starts_with(']')).then_some(())?;
         while !self.swap("]", "]") {
@@ -233,6 +247,13 @@ impl<'a> Rewriter<'a> {
     /// What follows a backslash.
     fn escape(&mut self, in_class: bool) -> Option<Atom> {
         let start = self.rest;
+        // Where a wider `\w` would refuse more, it stays as it is.
+        let is_opposed = (in_class && self.is_negated) || self.has_negative_lookaround;
+        if let Some(word) = self.word.filter(|_| !is_opposed && self.swap("w", "")) {
+            let [open, close] = if in_class { ["", ""] } else { ["[", "]"] };
+            self.text.extend([open, word, close]);
+            return Some(Atom::Set);
+        }
         let atom = match self.next()? {
             'd' | 'D' | 's' | 'S' | 'w' | 'W' => Atom::Set,
             'p' | 'P' if !self.for_clients => {

@@ -30,6 +30,29 @@ pub(super) fn read(written: Json<'_>) -> Option<Text<'_>> {
     }
 }
 
+/// Whether any of `choices` has the `type` of `schema`. Generators put the choices of an array's items
+/// on the array, and Google's APIs write those of an integer as strings.
+pub(super) fn admits_some(schema: Json<'_>, choices: Json<'_>) -> bool {
+    let Some(types) = schema.get("type").and_then(read) else {
+        return true;
+    };
+    let is_admitted = |choice: Json<'_>| {
+        let names: &[&str] = match choice.text().as_bytes().first() {
+            Some(b'"') => &["string"],
+            Some(b'[') => &["array"],
+            Some(b'{') => &["object"],
+            Some(b't' | b'f') => &["boolean"],
+            _ => &["number", "integer"],
+        };
+        names.iter().any(|name| types.contains(name))
+    };
+    let mut choices = choices
+        .items()
+        .filter(|choice| !choice.is_null())
+        .peekable();
+    choices.peek().is_none() || choices.any(is_admitted)
+}
+
 /// A schema that is not an object: a boolean, nothing, or a type's name alone.
 pub(super) fn shorthand(written: Json<'_>) -> Option<Text<'static>> {
     if is_empty(written) {
