@@ -3,11 +3,15 @@
 
 mod environment;
 mod no_proxy;
+mod pem;
 mod proxy;
 mod race;
 mod roots;
+mod system_roots;
+mod tls_failure;
 
 pub use environment::{Proxies, ProxyError};
+pub use pem::{parse_certificates, parse_certified_key};
 pub use proxy::Proxy;
 pub use race::race;
 pub use roots::Roots;

@@ -4,12 +4,12 @@
 //! or has its name only in the subject, and OpenSSL's commands make self-signed ones in all three
 //! ways. So a server whose own certificate is among the roots is checked here.
 
+use std::io;
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WantsClientCert, WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, ring, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
@@ -19,20 +19,28 @@ use rustls::{
 use webpki::RawPublicKeyEntity;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
+use crate::{system_roots, tls_failure};
+
 #[derive(Debug)]
 pub struct Roots {
     certificates: Vec<CertificateDer<'static>>,
     chains: Arc<WebPkiServerVerifier>,
     provider: Arc<CryptoProvider>,
+    /// Whether they come from a `ca` setting.
+    is_ca: bool,
 }
 
 impl Roots {
     /// Each may be a root, an intermediate or a server's own. `None` if none can be parsed.
+    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Option<Arc<Self>> {
+        Self::of(certificates, true)
+    }
+
     #[expect(
         deprecated,
         reason = "the other provider, aws-lc, takes minutes to build and may need cmake"
     )]
-    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Option<Arc<Self>> {
+    fn of(certificates: Vec<CertificateDer<'static>>, is_ca: bool) -> Option<Arc<Self>> {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(certificates.iter().cloned());
         let provider = Arc::new(ring::default_provider());
@@ -41,6 +49,7 @@ impl Roots {
             certificates,
             chains: chains.build().ok()?,
             provider,
+            is_ca,
         }))
     }
 
@@ -51,10 +60,8 @@ impl Roots {
         if let Some(roots) = LOADED.get() {
             return Ok(roots.clone());
         }
-        let mut found = rustls_native_certs::load_native_certs();
-        found.certs.extend(behind_byte_order_mark());
-        let problem = found.errors.first().map(ToString::to_string);
-        let Some(roots) = Self::new(found.certs) else {
+        let (certificates, problem) = system_roots::load();
+        let Some(roots) = Self::of(certificates, false) else {
             let problem = problem.as_deref().unwrap_or("none was found");
             return Err(format!("cannot load the system's certificates: {problem}"));
         };
@@ -71,17 +78,24 @@ impl Roots {
         Ok(builder.dangerous().with_custom_certificate_verifier(self))
     }
 
+    /// The cause of a failed handshake under these roots, and its fix, from the text of rustls's error.
+    pub fn explain(&self, cause: &str) -> String {
+        tls_failure::explain(cause, self.is_ca)
+    }
+
+    /// The same for an I/O error. One that is not rustls's stays as it is.
+    pub fn explain_io(&self, error: io::Error) -> io::Error {
+        match error.get_ref().is_some_and(|cause| cause.is::<Error>()) {
+            true => io::Error::new(error.kind(), self.explain(&error.to_string())),
+            false => error,
+        }
+    }
+
     /// The server's certificate, parsed, if it is byte for byte one of the roots.
     fn listed<'a>(&self, der: &'a CertificateDer<'_>) -> Option<X509Certificate<'a>> {
         self.certificates.iter().find(|root| root[..] == der[..])?;
         Some(X509Certificate::from_der(der).ok()?.1)
     }
-}
-
-/// The first certificate of an `SSL_CERT_FILE` that starts with a BOM, which the loader skips.
-fn behind_byte_order_mark() -> Option<CertificateDer<'static>> {
-    let pem = std::fs::read(std::env::var_os("SSL_CERT_FILE")?).ok()?;
-    CertificateDer::from_pem_slice(pem.strip_prefix("\u{feff}".as_bytes())?).ok()
 }
 
 impl ServerCertVerifier for Roots {

@@ -31,6 +31,23 @@ impl Authority {
         )
     }
 
+    /// The same as [`Self::issue`], but with no extension, and so of X.509 version 1.
+    pub fn issue_version_1(&self, name: &str, common_name: &str) -> (String, String) {
+        self.certify(name, "");
+        self.openssl(&format!(
+            "req -config /dev/null -new -key {name}.key -subj /CN={common_name} -out {name}.csr"
+        ));
+        let sign = format!("-in {name}.csr -CA ca.pem -CAkey ca.key -out {name}.pem");
+        // From OpenSSL 3.2 on, only `req` can make version 1, and only when it is told to.
+        let newer = format!("req -config /dev/null -x509v1 {sign}");
+        if (self.run(Command::new("openssl").args(newer.split_whitespace()))).is_none() {
+            self.openssl(&format!("x509 -req {sign}"));
+        }
+        ["pem", "key"]
+            .map(|ending| self.0.read(&format!("{name}.{ending}")))
+            .into()
+    }
+
     /// A server that fronts `upstream`, and the settings that reach it.
     pub fn front(&self, upstream: &Upstream) -> (Program, Value) {
         self.issue("server");

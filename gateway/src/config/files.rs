@@ -88,7 +88,10 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     }
     match std::str::from_utf8(&bytes) {
         Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        _ => Err(io::Error::other("it is not UTF-8 text: save it as UTF-8")),
+        _ => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it is not UTF-8 text: save it as UTF-8",
+        )),
     }
 }
 

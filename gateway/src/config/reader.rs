@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::env::VarError;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use toolward_policy::{Mistake, Place, Source};
@@ -67,8 +68,14 @@ impl Reader<'_> {
     /// Reads the file too, so that a renewed certificate counts as a change.
     pub(super) fn pem(&self, text: &Text) -> Checked<PathBuf> {
         let path = self.folder.join(self.get(text, values::word)?);
-        if !self.read(&path, text.place)?.contains("-----BEGIN ") {
-            let fix = "give a file with a `-----BEGIN …-----` block";
+        let is_pem = match self.files.borrow_mut().read(&path) {
+            Ok(contents) => contents.contains("-----BEGIN "),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => false,
+            Err(error) => return Err(self.unreadable(&error, text.place)),
+        };
+        if !is_pem {
+            let fix = "give a UTF-8 file with a `-----BEGIN …-----` block; convert DER with \
+                       `openssl x509 -inform der -in FILE`, or `openssl pkey` for a key";
             return Err(self.mistake(text.place, "this file is not in PEM format", fix));
         }
         Ok(path)
@@ -76,10 +83,12 @@ impl Reader<'_> {
 
     /// The text of the file that is named at `place`.
     pub(super) fn read(&self, path: &Path, place: Place) -> Checked<String> {
-        self.files.borrow_mut().read(path).map_err(|error| {
-            let fix = format!("relative paths start at {}", self.folder.display());
-            self.mistake(place, format!("can't read this file: {error}"), fix)
-        })
+        (self.files.borrow_mut().read(path)).map_err(|error| self.unreadable(&error, place))
+    }
+
+    fn unreadable(&self, error: &io::Error, place: Place) -> Mistake {
+        let fix = format!("relative paths start at {}", self.folder.display());
+        self.mistake(place, format!("can't read this file: {error}"), fix)
     }
 
     pub(super) fn mistake(

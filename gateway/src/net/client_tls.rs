@@ -10,10 +10,10 @@ use pingora_core::protocols::tls::TlsStream;
 use pingora_core::protocols::tls::client::handshake;
 use rustls::ClientConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use toolward_outbound::Roots;
+use toolward_outbound::{Roots, parse_certificates};
 
 use super::renewed::Renewed;
-use super::tls::{TlsError, Trust, parse_certificates, parse_pair};
+use super::tls::{TlsError, Trust, parse_pair};
 
 /// A [`Trust`], loaded.
 #[derive(Default)]
@@ -21,7 +21,13 @@ pub(super) struct ClientTls {
     roots: Option<Renewed<Parsed<Roots>, 1>>,
     certificate: Option<Renewed<Parsed<CertifiedKey>, 2>>,
     /// The latest settings, by their fingerprint. They hold the sessions that can be resumed.
-    latest: Mutex<Option<(u64, Arc<ClientConfig>)>>,
+    latest: Mutex<Option<(u64, Settings)>>,
+}
+
+#[derive(Clone)]
+struct Settings {
+    config: Arc<ClientConfig>,
+    roots: Arc<Roots>,
 }
 
 struct Parsed<T> {
@@ -56,29 +62,29 @@ impl ClientTls {
     ) -> Result<TlsStream<S>, String> {
         let fingerprint = self.fingerprint();
         let latest = self.latest.lock().clone();
-        let config = match latest {
-            Some((made_for, config)) if made_for == fingerprint => config,
+        let settings = match latest {
+            Some((made_for, settings)) if made_for == fingerprint => settings,
             _ => {
-                let config = self.config(&["h2", "http/1.1"]).await?;
-                *self.latest.lock() = Some((fingerprint, config.clone()));
-                config
+                let settings = self.settings(&["h2", "http/1.1"]).await?;
+                *self.latest.lock() = Some((fingerprint, settings.clone()));
+                settings
             }
         };
-        shake_hands(config, host, stream).await
+        shake_hands(settings, host, stream).await
     }
 
     /// The handshake with an `https://` proxy. A server's `ca` and client certificate are not for it.
     pub(super) async fn secure_proxy<S: IO>(host: &str, stream: S) -> Result<TlsStream<S>, String> {
-        shake_hands(Self::default().config(&["http/1.1"]).await?, host, stream).await
+        shake_hands(Self::default().settings(&["http/1.1"]).await?, host, stream).await
     }
 
-    async fn config(&self, protocols: &[&str]) -> Result<Arc<ClientConfig>, String> {
+    async fn settings(&self, protocols: &[&str]) -> Result<Settings, String> {
         let roots = match &self.roots {
             Some(file) => file.current().value.clone(),
             None => (tokio::task::spawn_blocking(Roots::system).await)
                 .map_err(|error| error.to_string())??,
         };
-        let builder = roots.client().map_err(|error| error.to_string())?;
+        let builder = roots.clone().client().map_err(|error| error.to_string())?;
         let mut config = match &self.certificate {
             None => builder.with_no_client_auth(),
             Some(files) => {
@@ -87,40 +93,30 @@ impl ClientTls {
             }
         };
         config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
-        Ok(Arc::new(config))
+        let config = Arc::new(config);
+        Ok(Settings { config, roots })
     }
 }
 
 async fn shake_hands<S: IO>(
-    config: Arc<ClientConfig>,
+    Settings { config, roots }: Settings,
     host: &str,
     stream: S,
 ) -> Result<TlsStream<S>, String> {
     let secured = handshake(&config.into(), host, stream).await;
     secured.map_err(|error| match &error.context {
-        Some(context) => explained(context.as_str()),
-        None => explained(&error.to_string()),
+        Some(context) => roots.explain(cause_in(context.as_str())),
+        None => roots.explain(cause_in(&error.to_string())),
     })
 }
 
-/// pingora keeps only the text of rustls's error, after some words of its own.
-fn explained(failure: &str) -> String {
-    let cause = failure
-        .rsplit_once("cause: ")
-        .map_or(failure, |(_, cause)| cause.trim());
-    if [
-        "UnknownIssuer",
-        "CaUsedAsEndEntity",
-        "UnsupportedCertVersion",
-    ]
-    .iter()
-    .any(|it| cause.contains(it))
-    {
-        return "invalid peer certificate: it is self-signed, or its authority is not trusted; \
-                give that certificate as `ca`, or in SSL_CERT_FILE"
-            .to_owned();
-    }
-    format!("TLS failed: {cause}")
+/// pingora keeps only the text of rustls's error, between some words of its own.
+fn cause_in(failure: &str) -> &str {
+    let cause = (failure.rsplit_once("cause: ")).map_or(failure, |(_, cause)| cause);
+    (cause
+        .rsplit_once(", SNI: ")
+        .map_or(cause, |(cause, _)| cause))
+    .trim()
 }
 
 fn parse_roots(files: &[Vec<u8>; 1]) -> Result<Parsed<Roots>, String> {

@@ -5,12 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pingora_core::listeners::tls::TlsSettings;
-use rustls::RootCertStore;
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use toolward_outbound::parse_certified_key;
 
 use super::renewed::Renewed;
 use crate::config::Tls;
@@ -65,27 +62,5 @@ impl ResolvesServerCert for Renewed<CertifiedKey, 2> {
 
 pub(super) fn parse_pair([cert, key]: &[Vec<u8>; 2]) -> Result<CertifiedKey, String> {
     pingora_core::tls::install_default_crypto_provider();
-    let provider = CryptoProvider::get_default().ok_or("no cryptography is installed")?;
-    CertifiedKey::from_der(parse_certificates(cert)?, parse_key(key)?, provider).map_err(|error| {
-        match error {
-            rustls::Error::InconsistentKeys(_) => "the key is not the certificate's".to_owned(),
-            other => other.to_string(),
-        }
-    })
-}
-
-pub(super) fn parse_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem)
-        .collect::<Result<_, _>>()
-        .map_err(|_| "a certificate is not valid PEM")?;
-    match RootCertStore::empty().add_parsable_certificates(certificates.iter().cloned()) {
-        (0, 0) => Err("no certificate in PEM form was found".to_owned()),
-        (_, 0) => Ok(certificates),
-        _ => Err("a certificate is not valid X.509".to_owned()),
-    }
-}
-
-fn parse_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, &'static str> {
-    PrivateKeyDer::from_pem_slice(pem)
-        .map_err(|_| "no unencrypted private key in PEM form was found")
+    Ok(parse_certified_key(cert, key)?)
 }

@@ -10,11 +10,11 @@ use toolward_tests::{Authority, Gate, Program, Setup, Upstream, each, eventually
 
 use crate::{failed_check, search, searchable, shop_at};
 
-const NAMED: &str = "-addext subjectAltName=DNS:localhost";
-const IS_CA: &str = "-addext basicConstraints=critical,CA:TRUE";
+pub(crate) const NAMED: &str = "-addext subjectAltName=DNS:localhost";
+pub(crate) const IS_CA: &str = "-addext basicConstraints=critical,CA:TRUE";
 
 /// An upstream that shows `server.pem`, and a gateway in the making that is to reach it.
-fn serving(authority: &Authority, version: &str) -> (Setup, (Upstream, Program)) {
+pub(crate) fn serving(authority: &Authority, version: &str) -> (Setup, (Upstream, Program)) {
     let upstream = searchable();
     let (front, port) = authority.relay("server", upstream.server.address, version);
     (
@@ -23,7 +23,7 @@ fn serving(authority: &Authority, version: &str) -> (Setup, (Upstream, Program))
     )
 }
 
-fn trusting(setup: Setup, pem: String) -> Setup {
+pub(crate) fn trusting(setup: Setup, pem: String) -> Setup {
     setup.file("ca.pem", pem).set("upstreams.shop.ca", "ca.pem")
 }
 
@@ -158,6 +158,37 @@ fn an_ssl_cert_file_that_is_missing_is_named() {
             .env("SSL_CERT_DIR", ""),
     );
     assert!(said.contains("lost.pem"), "{said}");
+}
+
+#[test]
+fn an_empty_ssl_cert_file_counts_as_unset() {
+    let authority = Authority::default();
+    authority.issue("server");
+    let (setup, _server) = serving(&authority, "TLSv1.3");
+    let said = failed_check(setup.env("SSL_CERT_FILE", "").env("SSL_CERT_DIR", ""));
+    assert!(said.contains("its authority is not trusted"), "{said}");
+
+    let (setup, _server) = serving(&authority, "TLSv1.3");
+    let setup = setup.file("roots/company.crt", authority.0.read("ca.pem"));
+    let gateway = (setup.env("SSL_CERT_FILE", "").env("SSL_CERT_DIR", "roots")).start();
+    assert!(search(&gateway).succeeded());
+    assert!(!gateway.log().contains("can't be read"));
+}
+
+#[test]
+fn ssl_cert_file_is_suggested_only_where_it_would_count() {
+    each([true, false], |has_ca| {
+        let (authority, other) = (Authority::default(), Authority::default());
+        authority.issue("server");
+        other.certify("other", IS_CA);
+        let (setup, _server) = serving(&authority, "TLSv1.3");
+        let said = failed_check(match has_ca {
+            true => trusting(setup, other.0.read("other.pem")),
+            false => setup,
+        });
+        assert!(said.contains("`ca`"), "{said}");
+        assert_eq!(said.contains("SSL_CERT_FILE"), !has_ca, "{said}");
+    });
 }
 
 /// Passes connections on to a server, and can hold one handshake up.

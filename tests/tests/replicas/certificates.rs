@@ -85,6 +85,26 @@ fn a_self_signed_certificate_is_trusted_as_ca_under_its_own_name_only() {
 }
 
 #[test]
+fn a_certificate_of_version_1_serves_as_the_gateways_and_is_explained_as_that_of_redis() {
+    let (authority, (shop, _)) = (Authority::default(), shop(Kind::Modern));
+    authority.issue("server");
+    let pair = authority.issue_version_1("old", "127.0.0.1");
+    let start = |name| {
+        let port = Port::default();
+        let redis = redis_as(&authority, name, &port);
+        let setup = setup(&shop, REMEMBERING).redis(&redis);
+        (
+            presenting(setup, &port, authority.0.read("ca.pem"), &pair).start(),
+            redis,
+            port,
+        )
+    };
+
+    charge(&start("server").0, "R1").result();
+    start("old").0.wait_for_log("X.509 version 1");
+}
+
+#[test]
 fn a_mistake_in_the_settings_is_named_and_shows_no_password() {
     for (settings, wrong) in [
         ("sentinels: []", "this list is empty"),

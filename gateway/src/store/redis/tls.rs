@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, Error};
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use rustls::sign::SingleCertAndKey;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
-use toolward_outbound::Roots;
+use toolward_outbound::{Roots, parse_certificates, parse_certified_key};
 
 use crate::config;
 use crate::store::StoreError;
@@ -20,7 +20,13 @@ use crate::store::StoreError;
 pub(super) struct Tls {
     files: Files,
     /// The newest that was valid.
-    config: Mutex<Arc<ClientConfig>>,
+    loaded: Mutex<Loaded>,
+}
+
+#[derive(Clone)]
+struct Loaded {
+    config: Arc<ClientConfig>,
+    roots: Arc<Roots>,
 }
 
 struct Files {
@@ -34,8 +40,8 @@ impl Tls {
             ca: settings.ca.clone(),
             client: settings.client_cert.clone(),
         };
-        let config = Mutex::new(files.read()?);
-        Ok(Self { files, config })
+        let loaded = Mutex::new(files.read()?);
+        Ok(Self { files, loaded })
     }
 
     pub(super) async fn connect(
@@ -46,44 +52,39 @@ impl Tls {
         let tls = self.clone();
         // A renewal may have replaced only one of two files so far.
         if let Ok(renewed) = tokio::task::spawn_blocking(move || tls.files.read()).await? {
-            *self.config.lock() = renewed;
+            *self.loaded.lock() = renewed;
         }
         let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
-        let connector = TlsConnector::from(self.config.lock().clone());
-        connector.connect(name, socket).await
+        let Loaded { config, roots } = self.loaded.lock().clone();
+        let secured = TlsConnector::from(config).connect(name, socket).await;
+        secured.map_err(|error| roots.explain_io(error))
     }
 }
 
 impl Files {
-    fn read(&self) -> Result<Arc<ClientConfig>, StoreError> {
+    fn read(&self) -> Result<Loaded, StoreError> {
         let roots = match &self.ca {
-            Some(ca) => Roots::new(certificates(ca)?)
-                .ok_or_else(|| StoreError::at(ca, "it holds no valid certificate"))?,
+            Some(ca) => parse_certificates(text(ca)?.as_bytes())
+                .and_then(|found| Roots::new(found).ok_or("no certificate can be used"))
+                .map_err(|reason| StoreError::at(ca, reason))?,
             None => Roots::system().map_err(StoreError)?,
         };
-        let builder = (roots.client()).map_err(|error| StoreError(error.to_string()))?;
-        let Some(config::Tls { cert, key }) = &self.client else {
-            return Ok(Arc::new(builder.with_no_client_auth()));
-        };
-        let private = PrivateKeyDer::from_pem_slice(text(key)?.as_bytes())
-            .map_err(|_| StoreError::at(key, "it holds no unencrypted private key in PEM form"))?;
-        match builder.with_client_auth_cert(certificates(cert)?, private) {
-            Ok(config) => Ok(Arc::new(config)),
-            Err(Error::InconsistentKeys(_)) => {
-                Err(StoreError::at(key, "the key is not the certificate's"))
+        let builder = (roots.clone().client()).map_err(|error| StoreError(error.to_string()))?;
+        let config = Arc::new(match &self.client {
+            None => builder.with_no_client_auth(),
+            Some(config::Tls { cert, key }) => {
+                let pair = parse_certified_key(text(cert)?.as_bytes(), text(key)?.as_bytes());
+                let pair = pair.map_err(|reason| {
+                    let (cert, key) = (cert.display(), key.display());
+                    StoreError(format!("can't use {cert} and {key}: {reason}"))
+                })?;
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair)))
             }
-            Err(error) => Err(StoreError::at(cert, error)),
-        }
+        });
+        Ok(Loaded { config, roots })
     }
 }
 
 fn text(path: &Path) -> Result<String, StoreError> {
     config::read_text(path).map_err(|cause| StoreError::at(path, cause))
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, StoreError> {
-    let found =
-        Result::<Vec<_>, _>::from_iter(CertificateDer::pem_slice_iter(text(path)?.as_bytes()));
-    (found.ok().filter(|found| !found.is_empty()))
-        .ok_or_else(|| StoreError::at(path, "it holds no certificate in PEM form"))
 }
