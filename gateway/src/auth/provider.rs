@@ -9,17 +9,19 @@ use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use url::{Position, Url, form_urlencoded};
 
 use crate::config::Secret;
 use crate::net::{Client, TlsError, Trust};
 
-const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REPLY: usize = 1024 * 1024;
 const MAX_REDIRECTS: usize = 5;
 
 pub(crate) struct Provider {
     client: Client,
+    /// For a document with its redirects, or a form with its second try.
+    timeout: Duration,
     /// The method that the server last accepted.
     accepted: Mutex<Option<ClientAuthentication>>,
 }
@@ -37,7 +39,8 @@ enum ClientAuthentication {
 pub(crate) struct ProviderError {
     url: String,
     reason: String,
-    /// Set when the server answered with an error status.
+    pub(crate) timed_out: bool,
+    /// Set when the server answered with an error. An error under a status of success counts as 400.
     pub(crate) status: Option<StatusCode>,
     /// The OAuth error code, such as `invalid_client`.
     code: Option<String>,
@@ -50,19 +53,48 @@ struct Reply {
 }
 
 impl Provider {
-    pub(crate) fn new(ca: Option<PathBuf>) -> Result<Self, TlsError> {
+    pub(crate) fn new(ca: Option<PathBuf>, timeout: Duration) -> Result<Self, TlsError> {
         let trust = Trust {
             ca,
             certificate: None,
         };
         Ok(Self {
             client: Client::new(trust)?,
+            timeout,
             accepted: Mutex::default(),
         })
     }
 
+    pub(crate) async fn get<T: DeserializeOwned>(&self, url: &Url) -> Result<T, ProviderError> {
+        self.in_time(url, self.follow(url)).await
+    }
+
+    /// No redirect is followed, since the form holds secrets.
+    pub(crate) async fn post<T: DeserializeOwned>(
+        &self,
+        url: &Url,
+        client_id: &str,
+        client_secret: &Secret,
+        form: &[(&str, &str)],
+    ) -> Result<T, ProviderError> {
+        let posting = self.post_by_either_method(url, client_id, client_secret, form);
+        self.in_time(url, posting).await
+    }
+
+    async fn in_time<T>(
+        &self,
+        url: &Url,
+        work: impl Future<Output = Result<T, ProviderError>>,
+    ) -> Result<T, ProviderError> {
+        let ended = tokio::time::timeout(self.timeout, work).await;
+        ended.map_err(|_| ProviderError {
+            timed_out: true,
+            ..ProviderError::new(url, self.client.no_reply(url, self.timeout))
+        })?
+    }
+
     /// Follows redirects, except from https to http: whoever can change the keys can sign in as anyone.
-    pub(crate) async fn get<T: DeserializeOwned>(&self, first: &Url) -> Result<T, ProviderError> {
+    async fn follow<T: DeserializeOwned>(&self, first: &Url) -> Result<T, ProviderError> {
         let mut url = first.clone();
         for _ in 0..=MAX_REDIRECTS {
             let reply = self.send(Method::GET, &url, HeaderMap::new(), Bytes::new());
@@ -89,8 +121,7 @@ impl Provider {
 
     /// Signs in with the method that worked last, at first HTTP Basic, and tries the other once if the
     /// server refuses that. Metadata would not settle it: many servers fix the method for each client.
-    /// No redirect is followed, since the form holds secrets.
-    pub(crate) async fn post<T: DeserializeOwned>(
+    async fn post_by_either_method<T: DeserializeOwned>(
         &self,
         url: &Url,
         client_id: &str,
@@ -116,12 +147,28 @@ impl Provider {
             ClientAuthentication::Basic => ClientAuthentication::Post,
             ClientAuthentication::Post => ClientAuthentication::Basic,
         };
-        post(other)
-            .await
-            .map_err(|second| match second.rejects_client() {
-                true => first,
-                false => second,
-            })
+        let second = match post(other).await {
+            Err(error) => error,
+            outcome => return outcome,
+        };
+        // Some servers don't decode what RFC 6749 has a client encode.
+        let may_be_misread = accepted.is_none()
+            && first.rejects_client()
+            && (second.rejects_client() || second.may_want_other_method())
+            && [client_id, client_secret.expose()]
+                .into_iter()
+                .any(|text| encode(text) != text);
+        let mut error = if second.rejects_client() {
+            first
+        } else {
+            second
+        };
+        if may_be_misread {
+            error.reason += "; the client id or secret has characters that HTTP Basic sends \
+                             percent-encoded, so if the server doesn't decode them, use only \
+                             letters, digits and `-._`";
+        }
+        Err(error)
     }
 
     async fn send(
@@ -132,22 +179,22 @@ impl Provider {
         body: Bytes,
     ) -> Result<Reply, ProviderError> {
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
-        let exchange = async {
-            let response = self.client.send(method, url, headers, body).await;
-            let mut response = response.map_err(|error| ProviderError::new(url, error))?;
-            let location = (response.headers.get(LOCATION))
-                .filter(|_| response.status.is_redirection())
-                .and_then(|location| url.join(location.to_str().ok()?).ok());
-            let body = response.bytes(MAX_REPLY).await;
-            Ok(Reply {
-                status: response.status,
-                location,
-                body: body.map_err(|error| ProviderError::new(url, error))?,
-            })
-        };
-        let reply = tokio::time::timeout(TIMEOUT, exchange).await;
-        reply.map_err(|_| ProviderError::new(url, "no reply in 5 s"))?
+        let response = self.client.send(method, url, headers, body).await;
+        let mut response = response.map_err(|error| ProviderError::new(url, error))?;
+        let location = (response.headers.get(LOCATION))
+            .filter(|_| response.status.is_redirection())
+            .and_then(|location| url.join(location.to_str().ok()?).ok());
+        let body = response.bytes(MAX_REPLY).await;
+        Ok(Reply {
+            status: response.status,
+            location,
+            body: body.map_err(|error| ProviderError::new(url, error))?,
+        })
     }
+}
+
+fn encode(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 fn signed_form(
@@ -162,8 +209,6 @@ fn signed_form(
     body.extend_pairs(form);
     match method {
         ClientAuthentication::Basic => {
-            let encode =
-                |text: &str| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()));
             let pair = format!("{}:{}", encode(client_id), encode(client_secret.expose()));
             let basic = format!("Basic {}", BASE64_STANDARD.encode(pair));
             headers.insert(AUTHORIZATION, basic.try_into()?);
@@ -179,17 +224,22 @@ fn signed_form(
 impl Reply {
     fn json<T: DeserializeOwned>(&self, url: &Url) -> Result<T, ProviderError> {
         let status = self.status;
-        if status.is_success() {
+        let reply: Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        if status.is_success() && !is_only_an_error(&reply) {
             return serde_json::from_slice(&self.body)
                 .map_err(|_| ProviderError::new(url, "the reply is not the JSON expected"));
         }
-        let code = error_code(&self.body);
+        let code = error_code(&reply);
         let reason = match &code {
             Some(code) => format!("it answered {status} ({code})"),
+            None if status.is_success() => format!("it answered {status} with an error"),
             None => format!("it answered {status}"),
         };
         Err(ProviderError {
-            status: Some(status),
+            status: Some(match status.is_success() {
+                true => StatusCode::BAD_REQUEST,
+                false => status,
+            }),
             code,
             ..ProviderError::new(url, reason)
         })
@@ -201,15 +251,25 @@ impl ProviderError {
         Self {
             url: url[..Position::AfterPath].to_owned(),
             reason: reason.to_string(),
+            timed_out: false,
             status: None,
             code: None,
         }
     }
 
-    /// Whether the server refused the gateway's own client id or secret.
+    /// Whether the server refused the gateway's own client id or secret. The first code is RFC 6749's,
+    /// the second GitHub's, and the others are Slack's.
     pub(crate) fn rejects_client(&self) -> bool {
         self.status == Some(StatusCode::UNAUTHORIZED)
-            || self.code.as_deref() == Some("invalid_client")
+            || matches!(
+                self.code.as_deref(),
+                Some(
+                    "invalid_client"
+                        | "incorrect_client_credentials"
+                        | "invalid_client_id"
+                        | "bad_client_secret"
+                )
+            )
     }
 
     /// A server that reads only the form may just say that a parameter is missing.
@@ -223,8 +283,16 @@ impl ProviderError {
     }
 }
 
-fn error_code(body: &[u8]) -> Option<String> {
-    let reply: serde_json::Value = serde_json::from_slice(body).ok()?;
+/// GitHub and Slack send their errors under status 200.
+fn is_only_an_error(reply: &Value) -> bool {
+    let has = |name: &str| reply.get(name).is_some_and(|value| !value.is_null());
+    has("error")
+        && !["access_token", "active", "issuer", "keys"]
+            .into_iter()
+            .any(has)
+}
+
+fn error_code(reply: &Value) -> Option<String> {
     let code = reply.get("error")?.as_str()?;
     let is_word = code.len() <= 40
         && code

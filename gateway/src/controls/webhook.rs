@@ -39,7 +39,7 @@ pub(super) fn announce(url: Secret<Url>, approval: &Approval) {
                     format!("it answered {}", response.status)
                 }
                 Ok(Err(error)) => error.to_string(),
-                Err(_) => "it did not answer in time".to_owned(),
+                Err(_) => client.no_reply(url.expose(), POST_TIMEOUT),
             };
             tracing::warn!(approval = id, error, "the approvals webhook was not told");
         }

@@ -126,6 +126,14 @@ impl Client {
         .await
     }
 
+    /// What to say when a request to `url` has had its time. It names the proxy, if there is one.
+    pub(crate) fn no_reply(&self, url: &Url, limit: Duration) -> String {
+        match self.route(url).ok().and_then(|route| route.proxy) {
+            Some(proxy) => format!("no reply in {limit:?} through {proxy}"),
+            None => format!("no reply in {limit:?}"),
+        }
+    }
+
     fn route<'a>(&self, url: &'a Url) -> Result<Route<'a>, String> {
         let (is_https, port) = match url.scheme() {
             "http" => (false, url.port().unwrap_or(80)),

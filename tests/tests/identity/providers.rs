@@ -125,6 +125,12 @@ fn a_token_endpoint_that_wants_the_secret_in_the_form_is_asked_twice_and_then_on
         (400, json!({ "error": "invalid_client" })),
         (400, json!({ "error": "invalid_request" })),
         (422, json!({ "detail": "client_id is missing" })),
+        (200, json!({ "ok": false, "error": "invalid_client" })),
+        (200, json!({ "error": "incorrect_client_credentials" })),
+        (
+            200,
+            json!({ "error": "No client id", "access_token": null }),
+        ),
     ] {
         let issuer = Issuer::start();
         issuer.state().wants_secret_in_form = Some(refusal);
@@ -142,30 +148,43 @@ fn a_token_endpoint_that_wants_the_secret_in_the_form_is_asked_twice_and_then_on
 
 #[test]
 fn introspection_takes_the_secret_in_the_form_too() {
-    let issuer = Issuer::start();
-    issuer.state().wants_secret_in_form = Some((401, json!({})));
-    let claims = issuer.claims(json!({}));
-    issuer.state().opaque.insert("opaque".to_owned(), claims);
-    let introspection = json!({ "client_id": "toolward", "client_secret": CLIENT_SECRET });
-    let (gateway, _upstream) = issuer.gateway(json!({ "introspection": introspection }));
+    for refusal in [
+        (401, json!({})),
+        (200, json!({ "error": "invalid_client" })),
+    ] {
+        let issuer = Issuer::start();
+        issuer.state().wants_secret_in_form = Some(refusal);
+        let claims = issuer.claims(json!({}));
+        issuer.state().opaque.insert("opaque".to_owned(), claims);
+        let introspection = json!({ "client_id": "toolward", "client_secret": CLIENT_SECRET });
+        let (gateway, _upstream) = issuer.gateway(json!({ "introspection": introspection }));
 
-    assert!(search(&holder(&gateway, "opaque")).succeeded());
+        assert!(search(&holder(&gateway, "opaque")).succeeded());
+    }
 }
 
 #[test]
 fn the_gateways_own_wrong_secret_is_not_blamed_on_the_caller() {
-    let issuer = Issuer::start();
-    issuer.state().wants_secret_in_form = Some((400, json!({ "error": "invalid_client" })));
-    let (setup, _upstream) = issuer.trusted(json!({}));
-    let setup = setup.set("upstreams.orders.oauth", issuer.grant("token_exchange"));
-    let gateway = setup
-        .set("upstreams.orders.oauth.client_secret", "wrong")
-        .start();
+    for (status, code, secret) in [
+        (400, "invalid_client", "wrong"),
+        (200, "bad_client_secret", "wrong"),
+        (401, "invalid_client", "ab+c/d=="),
+    ] {
+        let issuer = Issuer::start();
+        issuer.state().wants_secret_in_form = Some((status, json!({ "error": code })));
+        let (setup, _upstream) = issuer.trusted(json!({}));
+        let setup = setup.set("upstreams.orders.oauth", issuer.grant("token_exchange"));
+        let gateway = setup
+            .set("upstreams.orders.oauth.client_secret", secret)
+            .start();
 
-    let reply = search(&holder(&gateway, &issuer.token(json!({}))));
+        let reply = search(&holder(&gateway, &issuer.token(json!({}))));
 
-    assert_eq!(reply.category(), "DEPENDENCY_UNAVAILABLE");
-    gateway.wait_for_log("invalid_client");
+        assert_eq!(reply.category(), "DEPENDENCY_UNAVAILABLE");
+        gateway.wait_for_log(code);
+        let log = gateway.log();
+        assert_eq!(log.contains("percent-encoded"), secret != "wrong", "{log}");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod addresses;
 mod certificates;
 mod every_connection;
 mod proxies;
+mod slow_tokens;
 mod unusual_certificates;
 
 use toolward_tests::{Gateway, Ran, Reply, Setup, Upstream, json};

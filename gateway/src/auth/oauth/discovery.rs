@@ -1,6 +1,7 @@
 //! Where a configured issuer keeps its keys and its introspection endpoint.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use serde::Deserialize;
@@ -10,6 +11,9 @@ use super::claims::shown;
 use crate::auth::Provider;
 use crate::config;
 use crate::net::TlsError;
+
+/// For each document or introspection. Callers who have not signed in yet wait for these.
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) struct Server {
     pub(super) settings: config::Issuer,
@@ -27,7 +31,7 @@ struct Metadata {
 impl Server {
     pub(super) fn new(settings: config::Issuer) -> Result<Self, TlsError> {
         Ok(Self {
-            provider: Provider::new(settings.ca.clone())?,
+            provider: Provider::new(settings.ca.clone(), TIMEOUT)?,
             settings,
             metadata: ArcSwapOption::empty(),
         })
@@ -79,7 +83,13 @@ impl Server {
                     }
                     None => faults.push(format!("{place} has no {name}")),
                 },
-                Err(error) => faults.push(error.to_string()),
+                Err(error) => {
+                    faults.push(error.to_string());
+                    // The other places are on the same server.
+                    if error.timed_out {
+                        break;
+                    }
+                }
             }
         }
         Err(faults.join("; "))

@@ -16,7 +16,7 @@ const TRUSTED_FOR: Duration = Duration::from_secs(30);
 /// Anyone can send made-up tokens, and each token costs a request to the issuer.
 const AT_ONCE: usize = 64;
 /// Covers both the wait for a free slot and the request to the issuer.
-const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(25);
 
 /// The issuer's verdict on one token. Concurrent requests with that token share one introspection.
 type Verdict = Arc<OnceCell<Result<Arc<Token>, Failure>>>;
@@ -57,7 +57,7 @@ impl Introspector {
         });
         let verdict = tokio::time::timeout(TIMEOUT, verdict).await;
         let token = verdict
-            .unwrap_or_else(|_| Err("no answer in time".to_owned()))
+            .unwrap_or_else(|_| Err(format!("no answer in {TIMEOUT:?}")))
             .map_err(|reason| {
                 Failure::Unavailable(format!(
                     "cannot introspect at {}: {reason}",

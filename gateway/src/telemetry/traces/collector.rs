@@ -85,7 +85,7 @@ impl Collector {
             let posted = timeout(EXPORT_TIMEOUT, self.post(batch.clone())).await;
             let posted = posted.unwrap_or_else(|_| {
                 Err(Failure {
-                    cause: "it did not answer in time".to_owned(),
+                    cause: self.client.no_reply(self.url.expose(), EXPORT_TIMEOUT),
                     is_transient: false,
                 })
             });

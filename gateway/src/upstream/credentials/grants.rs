@@ -49,8 +49,10 @@ struct Issued {
 }
 
 impl Grants {
-    pub(super) fn new(settings: UpstreamOauth) -> Result<Self, TlsError> {
-        let provider = Provider::new(settings.ca.clone())?;
+    /// A fetch has nine tenths of the upstream's `timeout`. So it ends before the request that waits
+    /// for it, whose error then names the token endpoint and says that nothing was sent.
+    pub(super) fn new(settings: UpstreamOauth, timeout: Duration) -> Result<Self, TlsError> {
+        let provider = Provider::new(settings.ca.clone(), timeout / 10 * 9)?;
         Ok(Self {
             settings,
             provider,
@@ -65,18 +67,29 @@ impl Grants {
 
     /// The `Authorization` value. Where tokens are per caller, the gateway itself has none.
     pub(super) async fn bearer(
-        &self,
+        self: &Arc<Self>,
         sign_in: Option<&SignIn>,
     ) -> Result<Option<HeaderValue>, Refusal> {
         let Some((slot, subject_token)) = self.slot(sign_in)? else {
             return Ok(None);
         };
-        let mut slot = slot.lock().await;
-        let outcome = match slot.take_if(|outcome| Instant::now() < outcome.until) {
-            Some(live) => live,
-            None => Box::pin(self.fetch(subject_token)).await,
-        };
-        slot.insert(outcome).bearer.clone().map(Some)
+        let mut slot = slot.lock_owned().await;
+        if let Some(live) = slot
+            .as_ref()
+            .filter(|outcome| Instant::now() < outcome.until)
+        {
+            return live.bearer.clone().map(Some);
+        }
+        // The fetch has its own task, so that it outlasts a request that is given up, such as a
+        // handshake's short first try.
+        let (grants, subject_token) = (Arc::clone(self), subject_token.cloned());
+        let fetched = tokio::spawn(async move {
+            let outcome = grants.fetch(subject_token.as_ref()).await;
+            slot.insert(outcome).bearer.clone()
+        });
+        (fetched.await)
+            .map_err(|error| Refusal::unavailable(Fault::NotSent, error))?
+            .map(Some)
     }
 
     /// Leaves a newer token alone, so that many 401s at once cause one fetch.

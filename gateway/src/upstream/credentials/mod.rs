@@ -25,7 +25,7 @@ pub(crate) struct Credentials {
     forwarded: Vec<HeaderName>,
     /// Those of `forwarded` whose values aren't new with each request.
     lasting: Vec<HeaderName>,
-    grants: Option<Grants>,
+    grants: Option<Arc<Grants>>,
     identity: Option<Identity>,
     signer: Arc<Signer>,
 }
@@ -72,7 +72,7 @@ impl Credentials {
             ),
             grants: http
                 .and_then(|http| http.oauth.clone())
-                .map(Grants::new)
+                .map(|oauth| Grants::new(oauth, upstream.timeout).map(Arc::new))
                 .transpose()?,
             identity: upstream.identity,
             signer,
@@ -86,7 +86,7 @@ impl Credentials {
     }
 
     pub(crate) fn come_from_caller(&self) -> bool {
-        !self.forwarded.is_empty() || self.grants.as_ref().is_some_and(Grants::is_per_caller)
+        !self.forwarded.is_empty() || self.grants.as_deref().is_some_and(Grants::is_per_caller)
     }
 
     /// The headers that a request starts from. `None` is the gateway asking for itself.
