@@ -1,6 +1,6 @@
 //! The ACL in the manual is enough, and each of its rules is named when it is missing.
 
-use toolward_tests::{Kind, Redis, Setup, Upstream, eventually, json, key_of};
+use toolward_tests::{Kind, Port, Redis, Setup, Upstream, eventually, json, key_of};
 
 use crate::{charge, ready, search, setup, shop};
 
@@ -119,4 +119,35 @@ fn a_replica_writes_nothing_under_an_acl_that_lacks_rules_and_goes_on_when_they_
         "{record}"
     );
     assert!(!gateway.log().contains("'ping'"));
+}
+
+#[test]
+fn a_redis_that_takes_no_writes_is_named_by_check_and_by_serve_and_used_once_it_does() {
+    let absent = Port::default();
+    let port = absent.address().port().to_string();
+    let cases: [(&[&str], &[&str], _); 2] = [
+        (
+            &["REPLICAOF", "127.0.0.1", &port],
+            &["REPLICAOF", "NO", "ONE"],
+            "it is a read-only replica",
+        ),
+        (
+            &["CONFIG", "SET", "min-replicas-to-write", "1"],
+            &["CONFIG", "SET", "min-replicas-to-write", "0"],
+            "Not enough good replicas",
+        ),
+    ];
+    for (spoil, mend, cause) in cases {
+        let (redis, (shop, _)) = (Redis::start(), shop(Kind::Modern));
+        redis.run(spoil);
+        let gateway = setup(&shop, "").redis(&redis).start();
+        gateway.wait_for_log(cause);
+        let checked = gateway.folder.run(&["check", "--online"]);
+        assert!(checked.stderr.contains(cause), "{checked:?}");
+
+        redis.run(mend);
+        eventually("a call runs", || {
+            search(&gateway.modern("alice")).succeeded()
+        });
+    }
 }

@@ -1,5 +1,5 @@
 -- Tries each command of `layout.lua` on a key of its own, and gives the ACL rules that are missing.
--- ARGV is a channel.
+-- ARGV is a channel. It fails if the server takes no writes.
 --
 -- Before version 7.2, Redis doesn't say which of a script's commands it refused.
 local key = 'toolward:1:probe'
@@ -25,6 +25,8 @@ for _, trial in ipairs(trials) do
       or '~toolward:*'
     if not listed[rule] then missing[#missing + 1] = rule end
     listed[rule] = true
+  elseif trial[1] == 'SET' and refusal ~= '' then
+    return reply
   end
 end
 return missing

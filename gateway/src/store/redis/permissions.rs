@@ -1,5 +1,5 @@
-//! Whether Redis's ACL lets the gateway do all that it will. A script that is refused halfway is not
-//! undone, so this is asked on connecting.
+//! Whether Redis takes writes, and its ACL lets the gateway do all that it will. A script that is
+//! refused halfway is not undone, so this is asked on connecting.
 
 use std::sync::LazyLock;
 
@@ -12,7 +12,14 @@ static TRIALS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("per
 
 /// `channel` is one that nobody listens to. The error names each rule that is missing.
 pub(super) async fn require(mut handle: MultiplexedConnection, channel: &str) -> RedisResult<()> {
-    let missing: Vec<String> = TRIALS.arg(channel).invoke_async(&mut handle).await?;
+    let missing: Vec<String> = match TRIALS.arg(channel).invoke_async(&mut handle).await {
+        Err(error) if error.to_string().contains("read only replica") => {
+            return Err(failure(
+                "it is a read-only replica; name the master in `store.redis`, or list `store.sentinels`",
+            ));
+        }
+        tried => tried?,
+    };
     match missing.join(" ") {
         rules if rules.is_empty() => Ok(()),
         rules => Err(failure(format!(
