@@ -60,6 +60,64 @@ fn a_child_gets_the_proxy_and_ca_variables_unless_its_env_sets_them() {
 }
 
 #[test]
+fn a_child_gets_the_address_of_a_mirror_and_its_credentials_only_through_env() {
+    let unchanged = [
+        (
+            "npm_config_registry",
+            "https://mirror.test/feed@Release/npm/",
+        ),
+        ("npm_config_@corp:registry", "https://mirror.test"),
+        ("NPM_CONFIG_USERCONFIG", "~/corp.npmrc"),
+        ("PIP_CONFIG_FILE", "/etc/corp/pip.conf"),
+        ("UV_INDEX_URL", "https://mirror.test:8443/simple"),
+    ];
+    let stripped = [
+        (
+            "UV_DEFAULT_INDEX",
+            "https://user:hunter22@mirror.test/simple",
+            Some("https://mirror.test/simple"),
+        ),
+        (
+            "UV_INDEX",
+            "a=https://hunter22@a.test/ /srv/wheels https://b.test/?key=hunter22",
+            Some("a=https://a.test/ /srv/wheels https://b.test/"),
+        ),
+        ("UV_EXTRA_INDEX_URL", "user:hunter22@mirror.test", None),
+        (
+            "PIP_EXTRA_INDEX_URL",
+            "https://user:1/hunter22@mirror.test",
+            None,
+        ),
+    ];
+    let (upstream, own) = (
+        Upstream::stdio().tools(["echo"]),
+        "https://user:own@mirror.test/",
+    );
+    let gateway = (unchanged.into_iter())
+        .chain(stripped.map(|(name, value, _)| (name, value)))
+        .fold(front(&upstream), |setup, (name, value)| {
+            setup.env(name, value)
+        })
+        .env("UV_INDEX_A_PASSWORD", "hunter22")
+        .env("PIP_INDEX_URL", own)
+        .set("upstreams.up.env.PIP_INDEX_URL", "${PIP_INDEX_URL}")
+        .start();
+    gateway.legacy("alice").call("up_echo", json!({})).result();
+
+    let env = upstream.children().pop().unwrap().env;
+    for (name, value) in unchanged.into_iter().chain([("PIP_INDEX_URL", own)]) {
+        assert_eq!(env[name], value);
+    }
+    for (name, _, value) in stripped {
+        assert_eq!(env.get(name).map(String::as_str), value);
+        gateway.wait_for_log(&format!("{name}; set it in the `env`"));
+    }
+    let log = gateway.log();
+    assert_eq!(log.matches("children don't get").count(), stripped.len());
+    assert!(!format!("{env:?} {log}").contains("hunter22"));
+}
+
+#[test]
 fn npx_installs_a_server_from_a_registry_behind_a_private_ca() {
     let (package, authority) = (Folder::default(), Authority::default());
     let manifest = json!({ "name": "relay", "version": "1.0.0", "bin": { "relay": "run" } });
@@ -88,11 +146,10 @@ fn npx_installs_a_server_from_a_registry_behind_a_private_ca() {
     node.args(["-e", TLS_FRONT, &registry.address.port().to_string()]);
     let tls =
         Program::start(node.args(["server.pem", "server.key"].map(|it| authority.0.path(it))));
-    let port: u16 = tls.read_line("the port").parse().unwrap();
+    let registry = format!("https://127.0.0.1:{}", tls.read_line("the port"));
 
     let upstream = Upstream::stdio().tools(["echo"]);
     let args = json!([
-        format!("--registry=https://127.0.0.1:{port}"),
         "--noproxy=127.0.0.1",
         "--no-audit",
         "--no-update-notifier",
@@ -105,6 +162,8 @@ fn npx_installs_a_server_from_a_registry_behind_a_private_ca() {
     let setup = || {
         Setup::new()
             .env("PATH", &format!("{}:/usr/bin:/bin", tools.display()))
+            .env("npm_config_registry", &registry)
+            .env("NPM_CONFIG_REGISTRY", &registry)
             .env("HOME", package.path("").to_str().unwrap())
             .set("upstreams.up", json!({ "command": "npx", "args": args }))
     };

@@ -1,5 +1,7 @@
 //! What a child gets of the gateway's environment, and what of its own is not to be shown.
 
+mod mirrors;
+
 use std::ffi::OsString;
 
 use percent_encoding::percent_decode_str;
@@ -41,6 +43,13 @@ const AUTHORITIES: [&str; 10] = [
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
 ];
+/// Paths to settings that may name a mirror. A child can read these files anyway, as it can `~/.npmrc`.
+const SETTINGS: [&str; 4] = [
+    "NPM_CONFIG_GLOBALCONFIG",
+    "NPM_CONFIG_USERCONFIG",
+    "PIP_CONFIG_FILE",
+    "UV_CONFIG_FILE",
+];
 const SECRET_NAMES: [&str; 7] = ["auth", "cred", "key", "pass", "pwd", "secret", "token"];
 /// A shorter value is a flag or a level, and masking it would mangle ordinary words.
 const SHORTEST_SECRET: usize = 4;
@@ -62,17 +71,23 @@ pub(super) fn inherited(command: &Command) -> Vec<(String, OsString)> {
         if command.env.iter().any(|(own, _)| is_named(own)) {
             return None;
         }
-        if AUTHORITIES.into_iter().any(is_named) {
+        if AUTHORITIES.into_iter().chain(SETTINGS).any(is_named) {
             return Some((name, absolute(value)));
+        }
+        if mirrors::is_mirror(&name) {
+            return mirrors::for_child(&name, &value).map(|value| (name, value));
         }
         NETWORK.into_iter().any(is_named).then_some((name, value))
     };
     std::env::vars_os().filter_map(passed_on).collect()
 }
 
-/// A child has a working folder of its own. `SSL_CERT_DIR` may list several paths.
+/// A child has a working folder of its own. `SSL_CERT_DIR` may list several paths, and npm expands `~`.
 fn absolute(paths: OsString) -> OsString {
-    let each = std::env::split_paths(&paths).map(|path| std::path::absolute(&path).unwrap_or(path));
+    let each = std::env::split_paths(&paths).map(|path| match path.starts_with("~") {
+        true => path,
+        false => std::path::absolute(&path).unwrap_or(path),
+    });
     std::env::join_paths(each).unwrap_or_else(|_| paths.clone())
 }
 
