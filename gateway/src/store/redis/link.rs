@@ -144,8 +144,7 @@ impl Link {
             invocation.invoke_async(&mut own.handle).await
         };
         let mut states = self.state.subscribe();
-        let has_ended = |now: &State| !matches!(now, State::Up(up) if Arc::ptr_eq(up, connected));
-        let ended = async { drop(states.wait_for(has_ended).await) };
+        let ended = async { drop(states.wait_for(|now| !now.is_up_on(connected)).await) };
         tokio::select! {
             answer = run => answer,
             () = ended => Err(failure("the connection was lost")),
@@ -157,6 +156,10 @@ impl Link {
         let (Some(sentinels), Some((master, _))) = (&self.sentinels, &connected.master) else {
             return Ok(());
         };
+        // What is known of the replicas may by now be about the next master.
+        if !self.state.borrow().is_up_on(connected) {
+            return Err(self.count_failure("the connection was lost"));
+        }
         let whole = (self.replication).require_whole(sentinels.standing(&master.address));
         whole.map_err(|error| self.count_failure(error))
     }
@@ -241,6 +244,12 @@ impl Link {
             connected = connecting => connected.map_err(|error| failure(format!("{address}: {error}"))),
             replaced = sentinels.replaced(&master) => Err(replaced),
         }
+    }
+}
+
+impl State {
+    fn is_up_on(&self, connected: &Connected) -> bool {
+        matches!(self, Self::Up(up) if std::ptr::eq(&**up, connected))
     }
 }
 
