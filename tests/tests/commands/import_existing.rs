@@ -169,6 +169,32 @@ fn a_taken_name_gets_a_number_and_a_second_run_changes_nothing() {
 }
 
 #[test]
+fn no_new_upstreams_prefix_begins_with_anothers_or_is_the_start_of_one() {
+    let cases = [
+        ("git: { command: cat }", "git_hub", "git-hub"),
+        ("git_hub: { command: cat }", "git", "git-2"),
+        ("", "git git_hub", "git git-hub"),
+        ("", "git_hub git", "git-hub git"),
+        ("", "git_hub git_lab", "git_hub git_lab"),
+        ("x: { command: cat, prefix: git. }", "git_hub", "git-hub"),
+        ("x: { command: cat, prefix: git- }", "git-hub", "my-git-hub"),
+        ("x: { command: cat, prefix: '' }", "x_y", "x_y"),
+    ];
+    each(cases, |(existing, names, expected)| {
+        let config = format!("{AUTH}upstreams: {{ {existing} }}\n");
+        let folder = written(&config, "version: 1\n");
+        let server = |name| format!(r#""{name}": {{ "command": "sh" }}"#);
+        let servers = Vec::from_iter(names.split(' ').map(server)).join(",");
+        folder.write("c.json", format!(r#"{{ "mcpServers": {{ {servers} }} }}"#));
+
+        let [made, again] = [(); 2].map(|()| folder.run(&["--json", "import", "c.json"]).json());
+
+        let expected = Value::from_iter(expected.split(' '));
+        assert_eq!([&made["upstreams"], &again["present"]], [&expected; 2]);
+    });
+}
+
+#[test]
 fn the_gateways_own_entry_is_never_imported() {
     let folder = Setup::new()
         .set("listen", "0.0.0.0:18090")

@@ -18,6 +18,11 @@ pub(super) fn add(
     values: &mut Values<'_>,
 ) -> Result<(), String> {
     let words = command_line(command, server.settings.get("args"), values)?;
+    if server.file.is_dev_container() {
+        values.note(
+            "it will run where the gateway does, without the dev container's image, `containerEnv` or `remoteEnv`",
+        );
+    }
     let (program, args) = words.split_first().ok_or("its `command` is empty")?;
     let pieces = values.pieces(program, Field::Path)?;
     entry
@@ -134,6 +139,24 @@ fn environment(
         env.push((&**name, values.guarded(name, pieces, names_a_secret(name))));
     }
 
+    // Claude Code passes the `env` of its settings to every server, but its own variables are no server's business.
+    for (name, _) in server.client_env.members() {
+        if env.iter().any(|(set, _)| set == name) {
+            continue;
+        }
+        let is_clients = ["ANTHROPIC_", "CLAUDE_", "OTEL_"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        let piece = values.variables.set_by_client(name);
+        match piece.filter(|_| !is_clients && config::is_env_name(name)) {
+            Some(piece) => {
+                values.note(format!("is given {name} from the client's settings"));
+                env.push((&**name, values.guarded(name, vec![piece], false)));
+            }
+            None => values.note(format!("is not given {name} from the client's settings")),
+        }
+    }
+
     // Codex lists the variables that it passes on. Most other clients pass on all of theirs, and the
     // gateway doesn't, which would leave `docker run -e NAME` with nothing to take.
     let listed = server.settings.get("env_vars").items().iter();
@@ -183,6 +206,7 @@ fn from_folder(
     let mut pieces = values.pieces(path, Field::Path)?;
     if let Some(
         Piece::Text(start)
+        | Piece::Secret(start)
         | Piece::Variable {
             default: Some(start),
             ..

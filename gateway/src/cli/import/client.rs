@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use miette::{IntoDiagnostic, WrapErr, miette};
 use regex::{Captures, Regex};
 
+use super::folders;
 use super::node::Node;
+use super::settings::Layer;
 use crate::config;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -48,6 +50,7 @@ impl Client {
         };
         match (file.as_deref(), folder.as_deref()) {
             (Some("claude_desktop_config.json"), _) => Self::ClaudeDesktop,
+            (_, Some(".claude-plugin")) => Self::ClaudeCode,
             (_, Some(".cursor")) => Self::Cursor,
             (_, Some(".vscode")) => Self::VsCode,
             (_, Some(".gemini")) | (Some("gemini-extension.json"), _) => Self::Gemini,
@@ -82,13 +85,20 @@ pub(super) struct ClientFile {
     /// Whose file it is, whatever `--client` says.
     owner: Client,
     pub root: Node,
+    pub path: PathBuf,
     /// The folder that the file is in.
     pub folder: PathBuf,
     /// `None` for a user's own file, which holds in every project, and for a copy.
     pub project: Option<PathBuf>,
+    is_users_own: bool,
+    /// The folders of a VS Code workspace file, by name.
+    pub workspace: Vec<(String, PathBuf)>,
+    /// The name of the Claude Code plugin that the file is part of.
+    pub plugin: Option<String>,
 }
 
 /// One entry of a client's file.
+#[derive(Clone, Copy)]
 pub(super) struct Server<'a> {
     pub name: &'a str,
     pub settings: &'a Node,
@@ -96,6 +106,30 @@ pub(super) struct Server<'a> {
     pub file: &'a ClientFile,
     /// VS Code's `inputs`.
     pub inputs: &'a [Node],
+    /// The variables that the client's settings put into its own environment.
+    pub client_env: &'a Node,
+}
+
+impl Server<'_> {
+    pub(super) fn is_users_own(&self) -> bool {
+        self.project.is_none() && self.file.is_users_own
+    }
+
+    /// The names that the client's settings may know the server by.
+    pub(super) fn names(&self) -> Vec<String> {
+        let plugin = self.file.plugin.iter();
+        let scoped = plugin.map(|plugin| format!("plugin:{plugin}:{}", self.name));
+        scoped.chain([self.name.trim().to_owned()]).collect()
+    }
+
+    /// The folders whose settings hold for the server, the nearest last.
+    pub(super) fn folders(&self) -> Vec<PathBuf> {
+        let project = (self.project).map_or_else(|| self.file.stand_in_project(), Path::to_owned);
+        // A plugin holds wherever the client is started.
+        let here = (std::env::current_dir().ok()).filter(|_| self.file.plugin.is_some());
+        let starts = std::iter::once(project).chain(here);
+        Vec::from_iter(starts.flat_map(|start| folders::from_repository(&start)))
+    }
 }
 
 impl ClientFile {
@@ -103,42 +137,74 @@ impl ClientFile {
         let root = parse(path)?;
         let path = std::path::absolute(path).into_diagnostic()?;
         let owner = Client::of(&path, &root);
+        let client = client.unwrap_or(owner);
         // The file itself may be a link into a repository of dotfiles, so only its folder is resolved.
-        let folder = path.parent().unwrap_or(&path).to_owned();
-        let in_settings_folder = [
-            ".vscode",
-            ".cursor",
-            ".gemini",
-            ".codex",
-            ".windsurf",
-            ".devcontainer",
-        ]
-        .iter()
-        .any(|name| folder.ends_with(name));
-        let is_workspace = path.extension().is_some_and(|end| end == "code-workspace");
-        let in_project_root =
-            path.ends_with(".mcp.json") || path.ends_with("gemini-extension.json") || is_workspace;
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        let project = match folder.parent().filter(|_| in_settings_folder) {
-            Some(above) => above
-                .canonicalize()
-                .ok()
-                .filter(|above| Some(above) != home.as_ref()),
-            None => folder.canonicalize().ok().filter(|_| in_project_root),
+        let folder = folders::resolved(path.parent().unwrap_or(&path).to_owned());
+        let workspace = folders::of_workspace(&path, &root);
+        let is_in_users_folder = folders::of_user(owner).as_ref() == Some(&folder);
+        let project = match workspace.first() {
+            Some((_, first)) => Some(first.clone()),
+            None => folders::project_of(&path),
         };
-        // A workspace file names its folders, and the first is the workspace folder.
-        let first = root.get("folders").items().first().filter(|_| is_workspace);
-        let project = match first.and_then(|first| first.word("path")) {
-            Some(first) => project.map(|project| project.join(first).components().collect()),
-            None => project,
+        let project = project.filter(|_| !is_in_users_folder || owner == Client::ClaudeCode);
+        let home = folders::home();
+        let is_own_of = |client| match client {
+            Client::ClaudeCode => path.ends_with(".claude.json") || Some(&folder) == home.as_ref(),
+            Client::VsCode => folder.ends_with("User"),
+            Client::Any | Client::ClaudeDesktop => false,
+            _ => folder.parent() == home.as_deref() || folder.ends_with("windsurf"),
         };
-        Ok(Self {
-            client: client.unwrap_or(owner),
+        let mut file = Self {
+            client,
             owner,
             root,
-            folder: folder.canonicalize().unwrap_or(folder),
+            path: folder.join(path.file_name().unwrap_or_default()),
+            is_users_own: is_in_users_folder || is_own_of(owner) || is_own_of(client),
+            folder,
             project,
-        })
+            workspace,
+            plugin: None,
+        };
+        file.plugin = file.plugin_name()?;
+        Ok(file)
+    }
+
+    fn plugin_name(&self) -> miette::Result<Option<String>> {
+        if !matches!(self.owner, Client::ClaudeCode | Client::Any) {
+            return Ok(None);
+        }
+        let folder = self.plugin_root();
+        let path = folder.join(".claude-plugin/plugin.json");
+        let manifest = path.exists().then(|| parse(&path)).transpose()?;
+        let is_plugin = manifest.is_some()
+            || self.path.ends_with(".mcp.json")
+                && (self.has_servers_at_top() || self.root.mentions("${CLAUDE_PLUGIN_ROOT}"));
+        let name = manifest.as_ref().and_then(|manifest| manifest.word("name"));
+        let name = name.or_else(|| folders::plugin_name(folder, is_plugin));
+        Ok(name.map(str::to_owned))
+    }
+
+    /// The folder of a Claude Code plugin, whose manifest may list its servers too.
+    pub(super) fn plugin_root(&self) -> &Path {
+        let above = self.folder.parent();
+        (above.filter(|_| self.folder.ends_with(".claude-plugin"))).unwrap_or(&self.folder)
+    }
+
+    /// As a Claude Code plugin's `.mcp.json` may.
+    fn has_servers_at_top(&self) -> bool {
+        let mut entries = self.root.members().iter();
+        entries.all(|(_, entry)| entry.word("command").or(entry.word("url")).is_some())
+    }
+
+    pub(super) fn is_dev_container(&self) -> bool {
+        !self.root.at("customizations.vscode.mcp").is_null()
+    }
+
+    pub(super) fn layer(&self) -> Layer<'_> {
+        Layer {
+            path: &self.path,
+            root: &self.root,
+        }
     }
 
     pub(super) fn servers(&self) -> Vec<Server<'_>> {
@@ -151,10 +217,7 @@ impl ClientFile {
         for (folder, project) in self.projects() {
             lists.push((project.get("mcpServers"), Some(Path::new(folder)), &[]));
         }
-        // A Claude Code plugin's `.mcp.json` has its servers at the top.
-        let is_server =
-            |(_, entry): &(String, Node)| entry.word("command").or(entry.word("url")).is_some();
-        if self.root.members().iter().all(is_server) {
+        if self.has_servers_at_top() {
             lists.push((&self.root, self.project.as_deref(), &[]));
         }
         let mut servers = Vec::new();
@@ -165,6 +228,7 @@ impl ClientFile {
                 project,
                 file: self,
                 inputs,
+                client_env: &Node::Null,
             }));
         }
         servers
@@ -172,7 +236,9 @@ impl ClientFile {
 
     /// Whether what `client` hides has to stay hidden. `--client` can add a client, and take none away.
     pub(super) fn is_of(&self, client: Client) -> bool {
-        self.client == client || self.owner == client
+        self.client == client
+            || self.owner == client
+            || client == Client::ClaudeCode && self.plugin.is_some()
     }
 
     /// Claude Code's `projects`. A project's own file can't speak for other folders.
@@ -186,15 +252,7 @@ impl ClientFile {
     /// What stands for the project where the file has none. A user's own file holds wherever the
     /// client is started, so that is the working folder, and never all of the home folder.
     pub(super) fn stand_in_project(&self) -> PathBuf {
-        let is_users_own = std::env::home_dir()
-            .and_then(|home| home.canonicalize().ok())
-            .is_some_and(|home| match self.client {
-                Client::ClaudeCode => self.folder == home,
-                Client::VsCode => self.folder.ends_with("User"),
-                Client::Any | Client::ClaudeDesktop => false,
-                _ => self.folder.parent() == Some(&home) || self.folder.ends_with("windsurf"),
-            });
-        let here = std::env::current_dir().ok().filter(|_| is_users_own);
+        let here = std::env::current_dir().ok().filter(|_| self.is_users_own);
         here.unwrap_or_else(|| self.folder.clone())
     }
 }

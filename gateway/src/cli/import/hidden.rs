@@ -1,12 +1,12 @@
-//! What a client keeps from its model: whole servers, and some of a server's tools.
+//! The tools of a server that a client keeps from its model, or asks its user about.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
 
 use regex::Regex;
 
-use super::client::{Client, ClientFile, Server, parse};
+use super::client::{Client, ClientFile, Server};
 use super::node::Node;
+use super::settings::Layer;
 use crate::config::is_name_char;
 
 const ONLY: [&str; 5] = [
@@ -26,6 +26,8 @@ pub(super) struct Hidden {
     pub except: Vec<String>,
     /// Names as the client shows them, with `_` for any character that it can't use, and `*` for any run.
     pub like: Vec<String>,
+    /// The tools that the client runs only if its user agrees, written as in `like`.
+    pub asked: BTreeSet<String>,
 }
 
 /// Whether [`Hidden::of`] deals with this member of a server's entry.
@@ -35,66 +37,30 @@ pub(super) fn is_filter(key: &str, value: &Node) -> bool {
         || matches!(key, "disabled" | "enabled")
 }
 
-/// The client's other files that can hide what the imported one lists. Each is read once.
-#[derive(Default)]
-pub(super) struct Settings(HashMap<PathBuf, Node>);
-
-impl Settings {
-    fn read(&mut self, server: &Server<'_>) -> Result<Vec<&Node>, String> {
-        const FILES: [(Client, &[&str], &[&str]); 2] = [
-            (
-                Client::ClaudeCode,
-                &[".claude/settings.json", ".claude/settings.local.json"],
-                &[".claude/settings.json", ".claude.json"],
-            ),
-            (
-                Client::Gemini,
-                &[],
-                &[
-                    ".gemini/settings.json",
-                    ".gemini/mcp-server-enablement.json",
-                ],
-            ),
-        ];
-        let home = std::env::home_dir();
-        let mut paths = Vec::new();
-        for (_, in_project, in_home) in FILES.iter().filter(|it| server.file.is_of(it.0)) {
-            for (folder, names) in [(server.project, in_project), (home.as_deref(), in_home)] {
-                paths.extend(names.iter().filter_map(|name| Some(folder?.join(name))));
-            }
-        }
-        for path in paths.iter().filter(|path| path.exists()) {
-            if !self.0.contains_key(path) {
-                let settings = parse(path)
-                    .map_err(|error| format!("a file that may restrict it is broken: {error:#}"))?;
-                self.0.insert(path.clone(), settings);
-            }
-        }
-        Ok(paths.iter().filter_map(|path| self.0.get(path)).collect())
-    }
-}
-
 impl Hidden {
-    /// The error says why the whole server has to be left out.
-    pub(super) fn of(server: &Server<'_>, settings: &mut Settings) -> Result<Self, String> {
-        let entry = server.settings;
-        if entry.get("disabled").is("true") || entry.get("enabled").is("false") {
-            return Err("it is disabled".to_owned());
-        }
+    /// `limits` are the server's entries in other files. The error says why the whole server has to be left out.
+    pub(super) fn of(
+        server: &Server<'_>,
+        limits: &[&Node],
+        layers: &[Layer<'_>],
+    ) -> Result<Self, String> {
         let mut hidden = Self::default();
-        for (key, value) in entry.members().iter().filter(|(_, value)| !value.is_null()) {
-            hidden.read_member(key, value, server.file)?;
-        }
-        for file in settings
-            .read(server)?
-            .into_iter()
-            .chain([&server.file.root])
-        {
-            if let Some(key) = switched_off(server, file) {
-                return Err(format!("`{key}` turns it off"));
+        for entry in limits.iter().chain([&server.settings]) {
+            if entry.get("disabled").is("true") || entry.get("enabled").is("false") {
+                return Err("it is disabled".to_owned());
             }
-            hidden.read_denials(server.name, file);
+            for (key, value) in entry.members().iter().filter(|(_, value)| !value.is_null()) {
+                hidden.read_member(key, value, server.file)?;
+            }
         }
+        for layer in layers {
+            for name in server.names() {
+                hidden.read_permissions(&name, layer.root.get("permissions"));
+            }
+            hidden.read_exclusions(server.name, layer.root);
+        }
+        let mut seen = BTreeSet::new();
+        hidden.except.retain(|name| seen.insert(name.clone()));
         hidden.like.sort();
         hidden.like.dedup();
         Ok(hidden)
@@ -113,11 +79,16 @@ impl Hidden {
         match key {
             // Codex has settings for each tool here.
             "tools" if matches!(value, Node::Map(_)) => {
-                let off = value
-                    .members()
-                    .iter()
-                    .filter(|(_, tool)| tool.get("enabled").is("false"));
-                self.except.extend(off.map(|(name, _)| name.clone()));
+                for (name, tool) in value.members() {
+                    if tool.get("enabled").is("false") {
+                        self.except.push(name.clone());
+                    } else if tool.get("approval_mode").is("prompt") {
+                        self.asked.insert(name.clone());
+                    }
+                }
+            }
+            "default_tools_approval_mode" if value.is("prompt") => {
+                self.asked.insert("*".to_owned());
             }
             "tools" if value.texts().any(|name| name == "*") => {}
             _ if ONLY.contains(&key) => {
@@ -142,22 +113,27 @@ impl Hidden {
         Ok(())
     }
 
-    /// Claude Code's `permissions.deny` and Gemini CLI's `tools.exclude`, which name tools of any server.
-    fn read_denials(&mut self, server: &str, file: &Node) {
-        let server = server.replace(|c| !is_name_char(c), "_");
-        for rule in file.at("permissions.deny").texts() {
-            let Some(rule) = rule.strip_prefix("mcp__").or((rule == "*").then_some(rule)) else {
-                continue;
-            };
-            let (owner, tool) = match rule.strip_prefix(&format!("{server}__")) {
-                Some(tool) => (&*server, tool),
-                None => rule.split_once("__").unwrap_or((rule, "*")),
-            };
-            if glob_matches(owner, &server) || rule == server {
-                self.like
-                    .push(tool.split('(').next().unwrap_or(tool).to_owned());
+    /// Claude Code's `mcp__server__tool` and Cursor's `Mcp(server:tool)`.
+    fn read_permissions(&mut self, server: &str, permissions: &Node) {
+        let in_claude_code = format!("mcp__{}", as_shown(server));
+        let tools = |rule: &str| match rule.split_once('(') {
+            Some((kind, rest)) if kind.eq_ignore_ascii_case("mcp") => {
+                let parts = rest.trim_end().trim_end_matches(')').split([':', ',']);
+                let glob = Vec::from_iter(parts.map(str::trim)).join(":");
+                tools_under(&glob.replace('?', "*"), server, ":")
             }
-        }
+            with_arguments => {
+                let glob = with_arguments.map_or(rule, |(glob, _)| glob);
+                tools_under(glob, &in_claude_code, "__")
+            }
+        };
+        (self.like).extend(permissions.get("deny").texts().flat_map(tools));
+        (self.asked).extend(permissions.get("ask").texts().flat_map(tools));
+    }
+
+    /// Gemini CLI's `tools.exclude`, which names tools of any server.
+    fn read_exclusions(&mut self, server: &str, file: &Node) {
+        let server = as_shown(server);
         let excluded = file
             .at("tools.exclude")
             .texts()
@@ -179,39 +155,29 @@ impl Hidden {
     }
 }
 
-/// The setting in `file` that turns the server off.
-fn switched_off(server: &Server<'_>, file: &Node) -> Option<&'static str> {
-    let is_it = |name: &str| name.trim().eq_ignore_ascii_case(server.name.trim());
-    let mut projects = file.get("projects").members().iter();
-    let project = projects.find(|(folder, _)| Some(Path::new(folder)) == server.project);
-    let project = project.map_or(&Node::Null, |(_, project)| project);
-    // That list is about `.mcp.json`, and not about a private server of the same name.
-    let is_private = !server.file.projects().is_empty();
-    let listed = [
-        "mcp.excluded",
-        "excludeMCPServers",
-        "disabledMcpServers",
-        "disabledMcpjsonServers",
-    ]
-    .into_iter()
-    .filter(|key| !(is_private && *key == "disabledMcpjsonServers"))
-    .find(|key| {
-        file.at(key)
-            .texts()
-            .chain(project.at(key).texts())
-            .any(is_it)
-    });
-    let unlisted = ["mcp.allowed", "allowMCPServers"].into_iter().find(|key| {
-        !file.at(key).is_null() && !file.at(key).texts().any(|name| name == server.name)
-    });
-    let mut denied = file.get("deniedMcpServers").items().iter();
-    let denied = denied.any(|entry| entry.word("serverName").is_some_and(is_it));
-    let state = file.get(&server.name.trim().to_lowercase());
-    let is_off = state.members().len() == 1 && state.get("enabled").is("false");
-    (listed.or(unlisted))
-        .or(denied.then_some("deniedMcpServers"))
-        .or(is_off.then_some("mcp-server-enablement.json"))
-        .or((file.at("admin.mcp.enabled").is("false")).then_some("admin.mcp.enabled"))
+fn as_shown(server: &str) -> String {
+    server.replace(|c| !is_name_char(c), "_")
+}
+
+/// The globs for a tool's own name, given one for the server, the separator and the tool together.
+fn tools_under(glob: &str, server: &str, separator: &str) -> Vec<String> {
+    let mut rests = BTreeSet::from([glob]);
+    // A rule for the server alone is for all of its tools.
+    let mut is_for_all = false;
+    for part in [server, separator] {
+        for c in part.chars() {
+            let steps = rests.iter().flat_map(|rest| {
+                let in_star = rest.starts_with('*').then_some(*rest);
+                [in_star, rest.trim_start_matches('*').strip_prefix(c)]
+            });
+            rests = steps.flatten().collect();
+        }
+        is_for_all |= rests.contains("") || rests.contains("*");
+    }
+    match is_for_all {
+        true => vec!["*".to_owned()],
+        false => rests.into_iter().map(str::to_owned).collect(),
+    }
 }
 
 /// Whether a key that the import doesn't know seems to confine the server, so that dropping it would

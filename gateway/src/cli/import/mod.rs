@@ -1,19 +1,25 @@
 //! `toolward import`: adds the servers in an MCP client's file to a gateway.
 //!
-//! `client` reads the file, `hidden` finds what the client keeps from its model, and `entry` turns a
-//! server into an upstream. `plan` puts those into the texts of the config and the policy.
+//! `client` reads the file, `settings` reads the client's other files, and `effective` finds the entry that
+//! the client would use. `switches` and `hidden` find what the client keeps from its model, and `entry` turns
+//! a server into an upstream. `plan` puts those into the texts of the config and the policy.
 
 mod append;
 mod child;
 mod client;
+mod effective;
 mod entry;
+mod folders;
 mod hidden;
+mod names;
 mod node;
 mod own;
 mod plan;
 mod reserved;
 mod rules;
 mod secrets;
+mod settings;
+mod switches;
 mod values;
 mod variables;
 

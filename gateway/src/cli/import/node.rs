@@ -100,6 +100,29 @@ impl Node {
             && self.as_str().is_none_or(str::is_empty)
     }
 
+    /// Lays `over` on this value. Mappings merge key by key, and any other value replaces the old one.
+    pub(super) fn merge(&mut self, over: &Self) {
+        match (self, over) {
+            (_, Self::Null) => {}
+            (Self::Map(members), Self::Map(more)) => {
+                for (key, value) in more {
+                    match members.iter_mut().find(|(name, _)| name == key) {
+                        Some((_, old)) => old.merge(value),
+                        None => members.push((key.clone(), value.clone())),
+                    }
+                }
+            }
+            (old, _) => *old = over.clone(),
+        }
+    }
+
+    /// Whether any string in the value contains `part`.
+    pub(super) fn mentions(&self, part: &str) -> bool {
+        let values = self.members().iter().map(|(_, value)| value);
+        self.as_str().is_some_and(|text| text.contains(part))
+            || values.chain(self.items()).any(|value| value.mentions(part))
+    }
+
     /// The value on one line.
     pub(super) fn flow(&self, quotes: Quotes) -> String {
         match self {

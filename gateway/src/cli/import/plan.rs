@@ -8,14 +8,17 @@ use toolward_policy::{Policy, Source};
 
 use super::append::append;
 use super::client::{Client, ClientFile, Server};
+use super::effective::Effective;
 use super::entry::Entry;
-use super::hidden::{Hidden, Settings};
+use super::hidden::Hidden;
+use super::names::{self, Names};
 use super::node::{Node, Quotes};
 use super::own::is_own;
 use super::reserved::Reserved;
-use super::rules::{Rules, free_name};
-use super::secrets;
-use crate::config::{self, Key, Outline, is_name_char, shown};
+use super::rules::Rules;
+use super::settings::Settings;
+use super::{secrets, switches};
+use crate::config::{self, Key, Outline, shown};
 
 /// The gateway that servers are added to.
 pub(in crate::cli) struct Gateway {
@@ -50,9 +53,7 @@ pub(in crate::cli) struct Import {
 struct Planner<'a> {
     gateway: &'a Gateway,
     existing: &'a [(String, Node)],
-    /// The names, in lower case, that a new upstream can't have.
-    taken: HashSet<String>,
-    settings: Settings,
+    names: Names,
     reserved: Reserved<'a>,
     upstreams: Vec<(String, Node)>,
     rules: Rules<'a>,
@@ -71,16 +72,11 @@ impl Import {
         let policy: Node =
             Source::new(&shown(&gateway.outline.policy_file), &gateway.policy).read()?;
         let existing = config.get("upstreams").members();
-        // An upstream's prefix is its name and `_`, and no two may have the same.
-        let prefixes = existing
-            .iter()
-            .filter_map(|(_, entry)| entry.word("prefix")?.strip_suffix('_'));
-        let taken = existing.iter().map(|(name, _)| &**name).chain(prefixes);
+        let servers = file.servers();
         let mut planner = Planner {
             gateway,
             existing,
-            taken: taken.map(str::to_ascii_lowercase).collect(),
-            settings: Settings::default(),
+            names: Names::new(existing, &servers),
             reserved: Reserved::of(gateway, &config),
             upstreams: Vec::new(),
             rules: Rules {
@@ -90,8 +86,9 @@ impl Import {
             tools: Vec::new(),
             import: Self::default(),
         };
-        for server in file.servers() {
-            if let Err(cause) = planner.add(&server) {
+        let mut settings = Settings::default();
+        for server in &servers {
+            if let Err(cause) = planner.add(server, &mut settings) {
                 let note = format!("{}: left out, because {cause}", server.name);
                 planner.import.notes.push(note);
             }
@@ -204,15 +201,23 @@ fn extend(text: &str, section: &str, entries: &Node) -> miette::Result<String> {
 
 impl Planner<'_> {
     /// The error says why the server is left out.
-    fn add(&mut self, server: &Server<'_>) -> Result<(), String> {
+    fn add(&mut self, written: &Server<'_>, settings: &mut Settings) -> Result<(), String> {
         let folder = &self.gateway.outline.folder;
-        let hidden = Hidden::of(server, &mut self.settings)?;
-        let base = usable_name(server.name);
-        let name = free_name(&base, |name| {
-            self.taken.contains(&name.to_ascii_lowercase())
-        });
+        let mut layers = settings.read(written)?;
+        let effective = Effective::of(written, &layers)?;
+        let server = &Server {
+            settings: &effective.entry,
+            client_env: &effective.env,
+            ..*written
+        };
+        layers.push(server.file.layer());
+        let hidden = Hidden::of(server, &effective.limits, &layers)?;
+        switches::check_name(server, &layers)?;
+        let base = names::usable(server.name);
+        let name = self.names.free(&base);
         let entry = Entry::new(server, &name, folder)?;
         let filled = entry.carried.filled(&entry.node(), folder);
+        switches::check_lists(server, &filled, &layers)?;
         if is_own(server.name, &filled, self.gateway) {
             return Err("it is the gateway itself".to_owned());
         }
@@ -249,14 +254,22 @@ impl Planner<'_> {
         if name != server.name {
             let cause = if name == base {
                 ""
-            } else {
+            } else if self.names.is_taken(&base) {
                 ", because the name is taken; no rule for the other upstream holds for this one"
+            } else {
+                ", so that its tools and another upstream's can't get the same names"
             };
             self.import
                 .notes
                 .push(format!("{}: now called `{name}`{cause}", server.name));
         }
-        let mut notes = entry.carried.notes;
+        let mut notes = [effective.notes, entry.carried.notes].concat();
+        notes.extend(hidden.asked.iter().map(|tool| {
+            format!(
+                "the client asks before it calls `{tool}`, and the gateway doesn't; \
+                 have the client ask for the gateway's `{name}_{tool}`, or require an approval in the policy"
+            )
+        }));
         let needs = |variable| format!("needs {variable} set where the gateway starts");
         notes.extend(entry.carried.variables.iter().map(needs).chain(given));
         if hidden
@@ -278,26 +291,17 @@ impl Planner<'_> {
             .extend(notes.map(|note| format!("{name}: {note}")));
         self.import.secrets.extend(entry.carried.secrets);
         self.import.variables.extend(entry.carried.variables);
-        self.taken.insert(name.to_ascii_lowercase());
+        self.names.take(&name);
         self.import.names.push(name);
         Ok(())
     }
 
-    /// The upstream that is called `base`, with or without a number, and that runs the same command or
+    /// The upstream that is named after `base`, and that runs the same command or
     /// calls the same URL; and whether its other settings are the same too.
     fn find_present(&self, base: &str, entry: &Entry, filled: &Node) -> Option<(String, bool)> {
-        let is_named = |name: &str| match name
-            .to_ascii_lowercase()
-            .strip_prefix(&base.to_ascii_lowercase())
-        {
-            Some("") => true,
-            Some(rest) => rest
-                .strip_prefix('-')
-                .is_some_and(|n| n.parse::<u32>().is_ok()),
-            None => false,
-        };
-        let candidates = (self.existing.iter())
-            .filter(|(name, _)| is_named(name) && !self.import.present.contains(name));
+        let candidates = (self.existing.iter()).filter(|(name, _)| {
+            names::is_made_of(name, base) && !self.import.present.contains(name)
+        });
         let same = candidates.filter_map(|(name, there)| {
             let there = entry.carried.filled(there, &self.gateway.outline.folder);
             let agrees = |key: &str| {
@@ -316,19 +320,5 @@ impl Planner<'_> {
             })
         });
         same.min_by_key(|(_, is_equal)| !is_equal)
-    }
-}
-
-fn usable_name(written: &str) -> String {
-    let words = written
-        .split(|c| !is_name_char(c))
-        .filter(|word| !word.is_empty());
-    let mut name = Vec::from_iter(words).join("-");
-    // The name goes into the names of files.
-    name.truncate(100);
-    if name.is_empty() {
-        "server".to_owned()
-    } else {
-        name
     }
 }

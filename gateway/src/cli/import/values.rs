@@ -38,7 +38,7 @@ impl Values<'_> {
         let pieces = (self.variables).pieces(value, field, &mut self.carried.notes)?;
         // The config would read these as other references than they are.
         let is_misread = |piece: &Piece| match piece {
-            Piece::Text(_) => false,
+            Piece::Text(_) | Piece::Secret(_) => false,
             Piece::File(path) => path.contains('}'),
             Piece::Variable { name, default, .. } => name == "file" && default.is_some(),
         };
@@ -77,10 +77,9 @@ impl Values<'_> {
             written += &match piece {
                 // Before a reference, a last `$` would make the escape `$${`.
                 Piece::Text(text) if hides(&text) || text.ends_with('$') && index + 1 < count => {
-                    // `${file:…}` drops the line ends at a file's end.
-                    let body = text.trim_end_matches(['\r', '\n']);
-                    self.put_away(label, body) + &text[body.len()..]
+                    self.put_text_away(label, &text)
                 }
+                Piece::Secret(text) => self.put_text_away(label, &text),
                 Piece::Text(text) => text.replace("${", "$${"),
                 Piece::File(path) => format!("${{file:{path}}}"),
                 Piece::Variable {
@@ -111,6 +110,12 @@ impl Values<'_> {
             };
         }
         Node::Text(written)
+    }
+
+    fn put_text_away(&mut self, label: &str, text: &str) -> String {
+        // `${file:…}` drops the line ends at a file's end.
+        let body = text.trim_end_matches(['\r', '\n']);
+        self.put_away(label, body) + &text[body.len()..]
     }
 
     fn put_away(&mut self, label: &str, secret: &str) -> String {

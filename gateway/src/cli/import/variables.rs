@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 
 use super::client::{Client, Server};
 use super::node::Node;
-use super::secrets::names_a_secret;
+use super::secrets::{looks_secret, may_be_password, names_a_secret};
 use crate::config::{self, is_variable};
 
 #[expect(clippy::expect_used, reason = "the pattern is a constant")]
@@ -16,8 +16,31 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
+/// Variables of VS Code and of dev containers that have a value only while those run.
+const LIVE: [&str; 17] = [
+    "file",
+    "fileBasename",
+    "fileBasenameNoExtension",
+    "fileDirname",
+    "fileDirnameBasename",
+    "fileExtname",
+    "fileWorkspaceFolder",
+    "fileWorkspaceFolderBasename",
+    "relativeFile",
+    "relativeFileDirname",
+    "lineNumber",
+    "columnNumber",
+    "selectedText",
+    "execPath",
+    "execInstallFolder",
+    "extensionInstallFolder",
+    "devcontainerId",
+];
+
 pub(super) enum Piece {
     Text(String),
+    /// Text that is known to be secret.
+    Secret(String),
     Variable {
         name: String,
         default: Option<String>,
@@ -94,9 +117,11 @@ impl<'a> Variables<'a> {
                 let looks_meant = whole.len() == value.len()
                     || field != Field::Argument && found.name("braced").is_some();
                 if looks_meant {
-                    let hint = match client {
-                        Client::Any => "",
-                        _ => {
+                    // `any` would take a name such as `${someFolder}` for an environment variable.
+                    let name = whole.as_str().replacen("${env:", "", 1);
+                    let hint = match client == Client::Any || name.contains(char::is_lowercase) {
+                        true => "",
+                        false => {
                             ", as the client keeps it; `--client any` expands every client's syntax"
                         }
                     };
@@ -154,12 +179,28 @@ impl<'a> Variables<'a> {
         use Client::{Any, ClaudeCode, ClaudeDesktop, Codex, Cursor, Gemini, VsCode, Windsurf};
 
         let path = |path: &Path| Piece::Text(path.to_string_lossy().into_owned());
+        let file = self.server.file;
+        let has_container = file.is_dev_container() || file.client == Any;
+        let reference = match reference.split_once(':') {
+            Some(("localEnv", rest)) if has_container => return local_env(rest).map(Some),
+            Some(("env", rest)) if file.is_dev_container() => return local_env(rest).map(Some),
+            Some(("containerEnv", _)) if has_container => return Err(unknown(reference)),
+            // The server no longer runs in the container, so both folders are the project.
+            None if has_container => match reference {
+                "localWorkspaceFolder" | "containerWorkspaceFolder" => "workspaceFolder",
+                "localWorkspaceFolderBasename" | "containerWorkspaceFolderBasename" => {
+                    "workspaceFolderBasename"
+                }
+                other => other,
+            },
+            _ => reference,
+        };
         let (reference, default) = match reference.split_once(":-") {
             Some((reference, default)) => (reference, Some(default)),
             None => (reference, None),
         };
         let (kind, name) = reference.split_once(':').unwrap_or(("", reference));
-        let piece = match (self.server.file.client, kind, name) {
+        let piece = match (file.client, kind, name) {
             (ClaudeDesktop | Codex, ..) => return Ok(None),
             (
                 _,
@@ -175,27 +216,60 @@ impl<'a> Variables<'a> {
                 }
                 path(self.workspace)
             }
-            (_, "", "workspaceFolderBasename") => {
+            (_, "", "workspaceFolderBasename" | "workspaceRootFolderName") => {
                 path(Path::new(self.workspace.file_name().unwrap_or_default()))
             }
-            (_, "", "CLAUDE_PLUGIN_ROOT" | "extensionPath") => path(&self.server.file.folder),
+            (_, "", "CLAUDE_PLUGIN_ROOT" | "extensionPath") => path(file.plugin_root()),
             (_, "", "pathSeparator" | "/") => Piece::Text("/".to_owned()),
             (_, "", "userHome") => Piece::variable("HOME", None),
+            (VsCode, "", live) | (VsCode, live, _) if LIVE.contains(&live) => {
+                return Err(unknown(reference));
+            }
+            (Any, "", live) if file.is_of(VsCode) && LIVE.contains(&live) => {
+                return Err(unknown(reference));
+            }
             (VsCode, "", _) => return Ok(None),
             (_, "", name) if is_variable(name) => return Ok(self.environment(name, default, field)),
             (ClaudeCode | Gemini, ..) => return Ok(None),
             (_, "env", name) if is_variable(name) => Piece::variable(name, default),
             (VsCode | Cursor | Any, "input", id) if !id.is_empty() => self.input(id),
             (Windsurf | Any, "file", name) => self.file(name)?,
-            (_, "env" | "config" | "command" | "workspaceFolder", _) => {
-                return Err(format!("only the client can fill in `${{{reference}}}`"));
+            (_, "workspaceFolder" | "workspaceRoot" | "cwd", name) => {
+                path(self.folder(name).ok_or_else(|| unknown(reference))?)
             }
+            (_, "workspaceFolderBasename" | "workspaceRootFolderName", name) => {
+                let folder = self.folder(name).ok_or_else(|| unknown(reference))?;
+                path(Path::new(folder.file_name().unwrap_or_default()))
+            }
+            (_, "env" | "config" | "command", _) => return Err(unknown(reference)),
             _ => return Ok(None),
         };
         Ok(Some(piece))
     }
 
+    /// The folder of the workspace that has this name. A project is a workspace of one folder.
+    fn folder(&self, name: &str) -> Option<&Path> {
+        match &self.server.file.workspace[..] {
+            [] => (self.server.project).filter(|it| it.file_name().is_some_and(|own| own == name)),
+            folders => (folders.iter().rfind(|(own, _)| own == name)).map(|(_, path)| &**path),
+        }
+    }
+
+    /// The value that the client's settings give a variable. It wins over the shell's.
+    pub(super) fn set_by_client(&self, name: &str) -> Option<Piece> {
+        let value = self.server.client_env.get(name).as_str();
+        let value = value.filter(|value| !value.contains('\0'))?;
+        let is_secret = names_a_secret(name) || looks_secret(value) || may_be_password(value);
+        Some(match is_secret && !value.is_empty() {
+            true => Piece::Secret(value.to_owned()),
+            false => Piece::Text(value.to_owned()),
+        })
+    }
+
     fn environment(&self, name: &str, default: Option<&str>, field: Field) -> Option<Piece> {
+        if let Some(piece) = self.set_by_client(name) {
+            return Some(piece);
+        }
         // A shell, or a wrapper such as mcp-remote, fills in the server's own variables itself.
         let own = self.server.settings.get("env").get(name).as_str();
         let passes_on = |value: &str| value.contains('$') && value.contains(name);
@@ -256,4 +330,22 @@ impl<'a> Variables<'a> {
             .map_err(|error| format!("{} can't be read: {error}", path.display()))?;
         Ok(Piece::File(path.to_string_lossy().into_owned()))
     }
+}
+
+/// A dev container's `NAME` or `NAME:default`.
+fn local_env(reference: &str) -> Result<Piece, String> {
+    let (name, default) = match reference.split_once(':') {
+        Some((name, default)) => (name, Some(default)),
+        None => (reference, None),
+    };
+    let piece = Piece::Variable {
+        name: name.to_owned(),
+        default: default.map(str::to_owned),
+        is_secret: names_a_secret(name),
+    };
+    (is_variable(name).then_some(piece)).ok_or_else(|| unknown(&format!("localEnv:{name}")))
+}
+
+fn unknown(reference: &str) -> String {
+    format!("only the client can fill in `${{{reference}}}`")
 }

@@ -1,5 +1,7 @@
 //! Each client's file, imported and served: the server gets what that client would have given it.
 
+mod other_files;
+
 use std::path::PathBuf;
 
 use toolward_tests::{Child, Client, Folder, Gateway, Upstream, Value, each, json};
@@ -9,6 +11,16 @@ fn user() -> Folder {
     let folder = Folder::default();
     folder.write("home/.profile", "");
     let home = real(&folder, "home");
+    let moved = [
+        "CLAUDE_CONFIG_DIR",
+        "CODEX_HOME",
+        "CURSOR_CONFIG_DIR",
+        "GEMINI_CLI_HOME",
+        "XDG_CONFIG_HOME",
+    ];
+    let folder = moved
+        .iter()
+        .fold(folder, |folder, name| folder.env(name, ""));
     folder.env("HOME", home.to_str().unwrap())
 }
 
@@ -213,6 +225,76 @@ fn vs_codes_env_file_inputs_cwd_and_tilde_reach_the_child() {
 
     gateway.reload_after(|| folder.write("p/.env", "A=rotated"));
     assert_eq!(child(&upstream, &agent).env["A"], "rotated");
+}
+
+#[test]
+fn a_dev_containers_variables_are_filled_in() {
+    let cases = [
+        ("p/.devcontainer/devcontainer.json", "vscode"),
+        ("p/.devcontainer/devcontainer.json", "any"),
+        ("p/.devcontainer/go/devcontainer.json", "vscode"),
+        ("p/.devcontainer.json", "vscode"),
+    ];
+    each(cases, |(file, client)| {
+        let (folder, upstream) = (user().env("SET", "v"), Upstream::stdio().tools(["echo"]));
+        let env = json!({
+            "A": "${localEnv:SET} ${localEnv:SET:no} ${localEnv:UNSET:image:tag} ${env:UNSET:-x}",
+            "B": "${localWorkspaceFolderBasename} ${containerWorkspaceFolderBasename}",
+            "C": "${localWorkspaceFolder}",
+        });
+        let servers = json!({
+            "s": entry(&upstream, "${containerWorkspaceFolder}", json!({ "env": env })),
+            "inner": { "command": "sh", "args": ["${containerEnv:HOME}"] },
+            "id": { "command": "sh", "args": ["${devcontainerId}"] },
+            "editor": { "command": "sh", "args": ["${fileDirname}"] },
+        });
+        let text = json!({ "customizations": { "vscode": { "mcp": { "servers": servers } } } });
+        folder.write(file, text.to_string());
+
+        let init = "--json init out --listen 127.0.0.1:0 --client";
+        let init = Vec::from_iter(init.split(' ').chain([client, "--import", file]));
+        let made = folder.run(&init).json();
+        let gateway = Gateway::start(folder, &["serve", "-c", "out/toolward.yaml"]);
+        let agent = gateway.stranger().bearer(made["key"].as_str().unwrap());
+
+        assert_eq!(made["upstreams"], json!(["s"]), "{made:#}");
+        let (env, project) = (child(&upstream, &agent).env, real(&gateway.folder, "p"));
+        let project = project.to_str().unwrap();
+        assert_eq!(
+            ["A", "B", "C", "ARG"].map(|name| &env[name]),
+            ["v v image:tag -x", "p p", project, project]
+        );
+    });
+}
+
+#[test]
+fn a_workspaces_folders_are_found_by_name() {
+    let (folder, upstream) = (user(), Upstream::stdio().tools(["echo"]));
+    for name in ["p/api/x", "web/x", "docs/x"] {
+        folder.write(name, "");
+    }
+    let [api, web, docs] = ["p/api", "web", "docs"].map(|name| real(&folder, name));
+    let [api, web, docs] = [&api, &web, &docs].map(|path| path.to_str().unwrap());
+    let folders = json!([
+        { "path": "api", "name": "Backend" },
+        { "path": "../web" },
+        { "uri": format!("file://{docs}") },
+    ]);
+    let arg = "${workspaceFolder:Backend} ${workspaceFolder:web} ${workspaceFolder:docs} ${workspaceFolderBasename:Backend}";
+    let servers = json!({
+        "s": entry(&upstream, arg, json!({})),
+        "lost": { "command": "sh", "args": ["${workspaceFolder:api}"] },
+    });
+    let text = json!({ "folders": folders, "settings": { "mcp": { "servers": servers } } });
+    folder.write("p/team.code-workspace", text.to_string());
+
+    let (_gateway, agent, made) = serve(folder, "p/team.code-workspace");
+
+    assert_eq!(made["upstreams"], json!(["s"]));
+    assert_eq!(
+        child(&upstream, &agent).env["ARG"],
+        format!("{api} {web} {docs} api")
+    );
 }
 
 #[test]
