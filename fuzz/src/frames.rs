@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use toolward_protocol::{Flaw, Frame, FrameKind, Json, Message, Strictness};
+use toolward_protocol::{Flaw, Frame, FrameKind, Json, Message, Strictness, UNREADABLE};
 
 pub fn check(input: &[u8]) {
     compare(input);
@@ -14,11 +14,20 @@ pub fn check(input: &[u8]) {
 fn compare(input: &[u8]) {
     let text = std::str::from_utf8(input).map(|text| text.strip_prefix('\u{feff}').unwrap_or(text));
     let is_json = text.is_ok_and(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
-    for strictness in [Strictness::for_clients(32), Strictness::for_upstreams(32)] {
+    let (client, upstream) = (Strictness::for_clients(32), Strictness::for_upstreams(32));
+    for (strictness, repairs_lists) in [(client, false), (upstream, true)] {
         match Message::parse(input.to_vec(), strictness) {
             Ok(message) => {
-                assert!(is_json, "accepted what serde_json refuses");
-                message.into_frames().iter().flatten().for_each(splice);
+                let is_repaired =
+                    matches!(&message, Message::One(frame) if frame.text().contains(UNREADABLE));
+                assert!(
+                    is_json || (repairs_lists && is_repaired),
+                    "accepted what serde_json refuses"
+                );
+                for frame in message.into_frames().iter().flatten() {
+                    serde_json::from_str::<IgnoredAny>(frame.text()).unwrap();
+                    splice(frame);
+                }
             }
             Err(rejected) => {
                 assert!(!is_json || !matches!(rejected.flaw, Flaw::Syntax(_) | Flaw::NotUtf8));

@@ -9,17 +9,15 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 
 const NOT_X509: &str = "a certificate is not valid X.509";
 
-/// At least one. OpenSSL's "trusted" form is refused, since it may mark a certificate as distrusted.
+/// At least one. OpenSSL's "trusted" form is passed over, since it may mark a certificate as distrusted.
 pub fn parse_certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, &'static str> {
-    if String::from_utf8_lossy(pem).contains("-----BEGIN TRUSTED CERTIFICATE-----") {
-        return Err(
-            "a TRUSTED CERTIFICATE block can't be read; convert it with `openssl x509 -in FILE`",
-        );
-    }
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(pem)
         .collect::<Result<_, _>>()
         .map_err(|_| "a certificate is not valid PEM")?;
     match RootCertStore::empty().add_parsable_certificates(certificates.iter().cloned()) {
+        (0, 0) if String::from_utf8_lossy(pem).contains("BEGIN TRUSTED CERTIFICATE") => Err(
+            "a TRUSTED CERTIFICATE block can't be read; convert it with `openssl x509 -in FILE`",
+        ),
         (0, 0) => Err("no certificate in PEM form was found"),
         (_, 0) => Ok(certificates),
         _ => Err(NOT_X509),

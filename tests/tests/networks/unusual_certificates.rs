@@ -107,3 +107,16 @@ fn roots_in_another_form_are_told_how_to_become_plain_pem() {
         );
     });
 }
+
+#[test]
+fn a_block_in_another_form_spoils_no_root_beside_it() {
+    let authority = Authority::default();
+    authority.issue("server");
+    authority.openssl("x509 -in ca.pem -out roots -addtrust serverAuth");
+    let bundle = authority.0.read("roots") + &authority.0.read("ca.pem");
+    let (setup, _server) = serving(&authority, "TLSv1.3");
+    let setup = setup
+        .file("roots", bundle)
+        .set("upstreams.shop.ca", "roots");
+    setup.write().run(&["check", "--online"]).ok();
+}
