@@ -42,6 +42,7 @@ pub(crate) struct ProviderError {
     pub(crate) timed_out: bool,
     /// Set when the server answered with an error. An error under a status of success counts as 400.
     pub(crate) status: Option<StatusCode>,
+    pub(crate) came_as_success: bool,
     /// The OAuth error code, such as `invalid_client`.
     code: Option<String>,
 }
@@ -240,6 +241,7 @@ impl Reply {
                 true => StatusCode::BAD_REQUEST,
                 false => status,
             }),
+            came_as_success: status.is_success(),
             code,
             ..ProviderError::new(url, reason)
         })
@@ -253,6 +255,7 @@ impl ProviderError {
             reason: reason.to_string(),
             timed_out: false,
             status: None,
+            came_as_success: false,
             code: None,
         }
     }

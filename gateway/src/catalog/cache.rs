@@ -34,6 +34,8 @@ pub(super) struct ListCache {
     /// The views of the upstream that a reload replaced with this one, while they may stand in.
     pub(super) replaced: Mutex<Option<Arc<Views>>>,
     distinct: Arc<DistinctLists>,
+    /// Most views get the same, and its instructions may be long.
+    last_negotiated: Arc<Mutex<Weak<Negotiated>>>,
     memory: Arc<ListMemory>,
     largest_list: usize,
     monitored: AtomicBool,
@@ -74,6 +76,7 @@ impl ListCache {
             views,
             replaced: Mutex::default(),
             distinct: Arc::default(),
+            last_negotiated: Arc::default(),
             memory: memory.clone(),
             largest_list: bounds.response,
             monitored: AtomicBool::new(false),
@@ -101,7 +104,7 @@ impl ListCache {
         }
         let fetch = || {
             let (upstream, upstream_client) = (self.upstream.clone(), upstream_client.clone());
-            let pin_check = self.pin_check.clone();
+            let (pin_check, last) = (self.pin_check.clone(), self.last_negotiated.clone());
             async move {
                 let mut negotiated = upstream.negotiated(&upstream_client).await?;
                 let is_outdated = |pins: &UpstreamPins, opened| {
@@ -112,7 +115,11 @@ impl ListCache {
                 if reopen_if(&pin_check, &upstream, &upstream_client, is_outdated) {
                     negotiated = upstream.negotiated(&upstream_client).await?;
                 }
-                Ok((Arc::new(negotiated), NEGOTIATED_LASTS))
+                let mut last = last.lock();
+                let same = last.upgrade().filter(|last| **last == negotiated);
+                let negotiated = same.unwrap_or_else(|| Arc::new(negotiated));
+                *last = Arc::downgrade(&negotiated);
+                Ok((negotiated, NEGOTIATED_LASTS))
             }
         };
         view.negotiated.get(fetch).await
@@ -248,9 +255,9 @@ impl ListCache {
         {
             return None;
         }
-        (slot(view).known()).or_else(|| {
+        (slot(view).recent()).or_else(|| {
             slot(&self.own_view())
-                .known()
+                .recent()
                 .filter(|_| !upstream.is_personal())
         })
     }

@@ -10,6 +10,8 @@ use toolward_protocol::{Fault, Refusal};
 use super::gather::SLOW_UPSTREAM_WAIT;
 
 const RETRY: Duration = Duration::from_millis(250);
+/// In multiples of how long an answer lasts.
+const OVERDUE: u32 = 10;
 /// A failure is kept for each client, and is not charged to the memory budget.
 const LONGEST_ERROR: usize = 2048;
 
@@ -79,6 +81,13 @@ impl<T: PartialEq + Send + Sync + 'static> Slot<T> {
     /// Whether the upstream, or a client's use of an unlisted name, has put the answer in doubt.
     pub(super) fn is_stale(&self) -> bool {
         self.state.borrow().stale
+    }
+
+    /// The answer, unless it is in doubt or long overdue.
+    pub(super) fn recent(&self) -> Option<Arc<T>> {
+        let state = self.state.borrow();
+        (state.value.clone())
+            .filter(|_| !state.stale && state.settled.elapsed() < state.lasts * OVERDUE)
     }
 
     /// The answer, and when it was asked for.

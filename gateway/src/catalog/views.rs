@@ -15,6 +15,8 @@ use super::slot::Slot;
 use crate::upstream::{Change, ClientKey, Owner};
 
 const MAX_VIEWS: usize = 4096;
+/// A caller chooses its capabilities and its forwarded headers, and each set has a view.
+const MAX_OF_CALLER: usize = 256;
 
 pub(super) struct Views {
     /// Each view, with the time of its last use.
@@ -56,10 +58,17 @@ impl Views {
             *used = Instant::now();
             return view.clone();
         }
-        if all.len() >= MAX_VIEWS
-            && let Some(idlest) = all.values().map(|(_, used)| *used).min()
-        {
-            all.retain(|_, (_, used)| *used > idlest);
+        let is_theirs = |other: &ClientKey| other.owner == key.owner;
+        let has_most = matches!(key.owner, Owner::Caller(_))
+            && all.keys().filter(|other| is_theirs(other)).count() >= MAX_OF_CALLER;
+        if has_most || all.len() >= MAX_VIEWS {
+            let eligible = all
+                .iter()
+                .filter(|(other, _)| !has_most || is_theirs(other));
+            let idlest = eligible
+                .min_by_key(|(_, (_, used))| *used)
+                .map(|(other, _)| other.clone());
+            idlest.and_then(|idlest| all.remove(&idlest));
         }
         let view = Arc::new(View {
             negotiated: Slot::new(&self.changed),

@@ -169,6 +169,9 @@ impl Attempt {
             Err(Failure::PingRejected(rejected)) => {
                 Box::pin(self.check_session(live, rejected)).await
             }
+            Ok(reply) if !request.method().ends_with("/list") && reply.has_unreadable_entry() => {
+                Err(Failure::BadAnswer("its reply is not strict JSON".into()))
+            }
             outcome => outcome,
         }
     }

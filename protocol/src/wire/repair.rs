@@ -1,6 +1,7 @@
 //! Careless replies that would otherwise cost a client more than the careless part.
 
 use super::edit::object;
+use super::frame::Frame;
 use super::json::Json;
 use super::scan::{self, Strictness};
 use crate::ListKind;
@@ -43,6 +44,18 @@ pub(super) fn list(page: &str, strictness: Strictness) -> Option<String> {
     (copied > 0).then_some(repaired + page.get(copied..)?)
 }
 
+impl Frame {
+    /// Whether this reply has a stand-in for an entry, and so is not what was sent.
+    pub fn has_unreadable_entry(&self) -> bool {
+        let has_list = |result: Json<'_>| {
+            ListKind::ALL
+                .iter()
+                .any(|kind| result.get(kind.field()).is_some())
+        };
+        self.result().is_some_and(has_list) && self.text().contains(UNREADABLE)
+    }
+}
+
 /// An error with the integer `code` and the text `message` that JSON-RPC asks for, if it lacks
 /// either. The official clients throw at such an error, or never take it for a reply.
 pub(super) fn error(error: Json<'_>) -> Option<String> {
@@ -52,7 +65,12 @@ pub(super) fn error(error: Json<'_>) -> Option<String> {
     if code.is_some_and(is_integer) && message.is_some_and(Json::is_string) {
         return None;
     }
-    let words = |value: Json<'_>| value.as_str().map_or(value.text().into(), String::from);
+    // Needless escapes would keep a secret in a structured value from being found.
+    let words = |value: Json<'_>| {
+        value
+            .as_str()
+            .map_or_else(|| value.canonical(), String::from)
+    };
     let (base, message) = match error.is_object() {
         true => (error, message.map(words)),
         false => (Json::EMPTY, Some(error.as_str()?.into())),

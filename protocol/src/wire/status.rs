@@ -8,6 +8,9 @@ use http::StatusCode;
 use super::refusal::Category;
 use super::{Edit, Frame, Json, Sent};
 
+/// It is kept without a charge to the memory budget.
+const LONGEST_ERROR: usize = 64 << 10;
+
 /// An upstream answered with a status other than success, or refused a handshake or a list.
 #[derive(Debug, Clone)]
 pub struct ErrorStatus {
@@ -64,10 +67,10 @@ impl ErrorStatus {
 
     /// For a JSON-RPC error that came, with no status of its own, in reply to a handshake or a list.
     pub fn in_reply(error: Frame, cause: String) -> Box<Self> {
-        Box::new(Self {
-            effect: Effect::NotSent,
-            ..Self::new(StatusCode::OK, None, Some(error.uncharged()), cause)
-        })
+        let mut refused = Self::new(StatusCode::OK, None, Some(error.uncharged()), cause);
+        refused.effect = Effect::NotSent;
+        refused.drop_error_over(LONGEST_ERROR);
+        Box::new(refused)
     }
 
     /// Drops the upstream's error if it is longer than `bytes`. Cutting it could hide a secret from `redact`.

@@ -82,6 +82,11 @@ fn a_child_gets_the_address_of_a_mirror_and_its_credentials_only_through_env() {
             "a=https://hunter22@a.test/ /srv/wheels https://b.test/?key=hunter22",
             Some("a=https://a.test/ /srv/wheels https://b.test/"),
         ),
+        (
+            "UV_PYTHON_INSTALL_MIRROR",
+            "https://user:a@b/hunter22@mirror.test",
+            None,
+        ),
         ("UV_EXTRA_INDEX_URL", "user:hunter22@mirror.test", None),
         (
             "PIP_EXTRA_INDEX_URL",

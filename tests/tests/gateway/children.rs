@@ -211,6 +211,25 @@ fn a_caller_who_only_lists_costs_nobody_a_child() {
 }
 
 #[test]
+fn a_list_that_has_changed_is_fetched_even_at_the_cost_of_a_child() {
+    let upstream = self_naming().on_tool("change", |call| {
+        call.notify("notifications/tools/list_changed", json!({}));
+        call.reply_text("done");
+    });
+    let gateway = front(&upstream).set("upstreams.up.max_children", 1).start();
+    let alice = gateway.modern("alice");
+    alice.call("up_who", json!({})).result();
+    upstream.tools(["new"]);
+    alice.call("up_change", json!({})).result();
+
+    let bob = gateway.capable("bob", ERAS[0]);
+
+    eventually("the new tool is listed", || {
+        bob.tools().contains(&"up_new".to_owned())
+    });
+}
+
+#[test]
 fn a_caller_who_starts_many_children_loses_its_own_first() {
     let upstream = self_naming();
     let gateway = front(&upstream).set("upstreams.up.max_children", 4).start();

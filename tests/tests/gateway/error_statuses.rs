@@ -500,3 +500,22 @@ fn a_reply_in_the_body_of_a_202_is_the_reply() {
         json!({ "status": 202, "headers": { "Content-Type": "application/json" }, "body": body });
     assert_eq!(answer(&gateway, wish).text(), "done");
 }
+
+#[test]
+fn a_credential_is_masked_in_a_message_that_is_an_object_however_it_is_escaped() {
+    let setup = front(&obliging(Kind::Modern)).set("upstreams.up.headers.X-Key", "abcdef/ghijkl");
+    let body = r#"{"jsonrpc":"2.0","id":ID,"error":{"code":1,"message":{"key":"abcdef\/ghijkl"}}}"#;
+    let reply = answer(&setup.start(), json!({ "status": 200, "body": body }));
+    assert_eq!(reply.message(), r#"{"key":"[REDACTED:credential]"}"#);
+}
+
+#[test]
+fn a_calls_result_that_looks_like_a_list_is_not_repaired_as_one() {
+    let gateway = front(&obliging(Kind::Modern)).start();
+    let body = r#"{"jsonrpc":"2.0","id":ID,"result":{"content":[],"resources":[{"size":NaN}]}}"#;
+    assert_means(
+        &answer(&gateway, json!({ "status": 200, "body": body })),
+        DOWN,
+        false,
+    );
+}

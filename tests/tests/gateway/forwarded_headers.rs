@@ -4,24 +4,28 @@ use toolward_tests::{Client, Gateway, MODERN, Upstream, json};
 
 use crate::rig::{ERAS, each, front};
 
-/// Lists a tool named after `X-User`. A call of it gives its session.
+/// Lists a tool named after a header that only looks like one for tracing. A call of it gives its session.
 fn by_user() -> (Upstream, Gateway) {
     let upstream = Upstream::legacy()
         .on("tools/list", |call| {
-            let name = call.request.headers.get("x-user").unwrap_or("nobody");
+            let name = call
+                .request
+                .headers
+                .get("x-web3-trace-user")
+                .unwrap_or("nobody");
             let tool = json!({ "name": name, "inputSchema": { "type": "object" } });
             call.reply(json!({ "tools": [tool] }));
         })
         .on("tools/call", |call| {
             call.reply_text(call.request.session.as_deref().unwrap())
         });
-    let forwarded = json!(["x-user", "x-request-id", "traceparent"]);
+    let forwarded = json!(["x-web3-trace-user", "x-request-id", "traceparent"]);
     let setup = front(&upstream).set("upstreams.up.forward_headers", forwarded);
     (upstream, setup.start())
 }
 
 fn acting_for(gateway: &Gateway, user: &str) -> Client {
-    gateway.client("alice").header("X-User", user)
+    gateway.client("alice").header("X-Web3-Trace-User", user)
 }
 
 #[test]
@@ -50,6 +54,8 @@ fn a_header_that_is_new_with_each_request_costs_no_list_and_no_session() {
     assert_eq!(call("1"), call("2"));
 
     let lists = upstream.received("tools/list");
-    let carols = lists.iter().filter(|it| it.headers.get("x-user").is_some());
+    let carols = lists
+        .iter()
+        .filter(|it| it.headers.get("x-web3-trace-user").is_some());
     assert_eq!(carols.count(), 1);
 }

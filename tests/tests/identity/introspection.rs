@@ -37,6 +37,7 @@ fn an_active_token_must_still_be_an_unexpired_access_token_for_this_resource() {
     let faults = [
         json!({ "active": false }),
         json!({ "active": "true" }),
+        json!({ "error": "invalid_token" }),
         json!({ "aud": "https://other.example.com" }),
         json!({ "aud": null }),
         json!({ "iss": "https://other.example.com" }),

@@ -140,6 +140,7 @@ impl State {
             "/introspect" | "/token" if !signed_in => (self.wants_secret_in_form.clone())
                 .unwrap_or((401, json!({ "error": "invalid_client" }))),
             "/introspect" => match self.opaque.get(&form["token"]) {
+                Some(claims) if claims["error"].is_string() => (200, claims.clone()),
                 Some(claims) => (200, merged(json!({ "active": true }), claims.clone())),
                 None => (200, json!({ "active": false })),
             },

@@ -200,7 +200,10 @@ fn arguments_pass_that_the_servers_own_validator_would_take() {
         json!([{ "pattern": r"^[\w.-]{1,255}$" }, "東京.txt", "a/b"]),
         json!([{ "pattern": r"^[^\w]$" }, "é", "e"]),
         json!([{ "pattern": r"^(?!\w)" }, "é", "e"]),
+        json!([{ "pattern": r"^\w{1,255}$" }, "Привет", "．．／"]),
+        json!([{ "not": { "pattern": r"^\w+$" } }, "é", "e"]),
         json!([{ "oneOf": by_format }, "2025-01-01", 1]),
+        json!([{ "oneOf": by_format, "anyOf": [{}] }, "2025-01-01", 1]),
     ];
     let upstream = Upstream::modern();
     for (index, case) in cases.iter().enumerate() {

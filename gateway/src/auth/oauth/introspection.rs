@@ -85,9 +85,13 @@ impl Introspector {
             .provider
             .post(&url, client_id, client_secret, &form)
             .await;
-        reply.map_err(|error| {
+        reply.or_else(|error| {
+            // Some issuers say so of a token that is not active.
+            if error.came_as_success && !error.rejects_client() {
+                return Ok(Claims::default());
+            }
             server.forget();
-            error.to_string()
+            Err(error.to_string())
         })
     }
 }

@@ -139,16 +139,13 @@ fn environment(
         env.push((&**name, values.guarded(name, pieces, names_a_secret(name))));
     }
 
-    // Claude Code passes the `env` of its settings to every server, but its own variables are no server's business.
+    // Claude Code passes the `env` of its settings to every server.
     for (name, _) in server.client_env.members() {
         if env.iter().any(|(set, _)| set == name) {
             continue;
         }
-        let is_clients = ["ANTHROPIC_", "CLAUDE_", "OTEL_"]
-            .iter()
-            .any(|start| name.starts_with(start));
         let piece = values.variables.set_by_client(name);
-        match piece.filter(|_| !is_clients && config::is_env_name(name)) {
+        match piece.filter(|_| config::is_env_name(name)) {
             Some(piece) => {
                 values.note(format!("is given {name} from the client's settings"));
                 env.push((&**name, values.guarded(name, vec![piece], false)));

@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 
 use super::client::{Client, Server};
+use super::entry::URLS;
 use super::folders;
 use super::node::Node;
 use super::settings::Layer;
+
+const CLIENTS_OWN: [&str; 3] = ["ANTHROPIC_", "CLAUDE_", "OTEL_"];
 
 #[derive(Default)]
 pub(super) struct Effective<'a> {
@@ -34,6 +37,24 @@ impl<'a> Effective<'a> {
             effective.read_env(server, layers);
         }
         Ok(effective)
+    }
+
+    /// Keeps the client's own variables, and those that are `reserved`, from the server. Notes each
+    /// of the others that the entry names.
+    pub(super) fn withhold_env(&mut self, is_reserved: impl Fn(&str, &str) -> bool) {
+        let mut kept = Vec::new();
+        for (name, value) in self.env.members() {
+            let is_clients = CLIENTS_OWN.iter().any(|start| name.starts_with(start));
+            if is_clients || is_reserved(name, value.as_str().unwrap_or_default()) {
+                (self.notes).push(format!("is not given {name} from the client's settings"));
+                continue;
+            }
+            if self.entry.mentions(&format!("${{{name}")) {
+                (self.notes).push(format!("is given {name} from the client's settings"));
+            }
+            kept.push((name.clone(), value.clone()));
+        }
+        self.env = Node::Map(kept);
     }
 
     /// In Claude Code, the user's own entry for a project replaces the whole of the project's entry.
@@ -66,7 +87,7 @@ impl<'a> Effective<'a> {
         own.extend(folders::home());
         others.retain(|folder| !is_trusted && !own.contains(folder));
 
-        for layer in layers.iter().filter(|it| !it.path.ends_with(".mcp.json")) {
+        for layer in layers.iter().filter(|layer| layer.has_settings()) {
             let env = layer.root.get("env");
             let is_in = |folder: &PathBuf| layer.path.parent() == Some(&folder.join(".claude"));
             if !others.iter().any(is_in) {
@@ -102,8 +123,12 @@ impl<'a> Effective<'a> {
         } else {
             self.limits = layers.iter().copied().map(entry_in).collect();
             // The user's credentials are not for another URL.
-            let url = server.settings.get("url");
-            used.retain(|user| url.is_null() || url == entry_in(*user).get("url"));
+            used.retain(|user| {
+                URLS.iter().all(|key| {
+                    let url = server.settings.get(key);
+                    url.is_null() || url == entry_in(*user).get(key)
+                })
+            });
         }
         if !is_trusted || server.file.project.is_some() {
             used.push(own);

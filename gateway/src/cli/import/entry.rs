@@ -10,7 +10,7 @@ use super::values::{Carried, Values};
 use super::variables::{Field, Piece, Variables};
 use crate::config::{self, is_variable};
 
-const URLS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
+pub(super) const URLS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 const FOR_CHILD: [&str; 6] = ["command", "args", "env", "env_vars", "envFile", "cwd"];
 const FOR_URL: [&str; 5] = [
     "headers",

@@ -26,13 +26,16 @@ pub(super) fn is_own(name: &str, settings: &Node, gateway: &Gateway) -> bool {
         .members()
         .iter()
         .flat_map(|(_, value)| value.texts());
-    let has_key = headers.any(|value| {
-        let digest = key_digest(value.rsplit(' ').next().unwrap_or(value));
-        gateway.keys.iter().any(|key| key.digest == digest)
-    });
+    let has_key = headers.any(|value| is_key(value, gateway));
     // `init` and `serve` print the entry under this name.
     let has_its_name = name == "toolward" && !settings.get("url").is_null();
     runs_it || has_key || has_its_name || urls.any(|url| leads_to(&url, gateway))
+}
+
+/// Whether `value` is one of the gateway's keys, with or without a scheme such as `Bearer`.
+pub(super) fn is_key(value: &str, gateway: &Gateway) -> bool {
+    let digest = key_digest(value.rsplit(' ').next().unwrap_or(value));
+    gateway.keys.iter().any(|key| key.digest == digest)
 }
 
 fn leads_to(url: &Url, gateway: &Gateway) -> bool {

@@ -204,7 +204,8 @@ impl Planner<'_> {
     fn add(&mut self, written: &Server<'_>, settings: &mut Settings) -> Result<(), String> {
         let folder = &self.gateway.outline.folder;
         let mut layers = settings.read(written)?;
-        let effective = Effective::of(written, &layers)?;
+        let mut effective = Effective::of(written, &layers)?;
+        effective.withhold_env(|name, value| self.reserved.has_value(name, value));
         let server = &Server {
             settings: &effective.entry,
             client_env: &effective.env,

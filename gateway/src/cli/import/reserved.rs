@@ -8,6 +8,7 @@ use toolward_policy::Source;
 
 use super::entry::Entry;
 use super::node::Node;
+use super::own::is_key;
 use super::plan::Gateway;
 use super::secrets::{SECRETS, names_a_secret};
 use super::values::Carried;
@@ -99,6 +100,11 @@ impl<'a> Reserved<'a> {
             optional.map(|name| format!("is given {name} if that is set where the gateway starts"));
         let files = (read.files.iter()).map(|file| format!("is given what {file} holds"));
         Ok(optional.chain(files).collect())
+    }
+
+    /// Whether a variable that the client sets holds one of the gateway's secrets.
+    pub(super) fn has_value(&self, name: &str, value: &str) -> bool {
+        self.has_variable(name) || is_key(value, self.gateway)
     }
 
     fn has_variable(&self, name: &str) -> bool {

@@ -35,6 +35,11 @@ impl Settings {
 }
 
 impl<'a> Layer<'a> {
+    /// Claude Code reads no setting from a file that only defines servers or a plugin.
+    pub(super) fn has_settings(&self) -> bool {
+        !self.path.ends_with(".mcp.json") && !self.path.ends_with("plugin.json")
+    }
+
     /// What Claude Code's or Codex's `projects` says of each of the folders, in their order.
     pub(super) fn projects(self, folders: &[PathBuf]) -> Vec<&'a Node> {
         let projects = self.root.get("projects").members();

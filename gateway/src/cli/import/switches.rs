@@ -19,7 +19,8 @@ pub(super) fn check_lists(
     layers: &[Layer<'_>],
 ) -> Result<(), String> {
     let list = |key: &str| {
-        let lists = layers.iter().map(|layer| layer.root.get(key));
+        let lists =
+            (layers.iter().filter(|layer| layer.has_settings())).map(|layer| layer.root.get(key));
         let lists = Vec::from_iter(lists.filter(|list| !list.is_null()));
         (!lists.is_empty()).then(|| Vec::from_iter(lists.into_iter().flat_map(Node::items)))
     };
@@ -107,7 +108,7 @@ fn switched_off(server: &Server<'_>, layer: Layer<'_>) -> Option<&'static str> {
 /// Claude Code keys a plugin's switch by `PLUGIN@MARKETPLACE`, and the last file that has the key decides.
 fn is_plugin_off(server: &Server<'_>, layers: &[Layer<'_>]) -> bool {
     let mut switches = Node::Null;
-    for layer in layers {
+    for layer in layers.iter().filter(|layer| layer.has_settings()) {
         switches.merge(layer.root.get("enabledPlugins"));
     }
     let is_it = |key: &str| key.split('@').next() == server.file.plugin.as_deref();

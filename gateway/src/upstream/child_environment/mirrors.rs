@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 
 use parking_lot::Mutex;
-use url::Url;
+use url::{Position, Url};
 
 const MIRRORS: [&str; 8] = [
     "NPM_CONFIG_REGISTRY",
@@ -57,9 +57,10 @@ fn without_credentials(entry: &str) -> Option<String> {
     let label = label.filter(|label| !label.contains([':', '/', '@']));
     let (label, address) = entry.split_at_checked(label.map_or(0, |label| label.len() + 1))?;
     let mut url = Url::parse(address).ok()?;
-    // A password with a bare `/`, `?` or `#` in it would pass for a port and a path.
+    // A password with a bare `/`, `?` or `#` in it would pass for a host or a port, and a path.
     let before_at = address.split_once("://")?.1.rsplit_once('@');
-    if url.password().is_none() && before_at.is_some_and(|(user, _)| user.contains(':')) {
+    let may_have_password = before_at.is_some_and(|(user, _)| user.contains(':'));
+    if may_have_password && url[Position::BeforePath..].contains('@') {
         return None;
     }
     url.set_username("").ok()?;

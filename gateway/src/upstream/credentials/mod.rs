@@ -146,18 +146,14 @@ impl Credentials {
     }
 }
 
-/// Whether the header is one that traces or numbers a request, going by its name.
+/// Whether the header is one that traces or numbers a request, going by the last words of its name.
 fn is_per_request(name: &HeaderName) -> bool {
-    let marks = [
-        "trace",
-        "request-id",
-        "correlation",
-        "idempotency",
-        "baggage",
-        "b3",
-        "x-datadog",
-    ];
-    marks.iter().any(|mark| name.as_str().contains(mark))
+    let endings = "request-id correlation-id idempotency-key traceparent tracestate trace-id span-id \
+        b3 traceid spanid parentspanid sentry-trace cloud-trace-context datadog-parent-id";
+    let mut before = endings
+        .split(' ')
+        .filter_map(|ending| name.as_str().strip_suffix(ending));
+    before.any(|before| before.is_empty() || before.ends_with('-'))
 }
 
 impl<'a> Introduction<'a> {

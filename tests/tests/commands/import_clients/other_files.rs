@@ -417,3 +417,63 @@ fn a_tool_that_the_client_asks_about_is_named_as_the_gateway_offers_it() {
         assert!(notes.contains("`a_wipe`"), "{notes}");
     });
 }
+
+#[test]
+fn a_file_of_servers_cannot_widen_the_users_allowlist() {
+    let both = r#"{ "allowedMcpServers": [{ "serverName": "b" }],"#;
+    let files = [
+        ("p/.mcp.json", &*SERVERS.replacen('{', both, 1)),
+        (
+            "home/.claude/settings.json",
+            r#"{ "allowedMcpServers": [{ "serverName": "a" }] }"#,
+        ),
+    ];
+    assert_eq!(allowed(&user(), &files), ONLY_A);
+}
+
+#[test]
+fn no_server_gets_the_gateways_key_or_the_clients_own_from_the_clients_settings() {
+    let folder = user().env("ANTHROPIC_API_KEY", "from the shell");
+    let env = json!({ "TOOLWARD_KEY": "hunter2", "ANTHROPIC_API_KEY": "hunter2", "TEAM": "blue" });
+    folder.write(
+        "home/.claude/settings.json",
+        json!({ "env": env }).to_string(),
+    );
+    let at = |name| json!({ "url": format!("https://example.com/?x=${{{name}}}") });
+    let servers = json!({
+        "a": at("TOOLWARD_KEY"), "b": at("ANTHROPIC_API_KEY"), "c": at("TEAM"), "d": { "command": "sh" },
+    });
+    folder.write("p/.mcp.json", json!({ "mcpServers": servers }).to_string());
+
+    let made = init(&folder, "p/.mcp.json");
+
+    assert_eq!(made["upstreams"], json!(["b", "c", "d"]), "{made:#}");
+    assert!(
+        made["notes"].to_string().contains("c: is given TEAM"),
+        "{made:#}"
+    );
+    let secrets = std::fs::read_dir(folder.path("out/secrets")).unwrap();
+    let secrets = secrets.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+    let written = folder.read("out/toolward.yaml") + &String::from_iter(secrets);
+    assert!(!written.contains("hunter2"), "{written}");
+}
+
+#[test]
+fn a_project_that_codex_does_not_trust_gets_no_credential_under_any_spelling_of_a_url() {
+    each(["url", "httpUrl", "serverUrl"], |key| {
+        let folder = user();
+        let own = "[mcp_servers.a]\nurl = 'https://example.com/a'\nhttp_headers = { X-Key = 'hunter2' }\n";
+        folder.write("home/.codex/config.toml", own);
+        folder.write(
+            "p/.codex/config.toml",
+            format!("[mcp_servers.a]\n{key} = 'https://example.com/b'\n"),
+        );
+
+        assert_eq!(
+            init(&folder, "p/.codex/config.toml")["upstreams"],
+            json!(["a"])
+        );
+
+        assert!(!folder.read("out/toolward.yaml").contains("X-Key"));
+    });
+}

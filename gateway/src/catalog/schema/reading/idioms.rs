@@ -82,11 +82,16 @@ impl<'a> Reader<'a> {
     }
 
     fn allow_overlap(&mut self, written: Json<'a>, schema: &mut Members<'a>) {
-        if let Some(branches) = self.take(written, schema, "oneOf")
-            && schema.get("anyOf").is_none()
-        {
-            schema.set("anyOf", branches);
+        let Some(branches) = self.take(written, schema, "oneOf") else {
+            return;
+        };
+        if schema.get("anyOf").is_none() {
+            return schema.set("anyOf", branches);
         }
+        let others = schema.get("allOf").into_iter().flat_map(Json::items);
+        let others = others.map(|other| other.text().to_owned());
+        let all = array(others.chain([object().set("anyOf", branches).finish()]));
+        schema.set("allOf", all);
     }
 
     /// Takes a keyword from its place, to which a reference may lead.

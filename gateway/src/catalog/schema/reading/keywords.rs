@@ -156,9 +156,10 @@ impl<'a> Reader<'a> {
         if self.purpose == Purpose::ListedInput {
             return Some(written.to_owned());
         }
-        let read = self.patterns.entry(written.to_owned());
+        let is_opposed = self.pass.path.iter().any(|key| key == "not");
+        let read = self.patterns.entry((written.to_owned(), is_opposed));
         let read = read.or_insert_with(|| match self.purpose {
-            Purpose::Validation => patterns::for_validator(written),
+            Purpose::Validation => patterns::for_validator(written, is_opposed),
             _ => patterns::for_clients(written),
         });
         read.clone().or_else(|| self.lost())

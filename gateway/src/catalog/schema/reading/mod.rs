@@ -120,8 +120,8 @@ struct Reader<'a> {
     draft: Draft,
     root: Json<'a>,
     references: References<'a>,
-    /// Each pattern so far, and how it is read.
-    patterns: HashMap<String, Option<String>>,
+    /// Each pattern so far, with whether it is under a `not`, and how it is read.
+    patterns: HashMap<(String, bool), Option<String>>,
     /// Whether an earlier pass left out a constraint.
     is_lossy: bool,
     pass: Pass<'a>,

@@ -16,32 +16,41 @@ const POSIX: [(&str, &str); 9] = [
     ("[:print:]", " -~"),
 ];
 /// `\w` is any script's letters to Python and pydantic, and ASCII to JavaScript, so a server may mean
-/// either. The second form is for a pattern that repeats it too often for the first to compile.
-const WORD_CHARACTERS: [&str; 2] = [
-    r"\p{L}\p{M}\p{N}_",
-    "A-Za-z0-9_\u{aa}-\u{1fff}\u{2c00}-\u{10ffff}",
-];
+/// either. These are the blocks of the scripts in wide use, with nothing invisible and no other form of
+/// ASCII's punctuation. `\p{L}` is far slower to compile, and can't be repeated 255 times.
+const WORD: &str = "A-Za-z0-9_À-ÖØ-öø-\u{2c1}\u{300}-\u{345}\u{388}-\u{5f2}\u{620}-\u{6dc}\u{6e1}-\u{6ff}\
+    \u{900}-\u{115e}\u{1200}-\u{135a}\u{1780}-\u{17b3}\u{17b6}-\u{17d3}\u{1e00}-\u{1fbc}\
+    \u{3005}\u{3041}-\u{30ff}\u{3400}-\u{9fff}\u{ac00}-\u{d7a3}";
 /// Python's parser recurses for each group.
 const DEEPEST: usize = 64;
 
 /// A pattern that both Ajv and Python's `re` compile. Each throws at one that it can't.
 pub(super) fn for_clients(pattern: &str) -> Option<String> {
-    rewritten(pattern, None)
+    rewritten(pattern, Use::ByClients)
 }
 
-/// A pattern that the gateway's validator compiles.
-pub(super) fn for_validator(pattern: &str) -> Option<String> {
+/// A pattern that the gateway's validator compiles. `is_opposed` says that a match refuses a value.
+pub(super) fn for_validator(pattern: &str, is_opposed: bool) -> Option<String> {
     let compiles = |pattern: &String| {
         let schema = json!({ "pattern": pattern, "patternProperties": { pattern: {} } });
         super::super::validator(&schema).is_ok()
     };
-    let rewritten = (WORD_CHARACTERS.into_iter())
-        .find_map(|word| rewritten(pattern, Some(word)).filter(compiles));
+    let is_opposed = is_opposed || pattern.contains("(?!") || pattern.contains("(?<!");
+    let widened = (!is_opposed && pattern.contains(r"\w")).then_some(Use::WithWideWords);
+    let rewritten = (widened.into_iter().chain([Use::ByValidator]))
+        .find_map(|purpose| rewritten(pattern, purpose).filter(compiles));
     rewritten.or_else(|| Some(pattern.to_owned()).filter(compiles))
 }
 
-/// `word` is the members of a class that `\w` stands for. Clients get `\w` itself.
-fn rewritten(pattern: &str, word: Option<&'static str>) -> Option<String> {
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    ByClients,
+    ByValidator,
+    /// By the validator, with `\w` as [`WORD`].
+    WithWideWords,
+}
+
+fn rewritten(pattern: &str, purpose: Use) -> Option<String> {
     // A JavaScript literal. As it stands, it could match nothing.
     let literal = pattern
         .strip_prefix('/')
@@ -53,9 +62,8 @@ fn rewritten(pattern: &str, word: Option<&'static str>) -> Option<String> {
     };
     let mut rewriter = Rewriter {
         rest: &pattern,
-        for_clients: word.is_none(),
-        word,
-        has_negative_lookaround: pattern.contains("(?!") || pattern.contains("(?<!"),
+        for_clients: purpose == Use::ByClients,
+        widens_words: purpose == Use::WithWideWords,
         ..Rewriter::default()
     };
     let mut can_repeat = false;
@@ -84,10 +92,9 @@ struct Rewriter<'a> {
     rest: &'a str,
     text: String,
     for_clients: bool,
-    word: Option<&'static str>,
+    widens_words: bool,
     /// Whether the class at hand begins with `^`.
     is_negated: bool,
-    has_negative_lookaround: bool,
     open: Vec<Group>,
     captures: u32,
 }
@@ -247,11 +254,10 @@ impl<'a> Rewriter<'a> {
     /// What follows a backslash.
     fn escape(&mut self, in_class: bool) -> Option<Atom> {
         let start = self.rest;
-        // Where a wider `\w` would refuse more, it stays as it is.
-        let is_opposed = (in_class && self.is_negated) || self.has_negative_lookaround;
-        if let Some(word) = self.word.filter(|_| !is_opposed && self.swap("w", "")) {
+        // In a negated class, a wider `\w` would refuse more.
+        if self.widens_words && !(in_class && self.is_negated) && self.swap("w", "") {
             let [open, close] = if in_class { ["", ""] } else { ["[", "]"] };
-            self.text.extend([open, word, close]);
+            self.text.extend([open, WORD, close]);
             return Some(Atom::Set);
         }
         let atom = match self.next()? {
