@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use toolward_protocol::{Flaw, Frame, FrameKind, Json, Message, Strictness, UNREADABLE};
+use toolward_protocol::{Flaw, Frame, FrameKind, Json, Message, Strictness};
 
 pub fn check(input: &[u8]) {
     compare(input);
@@ -19,7 +19,7 @@ fn compare(input: &[u8]) {
         match Message::parse(input.to_vec(), strictness) {
             Ok(message) => {
                 let is_repaired =
-                    matches!(&message, Message::One(frame) if frame.text().contains(UNREADABLE));
+                    matches!(&message, Message::One(frame) if frame.has_unreadable_entry());
                 assert!(
                     is_json || (repairs_lists && is_repaired),
                     "accepted what serde_json refuses"

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use toolward_policy::{Direction, Policy, Target, scrub_json, scrub_text};
-use toolward_protocol::{Message, Strictness, UNREADABLE};
+use toolward_protocol::{Message, Strictness};
 
 /// Only the first entry uses the prefilter. The second turns it off with a pattern that
 /// matches nothing.
@@ -52,5 +52,5 @@ fn redact(result: &str) {
 fn is_frame(result: &str) -> bool {
     let frame = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{result}}}"#);
     let parsed = Message::parse(frame.into(), Strictness::for_upstreams(64));
-    matches!(parsed, Ok(Message::One(frame)) if !frame.text().contains(UNREADABLE))
+    matches!(parsed, Ok(Message::One(frame)) if !frame.has_unreadable_entry())
 }

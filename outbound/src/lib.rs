@@ -15,3 +15,4 @@ pub use pem::{parse_certificates, parse_certified_key};
 pub use proxy::Proxy;
 pub use race::race;
 pub use roots::Roots;
+pub use tls_failure::{explain_tls, explain_tls_io};

@@ -4,7 +4,6 @@
 //! or has its name only in the subject, and OpenSSL's commands make self-signed ones in all three
 //! ways. So a server whose own certificate is among the roots is checked here.
 
-use std::io;
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -19,28 +18,22 @@ use rustls::{
 use webpki::RawPublicKeyEntity;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use crate::{system_roots, tls_failure};
+use crate::system_roots;
 
 #[derive(Debug)]
 pub struct Roots {
     certificates: Vec<CertificateDer<'static>>,
     chains: Arc<WebPkiServerVerifier>,
     provider: Arc<CryptoProvider>,
-    /// Whether they come from a `ca` setting.
-    is_ca: bool,
 }
 
 impl Roots {
     /// Each may be a root, an intermediate or a server's own. `None` if none can be parsed.
-    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Option<Arc<Self>> {
-        Self::of(certificates, true)
-    }
-
     #[expect(
         deprecated,
         reason = "the other provider, aws-lc, takes minutes to build and may need cmake"
     )]
-    fn of(certificates: Vec<CertificateDer<'static>>, is_ca: bool) -> Option<Arc<Self>> {
+    pub fn new(certificates: Vec<CertificateDer<'static>>) -> Option<Arc<Self>> {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(certificates.iter().cloned());
         let provider = Arc::new(ring::default_provider());
@@ -49,7 +42,6 @@ impl Roots {
             certificates,
             chains: chains.build().ok()?,
             provider,
-            is_ca,
         }))
     }
 
@@ -61,7 +53,7 @@ impl Roots {
             return Ok(roots.clone());
         }
         let (certificates, problem) = system_roots::load();
-        let Some(roots) = Self::of(certificates, false) else {
+        let Some(roots) = Self::new(certificates) else {
             let problem = problem.as_deref().unwrap_or("none was found");
             return Err(format!("cannot load the system's certificates: {problem}"));
         };
@@ -76,19 +68,6 @@ impl Roots {
         let builder = ClientConfig::builder_with_provider(self.provider.clone());
         let builder = builder.with_safe_default_protocol_versions()?;
         Ok(builder.dangerous().with_custom_certificate_verifier(self))
-    }
-
-    /// The cause of a failed handshake under these roots, and its fix, from the text of rustls's error.
-    pub fn explain(&self, cause: &str) -> String {
-        tls_failure::explain(cause, self.is_ca)
-    }
-
-    /// The same for an I/O error. One that is not rustls's stays as it is.
-    pub fn explain_io(&self, error: io::Error) -> io::Error {
-        match error.get_ref().is_some_and(|cause| cause.is::<Error>()) {
-            true => io::Error::new(error.kind(), self.explain(&error.to_string())),
-            false => error,
-        }
     }
 
     /// The server's certificate, parsed, if it is byte for byte one of the roots.

@@ -1,6 +1,8 @@
 //! Why a TLS handshake failed, and what to do about it. This goes by the text of rustls's error,
 //! which is all that pingora keeps.
 
+use std::io;
+
 /// What to say of an error that contains the first text. Each holds whether or not the certificate's
 /// issuer is trusted, since webpki finds some faults before it looks for the issuer.
 const CERTIFICATES: [(&str, &str); 6] = [
@@ -36,7 +38,7 @@ const CERTIFICATES: [(&str, &str); 6] = [
 ];
 
 /// `is_ca` says that the roots are those of a `ca` setting, so that no variable counts.
-pub(crate) fn explain(cause: &str, is_ca: bool) -> String {
+pub fn explain_tls(cause: &str, is_ca: bool) -> String {
     if let Some((_, advice)) = CERTIFICATES.iter().find(|(sign, _)| cause.contains(sign)) {
         let place = match is_ca {
             true => "in the `ca` file",
@@ -53,4 +55,15 @@ pub(crate) fn explain(cause: &str, is_ca: bool) -> String {
         ""
     };
     format!("TLS failed: {cause}{advice}")
+}
+
+/// The same for an I/O error. One that is not rustls's stays as it is.
+pub fn explain_tls_io(error: io::Error, is_ca: bool) -> io::Error {
+    match error
+        .get_ref()
+        .is_some_and(|cause| cause.is::<rustls::Error>())
+    {
+        true => io::Error::new(error.kind(), explain_tls(&error.to_string(), is_ca)),
+        false => error,
+    }
 }

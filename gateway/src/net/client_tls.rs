@@ -10,7 +10,7 @@ use pingora_core::protocols::tls::TlsStream;
 use pingora_core::protocols::tls::client::handshake;
 use rustls::ClientConfig;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use toolward_outbound::{Roots, parse_certificates};
+use toolward_outbound::{Roots, explain_tls, parse_certificates};
 
 use super::renewed::Renewed;
 use super::tls::{TlsError, Trust, parse_pair};
@@ -21,13 +21,7 @@ pub(super) struct ClientTls {
     roots: Option<Renewed<Parsed<Roots>, 1>>,
     certificate: Option<Renewed<Parsed<CertifiedKey>, 2>>,
     /// The latest settings, by their fingerprint. They hold the sessions that can be resumed.
-    latest: Mutex<Option<(u64, Settings)>>,
-}
-
-#[derive(Clone)]
-struct Settings {
-    config: Arc<ClientConfig>,
-    roots: Arc<Roots>,
+    latest: Mutex<Option<(u64, Arc<ClientConfig>)>>,
 }
 
 struct Parsed<T> {
@@ -62,29 +56,31 @@ impl ClientTls {
     ) -> Result<TlsStream<S>, String> {
         let fingerprint = self.fingerprint();
         let latest = self.latest.lock().clone();
-        let settings = match latest {
-            Some((made_for, settings)) if made_for == fingerprint => settings,
+        let config = match latest {
+            Some((made_for, config)) if made_for == fingerprint => config,
             _ => {
-                let settings = self.settings(&["h2", "http/1.1"]).await?;
-                *self.latest.lock() = Some((fingerprint, settings.clone()));
-                settings
+                let config = self.config(&["h2", "http/1.1"]).await?;
+                *self.latest.lock() = Some((fingerprint, config.clone()));
+                config
             }
         };
-        shake_hands(settings, host, stream).await
+        self.shake_hands(config, host, stream).await
     }
 
     /// The handshake with an `https://` proxy. A server's `ca` and client certificate are not for it.
     pub(super) async fn secure_proxy<S: IO>(host: &str, stream: S) -> Result<TlsStream<S>, String> {
-        shake_hands(Self::default().settings(&["http/1.1"]).await?, host, stream).await
+        let tls = Self::default();
+        tls.shake_hands(tls.config(&["http/1.1"]).await?, host, stream)
+            .await
     }
 
-    async fn settings(&self, protocols: &[&str]) -> Result<Settings, String> {
+    async fn config(&self, protocols: &[&str]) -> Result<Arc<ClientConfig>, String> {
         let roots = match &self.roots {
             Some(file) => file.current().value.clone(),
             None => (tokio::task::spawn_blocking(Roots::system).await)
                 .map_err(|error| error.to_string())??,
         };
-        let builder = roots.clone().client().map_err(|error| error.to_string())?;
+        let builder = roots.client().map_err(|error| error.to_string())?;
         let mut config = match &self.certificate {
             None => builder.with_no_client_auth(),
             Some(files) => {
@@ -93,21 +89,22 @@ impl ClientTls {
             }
         };
         config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
-        let config = Arc::new(config);
-        Ok(Settings { config, roots })
+        Ok(Arc::new(config))
     }
-}
 
-async fn shake_hands<S: IO>(
-    Settings { config, roots }: Settings,
-    host: &str,
-    stream: S,
-) -> Result<TlsStream<S>, String> {
-    let secured = handshake(&config.into(), host, stream).await;
-    secured.map_err(|error| match &error.context {
-        Some(context) => roots.explain(cause_in(context.as_str())),
-        None => roots.explain(cause_in(&error.to_string())),
-    })
+    async fn shake_hands<S: IO>(
+        &self,
+        config: Arc<ClientConfig>,
+        host: &str,
+        stream: S,
+    ) -> Result<TlsStream<S>, String> {
+        let explained = |failure: &str| explain_tls(cause_in(failure), self.roots.is_some());
+        let secured = handshake(&config.into(), host, stream).await;
+        secured.map_err(|error| match &error.context {
+            Some(context) => explained(context.as_str()),
+            None => explained(&error.to_string()),
+        })
+    }
 }
 
 /// pingora keeps only the text of rustls's error, between some words of its own.

@@ -107,9 +107,13 @@ impl Events {
 }
 
 pub(super) fn is_event_stream(response: &Response) -> bool {
+    is_labelled(response, &EVENT_STREAM)
+}
+
+pub(super) fn is_labelled(response: &Response, media_type: &HeaderValue) -> bool {
     let kind = response
         .headers
         .get(CONTENT_TYPE)
         .map(|kind| kind.as_bytes().to_ascii_lowercase());
-    kind.is_some_and(|kind| kind.starts_with(EVENT_STREAM.as_bytes()))
+    kind.is_some_and(|kind| kind.starts_with(media_type.as_bytes()))
 }

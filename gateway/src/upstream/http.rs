@@ -12,7 +12,7 @@ use url::Url;
 
 use super::body::{Body, not_mcp};
 use super::connection::{Connection, Outgoing};
-use super::events::{EVENT_STREAM, Events, is_event_stream};
+use super::events::{EVENT_STREAM, Events, is_event_stream, is_labelled};
 use super::failure::Failure;
 use super::rejection::Rejection;
 use super::replicas::{Jar, Replica, Replicas, Request};
@@ -100,19 +100,13 @@ impl Session {
             (self.replicas.gives_sessions).store(self.id.get().is_some(), Ordering::Relaxed);
         }
         // The SDKs take a 202 to mean that the reply will come on the session's standalone stream.
+        // Some servers put it in the body all the same.
         let comes_later = response.status == StatusCode::ACCEPTED && self.id.get().is_some();
-        let has_json = || {
-            (response.headers.get(CONTENT_TYPE))
-                .is_some_and(|label| label.as_bytes().starts_with(JSON.as_bytes()))
-        };
-        let Some(id) = id.filter(|_| !comes_later || has_json()) else {
+        let Some(id) = id.filter(|_| !comes_later || is_labelled(&response, &JSON)) else {
             response.release();
             return Ok(());
         };
-        if comes_later {
-            return Box::pin(read_accepted(connection, response, id)).await;
-        }
-        if Body::of(&mut response).await? == Body::Events {
+        if !comes_later && Body::of(&mut response).await? == Body::Events {
             return Box::pin(self.follow(connection, response, id, account)).await;
         }
         let shared = &connection.shared;
@@ -120,11 +114,14 @@ impl Session {
         let body = (response.bytes_charged(shared.bounds.response, Some(&mut charge))).await?;
         cohort::next_stage().await;
         let message = Message::parse(body.into(), shared.strictness());
+        if comes_later && message.is_err() {
+            return Ok(());
+        }
         let charge = account.and(Some(charge));
         connection
             .receive(message.map(|message| message.charged(charge)), Some(id))
             .await;
-        if connection.router.awaits(id) {
+        if !comes_later && connection.router.awaits(id) {
             let cause = "its response holds no reply to the request";
             return Err(Failure::NoReply(cause.into()));
         }
@@ -281,20 +278,6 @@ impl From<ReadError> for Failure {
             ReadError::Broken(_) => Self::Lost(error.to_string()),
         }
     }
-}
-
-/// Some servers put the reply in the body of a 202.
-async fn read_accepted(
-    connection: &Arc<Connection>,
-    mut response: Response,
-    id: u64,
-) -> Result<(), Failure> {
-    let (shared, mut charge) = (&connection.shared, connection.shared.account.charge());
-    let body = (response.bytes_charged(shared.bounds.response, Some(&mut charge))).await?;
-    if let Ok(message) = Message::parse(body.into(), shared.strictness()) {
-        connection.receive(Ok(message), Some(id)).await;
-    }
-    Ok(())
 }
 
 fn rest(replica: &Replica, failure: &Failure) {

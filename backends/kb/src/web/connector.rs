@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::{ClientConnection, StreamOwned};
-use toolward_outbound::{Proxies, Proxy, Roots, race};
+use toolward_outbound::{Proxies, Proxy, Roots, explain_tls_io, race};
 use ureq::Error;
 use ureq::config::Config;
 use ureq::http::Uri;
@@ -146,11 +146,11 @@ fn connect(host_and_port: (&str, u16), timeout: Duration) -> io::Result<TcpStrea
 
 fn secure(host: &str, mut stream: Box<dyn Stream>) -> io::Result<Box<dyn Stream>> {
     let roots = Roots::system().map_err(io::Error::other)?;
-    let config = roots.clone().client().map_err(io::Error::other)?;
+    let config = roots.client().map_err(io::Error::other)?;
     let name = host.to_owned().try_into().map_err(io::Error::other)?;
     let tls = ClientConnection::new(Arc::new(config.with_no_client_auth()), name);
     let mut tls = tls.map_err(io::Error::other)?;
-    (tls.complete_io(&mut stream)).map_err(|error| roots.explain_io(error))?;
+    (tls.complete_io(&mut stream)).map_err(|error| explain_tls_io(error, false))?;
     Ok(Box::new(StreamOwned::new(tls, stream)))
 }
 

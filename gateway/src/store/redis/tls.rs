@@ -11,7 +11,7 @@ use rustls::sign::SingleCertAndKey;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
-use toolward_outbound::{Roots, parse_certificates, parse_certified_key};
+use toolward_outbound::{Roots, explain_tls_io, parse_certificates, parse_certified_key};
 
 use crate::config;
 use crate::store::StoreError;
@@ -20,13 +20,7 @@ use crate::store::StoreError;
 pub(super) struct Tls {
     files: Files,
     /// The newest that was valid.
-    loaded: Mutex<Loaded>,
-}
-
-#[derive(Clone)]
-struct Loaded {
-    config: Arc<ClientConfig>,
-    roots: Arc<Roots>,
+    config: Mutex<Arc<ClientConfig>>,
 }
 
 struct Files {
@@ -40,8 +34,8 @@ impl Tls {
             ca: settings.ca.clone(),
             client: settings.client_cert.clone(),
         };
-        let loaded = Mutex::new(files.read()?);
-        Ok(Self { files, loaded })
+        let config = Mutex::new(files.read()?);
+        Ok(Self { files, config })
     }
 
     pub(super) async fn connect(
@@ -52,25 +46,25 @@ impl Tls {
         let tls = self.clone();
         // A renewal may have replaced only one of two files so far.
         if let Ok(renewed) = tokio::task::spawn_blocking(move || tls.files.read()).await? {
-            *self.loaded.lock() = renewed;
+            *self.config.lock() = renewed;
         }
         let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
-        let Loaded { config, roots } = self.loaded.lock().clone();
-        let secured = TlsConnector::from(config).connect(name, socket).await;
-        secured.map_err(|error| roots.explain_io(error))
+        let connector = TlsConnector::from(self.config.lock().clone());
+        let secured = connector.connect(name, socket).await;
+        secured.map_err(|error| explain_tls_io(error, self.files.ca.is_some()))
     }
 }
 
 impl Files {
-    fn read(&self) -> Result<Loaded, StoreError> {
+    fn read(&self) -> Result<Arc<ClientConfig>, StoreError> {
         let roots = match &self.ca {
             Some(ca) => parse_certificates(text(ca)?.as_bytes())
                 .and_then(|found| Roots::new(found).ok_or("no certificate can be used"))
                 .map_err(|reason| StoreError::at(ca, reason))?,
             None => Roots::system().map_err(StoreError)?,
         };
-        let builder = (roots.clone().client()).map_err(|error| StoreError(error.to_string()))?;
-        let config = Arc::new(match &self.client {
+        let builder = (roots.client()).map_err(|error| StoreError(error.to_string()))?;
+        Ok(Arc::new(match &self.client {
             None => builder.with_no_client_auth(),
             Some(config::Tls { cert, key }) => {
                 let pair = parse_certified_key(text(cert)?.as_bytes(), text(key)?.as_bytes());
@@ -80,8 +74,7 @@ impl Files {
                 })?;
                 builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair)))
             }
-        });
-        Ok(Loaded { config, roots })
+        }))
     }
 }
 
