@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use toolward_tests::{Folder, Gateway, Upstream, Value, json};
 
 /// Imports `file` into the folder `out`.
-fn import(folder: &Folder, file: &str) -> Value {
+pub fn init(folder: &Folder, file: &str) -> Value {
     folder
         .run(&[
             "init",
@@ -33,7 +33,7 @@ fn imported_servers_work_with_their_secrets_and_the_config_holds_none() {
         json!({ "mcpServers": { "My Files": child, "web": server } }).to_string(),
     );
 
-    let made = import(&folder, "claude.json");
+    let made = init(&folder, "claude.json");
 
     assert!(!folder.read("out/toolward.yaml").contains("swordfish"));
     let file = folder
@@ -72,7 +72,7 @@ fn a_secret_is_moved_wherever_people_put_one() {
             json!({ "mcpServers": { "s": server } }).to_string(),
         );
 
-        let made = import(&folder, "mcp.json");
+        let made = init(&folder, "mcp.json");
 
         let config = folder.read("out/toolward.yaml");
         assert!(config.contains("${file:secrets/s."), "{server}");
@@ -107,7 +107,7 @@ fn a_vs_code_file_with_comments_and_variables_is_carried_over_and_the_rest_is_na
         format!("\u{feff}{}", file.replace('\n', "\r\n")),
     );
 
-    let made = import(&folder, "project/.vscode/mcp.json");
+    let made = init(&folder, "project/.vscode/mcp.json");
 
     assert_eq!(made["upstreams"], json!(["files", "io-example-api"]));
     let config = folder.read("out/toolward.yaml");
@@ -144,7 +144,7 @@ fn names_are_made_usable_and_distinct_and_keep_their_order() {
         format!(r#"{{"mcp": {{"servers": {{{}}}}}}}"#, servers.join(",")),
     );
 
-    let made = import(&folder, "settings.json");
+    let made = init(&folder, "settings.json");
 
     assert_eq!(
         made["upstreams"],
@@ -176,7 +176,7 @@ fn names_given_twice_or_unusable_still_leave_a_config_that_loads() {
     }}"#;
     folder.write("mcp.json", servers);
 
-    let notes = import(&folder, "mcp.json")["notes"].to_string();
+    let notes = init(&folder, "mcp.json")["notes"].to_string();
 
     folder.run(&["check", "-c", "out/toolward.yaml"]).ok();
     assert!(folder.read("out/toolward.yaml").contains(r#"LEVEL: "new""#));

@@ -11,13 +11,13 @@ use toolward_tests::{
 use crate::rig::{each, front};
 
 const OVER_HTTP: [Kind; 3] = [Kind::Legacy, Kind::Modern, Kind::OldSse];
-const DOWN: &str = "DEPENDENCY_UNAVAILABLE";
+pub const DOWN: &str = "DEPENDENCY_UNAVAILABLE";
 const DENIED: &str = "PERMISSION_DENIED";
 const INVALID: &str = "INVALID_ARGUMENT";
-const SAID: &str = "The plan is used up";
+pub const SAID: &str = "The plan is used up";
 
 /// Answers a call with the status, the headers and the body that its arguments name.
-fn obliging(kind: Kind) -> Upstream {
+pub fn obliging(kind: Kind) -> Upstream {
     Upstream::new(kind).tools(["answer"]).intercept(|exchange| {
         let frame = exchange.json();
         let wish = &frame["params"]["arguments"];
@@ -44,12 +44,12 @@ fn refuse(exchange: &Exchange, status: u16, message: &str) -> bool {
     exchange.respond(status, &headers[..usize::from(status == 429)], body)
 }
 
-fn answer(gateway: &Gateway, wish: Value) -> Reply {
+pub fn answer(gateway: &Gateway, wish: Value) -> Reply {
     gateway.modern("alice").call("up_answer", wish)
 }
 
 #[track_caller]
-fn assert_means(reply: &Reply, category: &str, retryable: bool) {
+pub fn assert_means(reply: &Reply, category: &str, retryable: bool) {
     let told = (reply.category(), &reply.detail()["retryable"]);
     assert_eq!(told, (category, &json!(retryable)), "{}", reply.raw);
     assert!(
@@ -435,47 +435,6 @@ fn a_json_rpc_error_to_a_handshake_or_a_list_keeps_its_text_and_invites_no_retry
 }
 
 #[test]
-fn an_error_that_breaks_json_rpc_gets_a_code_and_a_message_that_clients_take() {
-    let cases = [
-        (
-            json!({ "code": "BAD_CITY", "message": SAID }),
-            -32603,
-            format!("BAD_CITY: {SAID}"),
-        ),
-        (
-            json!({ "code": "-32602", "message": SAID }),
-            -32602,
-            SAID.to_owned(),
-        ),
-        (
-            json!({ "code": -32602.0, "message": SAID }),
-            -32602,
-            SAID.to_owned(),
-        ),
-        (json!({ "message": SAID }), -32603, SAID.to_owned()),
-        (
-            json!({ "code": 7, "message": { "a": 1 } }),
-            7,
-            r#"{"a":1}"#.to_owned(),
-        ),
-        (json!({ "code": 7 }), 7, String::new()),
-        (json!(SAID), -32603, SAID.to_owned()),
-    ];
-    let gateway = front(&obliging(Kind::Modern)).start();
-    for ((error, code, message), status) in cases.iter().flat_map(|it| [(it, 200), (it, 400)]) {
-        let body = format!(r#"{{"jsonrpc":"2.0","id":ID,"error":{error}}}"#);
-        let wish = json!({ "status": status, "body": body });
-        let reply = answer(&gateway, wish);
-        assert_eq!(
-            (reply.code(), reply.message()),
-            (*code, &**message),
-            "{}",
-            reply.raw
-        );
-    }
-}
-
-#[test]
 fn a_403_that_names_a_wait_is_not_called_hopeless() {
     let gateway = front(&obliging(Kind::Modern)).start();
     let reply = answer(
@@ -489,33 +448,5 @@ fn a_403_that_names_a_wait_is_not_called_hopeless() {
             .ends_with("Check before repeating the request."),
         "{}",
         reply.raw
-    );
-}
-
-#[test]
-fn a_reply_in_the_body_of_a_202_is_the_reply() {
-    let gateway = front(&obliging(Kind::Legacy)).start();
-    let body = r#"{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"done"}]}}"#;
-    let wish =
-        json!({ "status": 202, "headers": { "Content-Type": "application/json" }, "body": body });
-    assert_eq!(answer(&gateway, wish).text(), "done");
-}
-
-#[test]
-fn a_credential_is_masked_in_a_message_that_is_an_object_however_it_is_escaped() {
-    let setup = front(&obliging(Kind::Modern)).set("upstreams.up.headers.X-Key", "abcdef/ghijkl");
-    let body = r#"{"jsonrpc":"2.0","id":ID,"error":{"code":1,"message":{"key":"abcdef\/ghijkl"}}}"#;
-    let reply = answer(&setup.start(), json!({ "status": 200, "body": body }));
-    assert_eq!(reply.message(), r#"{"key":"[REDACTED:credential]"}"#);
-}
-
-#[test]
-fn a_calls_result_that_looks_like_a_list_is_not_repaired_as_one() {
-    let gateway = front(&obliging(Kind::Modern)).start();
-    let body = r#"{"jsonrpc":"2.0","id":ID,"result":{"content":[],"resources":[{"size":NaN}]}}"#;
-    assert_means(
-        &answer(&gateway, json!({ "status": 200, "body": body })),
-        DOWN,
-        false,
     );
 }

@@ -7,6 +7,7 @@ mod bad_days;
 mod batches;
 mod bounds;
 mod careless_entries;
+mod careless_replies;
 mod catalog;
 mod child_exits;
 mod child_network;

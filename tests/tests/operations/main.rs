@@ -10,6 +10,7 @@ mod dashboard;
 mod layout;
 mod packaging;
 mod prometheus;
+mod trace_export;
 mod traces;
 
 use std::path::{Path, PathBuf};
