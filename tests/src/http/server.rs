@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::io::{self, BufReader, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -96,6 +97,8 @@ impl Server {
                     }
                 });
             }
+            // Closing is not enough: a process that another test is starting has the socket until its exec.
+            let _ = TcpStream::from(OwnedFd::from(listener)).shutdown(Shutdown::Both);
         });
         *lock(&self.accepting) = Some((stopping, thread));
     }
