@@ -3,5 +3,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    toolward::cli::run()
+    toolward_sandbox::run_if_helper().unwrap_or_else(toolward::cli::run)
 }

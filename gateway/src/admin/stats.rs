@@ -123,6 +123,11 @@ fn upstream(stock: &Stock) -> Value {
             Transport::Command(_) => "stdio",
             Transport::Http(_) => "http",
         },
+        "sandbox": match &settings.transport {
+            Transport::Command(command) => Some(command.sandbox.level()),
+            Transport::Http(_) => None,
+        },
+        "refusedConnections": stock.upstream.refused_connections(),
         "protocolVersion": stock.version,
         "prefix": settings.prefix,
         "toolCount": tools.len(),

@@ -98,7 +98,7 @@ fn build(loaded: Loaded, bound: SocketAddr) -> Result<Gateway, Report> {
     let audit = Arc::new(Audit::open(config, &keyring, metrics.audit_failures())?);
     let store = Store::open(config, &keyring, &replica, metrics.store_failures())?;
     let signer = Signer::new(&keyring, config.public_url(bound));
-    let services = Services::new(signer, metrics.clone());
+    let services = Services::new(config, signer, metrics.clone());
     let (changed, running) = (watch::Sender::new(()), TaskTracker::new());
 
     let parts = SnapshotParts {

@@ -34,6 +34,12 @@ pub(crate) async fn follow(gateway: Arc<Gateway>, mut watcher: Watcher) {
     let started_with = gateway.snapshot().config.clone();
     loop {
         let next = watcher.next().await;
+        // Also if the load has failed: an editor may have replaced a file, or the config named a new one.
+        let mut own_files = watcher.own_files().and(&gateway.snapshot().config.own_files);
+        if let Some(Ok(loaded)) = &next {
+            own_files = own_files.and(&loaded.config.own_files);
+        }
+        gateway.services.protection.protect(own_files).await;
         let outcome = next.map(|loaded| reload(&gateway, loaded?, &started_with));
         if !matches!(outcome, Some(Ok(()))) {
             apply_revocations(&gateway, &started_with, &watcher).await;

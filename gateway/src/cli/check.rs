@@ -13,7 +13,7 @@ use toolward_protocol::{ListKind, quote};
 
 use super::output::{note, print, print_json};
 use super::tools::survey;
-use super::{Global, Outcome};
+use super::{Global, Outcome, children};
 use crate::catalog::Survey;
 use crate::catalog::pins::{Fingerprint, Pinned, Pins};
 use crate::config::{self, Command, Config, Loaded, Transport, describe};
@@ -49,7 +49,8 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             Err(cause) => failures.push(format!("`{name}` did not answer: {cause}")),
         }
     }
-    let mut warnings = config_warnings(config);
+    let (mut warnings, children) = (config_warnings(config), children::all(config));
+    warnings.extend(children.iter().flat_map(children::Child::warnings));
     if args.online {
         warnings.extend(crate::store::redis_warning(config).map(Report::msg));
     }
@@ -69,6 +70,7 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             "rules": rules,
             "tests": tests,
             "policyDigest": policy.digest(),
+            "children": children,
             "warnings": warnings.iter().map(describe).collect::<Vec<_>>(),
         });
         if !failures.is_empty() {
@@ -89,7 +91,8 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             (tests, "passing test"),
         ];
         let counts = counts.map(|(n, what)| format!("{n} {what}{}", if n == 1 { "" } else { "s" }));
-        print(format!("ok: {}", counts.join(", ")))?;
+        let text = format!("ok: {}\n{}", counts.join(", "), children::describe(&children));
+        print(text.trim_end())?;
     }
     Ok(match failures.is_empty() {
         true => ExitCode::SUCCESS,

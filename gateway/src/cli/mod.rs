@@ -5,6 +5,7 @@ mod approvals;
 mod audit;
 mod caller;
 mod check;
+mod children;
 mod completions;
 mod connect;
 mod explain;

@@ -145,7 +145,7 @@ pub(super) fn with_catalog<T>(
         config.public_url(config.listen),
     );
     running::block_on(config.threads, async {
-        let services = Services::new(signer, Arc::default());
+        let services = Services::new(config, signer, Arc::default());
         let catalog = Catalog::new(
             config,
             policy,

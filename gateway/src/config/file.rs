@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use toolward_policy::{Located, Period, Size, Who, present};
 
-use super::text::{Entries, OneOrMore, Text};
+use super::text::{Entries, OneOrMore, SwitchOr, Text};
 use super::{Claims, Grant, Identity, Refusals};
 
 /// The file's JSON Schema, in the draft that YAML editors know best.
@@ -289,6 +289,9 @@ pub(super) struct Upstream {
     pub max_children: Option<Text<u32>>,
     /// An unused child is stopped after this. Default: 10m.
     pub idle: Option<Text<Period>>,
+    /// Confines the child to what is listed here. Left out: the child is only kept from the gateway's files and from other processes. `false`: not even that.
+    #[serde(default, deserialize_with = "present")]
+    pub sandbox: Option<Located<SwitchOr<Sandbox>>>,
 
     /// The server's endpoint, or a list of its replicas.
     pub url: Option<Located<OneOrMore>>,
@@ -314,6 +317,24 @@ pub(super) struct Upstream {
     pub timeout: Option<Text<Period>>,
     /// For an answer, whatever the progress. Default: 30m.
     pub max_time: Option<Text<Period>>,
+}
+
+/// What a child has beside the system's files, its own code, and a home and a temporary folder of its own.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Sandbox {
+    /// Files and folders that it may read. A folder that is written with a final `/` is made if it is missing.
+    pub read: Option<Located<OneOrMore>>,
+    /// Files and folders that it may read and change.
+    pub write: Option<Located<OneOrMore>>,
+    /// Hosts that it may connect to, such as api.github.com, *.example.com or db.internal:5432; or `any`. Default: none.
+    pub network: Option<Located<OneOrMore>>,
+    /// Hosts that npx or uvx may connect to while they install the server, beside the package registry; or `any`.
+    pub install_network: Option<Located<OneOrMore>>,
+    /// The memory that each of its processes may allocate. Default: no bound.
+    pub memory: Option<Text<Size>>,
+    /// How many processes and threads it may have. Default: no bound.
+    pub processes: Option<Text<u32>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

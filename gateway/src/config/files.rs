@@ -7,6 +7,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use super::OwnFiles;
+
 const LARGEST: u64 = 64 << 20;
 
 /// Every file that a load read or looked for, and the file's state at the time.
@@ -15,6 +17,7 @@ pub(crate) struct Files {
     seen: BTreeMap<PathBuf, Seen>,
     /// Texts that are read in place of what is on disk, to try an edit before it is saved.
     drafts: BTreeMap<PathBuf, String>,
+    pub(super) own: OwnFiles,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -30,12 +33,27 @@ type Stamp = (u64, u64, i64, i64);
 impl Files {
     pub(super) fn with_drafts(drafts: impl IntoIterator<Item = (PathBuf, String)>) -> Self {
         Self {
-            seen: BTreeMap::new(),
             drafts: drafts.into_iter().collect(),
+            ..Self::default()
         }
     }
 
     pub(super) fn read(&mut self, path: &Path) -> io::Result<String> {
+        self.own.secret.insert(path.to_owned());
+        self.read_and_note(path)
+    }
+
+    /// Children may read a file of certificates, which is often the system's own.
+    pub(super) fn read_pem(&mut self, path: &Path) -> io::Result<String> {
+        let text = self.read_and_note(path);
+        match &text {
+            Ok(text) if !text.contains("PRIVATE KEY") => self.own.public.insert(path.to_owned()),
+            _ => self.own.secret.insert(path.to_owned()),
+        };
+        text
+    }
+
+    fn read_and_note(&mut self, path: &Path) -> io::Result<String> {
         if let Some(draft) = self.drafts.get(path) {
             return Ok(draft.clone());
         }

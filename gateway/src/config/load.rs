@@ -13,7 +13,7 @@ use super::file::ConfigFile;
 use super::files::{Files, shown};
 use super::reader::{Checked, Reader};
 use super::unset::Unset;
-use super::{Config, Lock, keys, mask, server};
+use super::{Config, Lock, OwnFiles, keys, mask, server};
 
 /// Everything that a gateway runs on. A gateway applies all of it or none of it.
 pub(crate) struct Loaded {
@@ -98,6 +98,7 @@ fn read_config(path: &Path, files: &RefCell<Files>) -> Result<Config, Report> {
         ),
         None => {}
     }
+    config.own_files = OwnFiles::of(&config, &files.borrow().own);
     Ok(config)
 }
 

@@ -68,7 +68,7 @@ impl Reader<'_> {
     /// Reads the file too, so that a renewed certificate counts as a change.
     pub(super) fn pem(&self, text: &Text) -> Checked<PathBuf> {
         let path = self.folder.join(self.get(text, values::word)?);
-        let is_pem = match self.files.borrow_mut().read(&path) {
+        let is_pem = match self.files.borrow_mut().read_pem(&path) {
             Ok(contents) => contents.contains("-----BEGIN "),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => false,
             Err(error) => return Err(self.unreadable(&error, text.place)),

@@ -60,6 +60,7 @@ pub(super) fn config(file: &ConfigFile, read: Reader<'_>) -> Checked<Config> {
             .map(|file| super::telemetry::telemetry(file, read))
             .transpose()?,
         upstreams: upstreams::all(&file.upstreams, read)?,
+        own_files: super::OwnFiles::default(),
         listen,
         public_url,
         state_dir,

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use toolward_policy::{Caller, Who};
 use url::Url;
 
-use super::Secret;
+use super::{OwnFiles, Sandbox, Secret};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Config {
@@ -50,6 +50,7 @@ pub(crate) struct Config {
     pub telemetry: Option<Telemetry>,
     /// In the file's order. No two have the same prefix.
     pub upstreams: Vec<Upstream>,
+    pub own_files: OwnFiles,
 }
 
 impl Config {
@@ -336,6 +337,8 @@ pub(crate) struct Command {
     /// Secret, because servers take tokens and connection strings as arguments.
     pub args: Vec<Secret>,
     pub env: Vec<(String, Secret)>,
+    /// The file that some of `env` is from.
+    pub env_file: Option<PathBuf>,
     /// What each `${…}` in `args` and `env` stood for, to be masked in the child's output.
     pub substituted: Vec<Secret>,
     /// The config's folder unless set.
@@ -343,6 +346,7 @@ pub(crate) struct Command {
     pub shared: bool,
     pub max_children: usize,
     pub idle: Duration,
+    pub sandbox: Sandbox,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toolward_policy::{Located, Place};
@@ -151,5 +152,51 @@ impl<'de> Deserialize<'de> for OneOrMore {
         }
 
         input.deserialize_any(Either)
+    }
+}
+
+/// A section, or a switch in its place.
+pub(super) enum SwitchOr<Section> {
+    /// As written, so it may be a `${…}`.
+    Switch(String),
+    Section(Section),
+}
+
+impl<'de, Section: Deserialize<'de>> Deserialize<'de> for SwitchOr<Section> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Either<Section>(PhantomData<Section>);
+
+        impl<'de, Section: Deserialize<'de>> Visitor<'de> for Either<Section> {
+            type Value = SwitchOr<Section>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("settings, `{}` or `false`")
+            }
+
+            fn visit_bool<E>(self, switch: bool) -> Result<Self::Value, E> {
+                Ok(SwitchOr::Switch(switch.to_string()))
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(SwitchOr::Switch(text.to_owned()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                Section::deserialize(MapAccessDeserializer::new(map)).map(SwitchOr::Section)
+            }
+        }
+
+        input.deserialize_any(Either(PhantomData))
+    }
+}
+
+impl<Section: JsonSchema> JsonSchema for SwitchOr<Section> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("{}_or_switch", Section::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let section = generator.subschema_for::<Section>();
+        json_schema!({ "anyOf": [section, generator.subschema_for::<Text<bool>>()] })
     }
 }

@@ -112,7 +112,9 @@ fn command(program: &Text, file: &file::Upstream, read: Reader<'_>) -> Checked<C
     Ok(Command {
         program: locate(&read.get(program, values::word)?, &cwd),
         args: args.into_iter().map(Secret::new).collect(),
+        sandbox: super::sandbox::sandbox(file.sandbox.as_ref(), &env, read)?,
         env,
+        env_file: (read.optional(&file.env_file, values::word)?).map(|it| read.folder.join(it)),
         substituted: substituted(file, read),
         cwd,
         shared: read.or(&file.shared, values::switch, false)?,
@@ -150,7 +152,7 @@ fn locate(program: &str, cwd: &Path) -> PathBuf {
 
 fn http(urls: &Located<OneOrMore>, file: &file::Upstream, read: Reader<'_>) -> Checked<Http> {
     refuse_misplaced(
-        &places!(file: args, env, env_file, cwd, shared, max_children, idle),
+        &places!(file: args, env, env_file, cwd, shared, max_children, idle, sandbox),
         "command",
         read,
     )?;

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::load::load_noting;
 use super::writers::Writers;
-use super::{Config, Files, Loaded, revocations, shown};
+use super::{Config, Files, Loaded, OwnFiles, revocations, shown, trace};
 
 /// A save is over once the files have been left alone this long.
 const QUIET: Duration = Duration::from_millis(50);
@@ -27,8 +27,6 @@ const QUIET: Duration = Duration::from_millis(50);
 const LONGEST_DEBOUNCE: Duration = Duration::from_millis(400);
 /// A file that stays open this long holds up every other change, so it counts as a failed reload.
 const LONGEST_WRITE: Duration = Duration::from_secs(10);
-/// Linux gives up on a path after this many symbolic links.
-const MOST_LINKS: usize = 40;
 
 pub(crate) struct Watcher {
     config: PathBuf,
@@ -148,6 +146,11 @@ impl Watcher {
         tokio::task::spawn_blocking(revise).await.ok()?
     }
 
+    /// The files that the last load read or looked for, whether or not it succeeded.
+    pub(crate) fn own_files(&self) -> OwnFiles {
+        self.files.own.clone()
+    }
+
     fn is_open(&self, path: &Path) -> bool {
         let mut names = HashSet::new();
         trace(&std::path::absolute(path).unwrap_or_default(), &mut names);
@@ -213,36 +216,5 @@ impl Watcher {
         if files.changed_since() {
             self.touched.notify_one();
         }
-    }
-}
-
-/// Adds each link on the way to `path`, then the file itself or the first part that is missing.
-fn trace(path: &Path, names: &mut HashSet<PathBuf>) {
-    let mut path = path.to_owned();
-    'links: for _ in 0..MOST_LINKS {
-        let mut reached = PathBuf::new();
-        let mut parts = path.components();
-        while let Some(part) = parts.next() {
-            let next = reached.join(part);
-            if let Ok(target) = next.read_link() {
-                names.insert(next);
-                path = reached
-                    .join(target)
-                    .join(parts.as_path())
-                    .components()
-                    .collect();
-                continue 'links;
-            }
-            // No link is left in `next`, so this only resolves `..`.
-            match next.canonicalize() {
-                Ok(real) => reached = real,
-                Err(_) => {
-                    reached = next;
-                    break;
-                }
-            }
-        }
-        names.insert(reached);
-        return;
     }
 }

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
+use toolward_sandbox::{Kernel, is_sandboxed};
 
 const VERSION: u32 = 1;
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -94,8 +95,13 @@ impl Offer {
 
     async fn lend(&mut self, on_request: impl Fn() -> Vec<String>) -> io::Result<UnixStream> {
         let (mut successor, _) = self.listener.accept().await?;
-        if ![0, self.user].contains(&successor.peer_cred()?.uid()) {
+        let peer = successor.peer_cred()?;
+        if ![0, self.user].contains(&peer.uid()) {
             return Err(io::Error::other("the new process is another user's"));
+        }
+        // An older Landlock lets a child connect to a socket in a folder that is hidden from it.
+        if !Kernel::filters_unix_sockets() && peer.pid().is_some_and(is_sandboxed) {
+            return Err(io::Error::other("the new process is in a sandbox"));
         }
         self.send(&successor, on_request())?;
         self.lent = true;

@@ -1,6 +1,6 @@
 //! Child processes that speak MCP on stdin and stdout.
 
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -9,13 +9,14 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use toolward_protocol::{Frame, Message, Rejected};
 
-use super::child_environment::{self, ChildSecrets};
+use super::child_environment::ChildSecrets;
 use super::child_output::{Exit, Output};
 use super::child_start::Starts;
 use super::connection::{Channel, Connection};
@@ -23,7 +24,8 @@ use super::failure::Failure;
 use super::mask::Mask;
 use super::router::Audience;
 use super::siblings::{Role, Sibling, Siblings};
-use super::{Upstream, reaper};
+use super::sandbox::{Leftovers, Process, Sandbox};
+use super::{Services, Upstream, reaper};
 use crate::config::Command;
 use crate::net::Line;
 
@@ -34,7 +36,8 @@ pub(super) const LOG_LINE: usize = 8 << 10;
 
 /// Starts an upstream's children, at most `max_children` at a time.
 pub(super) struct Launcher {
-    command: Command,
+    max_children: usize,
+    pub(super) sandbox: Sandbox,
     room: Arc<Semaphore>,
     /// Cloned by each launch that waits for room.
     waiting: Arc<()>,
@@ -61,6 +64,7 @@ struct Supervisor {
     stderr: Arc<Pipe>,
     last_exit: Arc<Mutex<Option<Exit>>>,
     sibling: Arc<Sibling>,
+    leftovers: Leftovers,
     _place: OwnedSemaphorePermit,
 }
 
@@ -70,15 +74,17 @@ struct Pipe {
 }
 
 impl Launcher {
-    pub(super) fn new(command: &Command, siblings: Arc<Siblings>) -> Self {
+    pub(super) fn new(name: &Arc<str>, command: &Command, services: &Services) -> Self {
+        let secrets = Arc::new(ChildSecrets::mask(command));
         Self {
-            command: command.clone(),
+            max_children: command.max_children,
+            sandbox: Sandbox::new(name, command, secrets.clone(), services),
             room: Arc::new(Semaphore::new(
                 command.max_children.min(Semaphore::MAX_PERMITS),
             )),
             waiting: Arc::default(),
-            secrets: Arc::new(ChildSecrets::mask(command)),
-            siblings,
+            secrets,
+            siblings: services.siblings.of(name),
             starts: Starts::default(),
             last_exit: Arc::default(),
         }
@@ -97,41 +103,17 @@ impl Launcher {
         sibling: &Arc<Sibling>,
     ) -> Result<Arc<Connection>, Failure> {
         let (shared, place) = (&upstream.shared, self.make_room(upstream).await?);
-        let Command {
-            program,
-            args,
-            env,
-            cwd,
-            ..
-        } = &self.command;
-        let mut child = tokio::process::Command::new(program)
-            .args(args.iter().map(|arg| arg.expose()))
-            .env_clear()
-            .envs(child_environment::inherited(&self.command))
-            .envs(env.iter().map(|(name, value)| (name, value.expose())))
-            .current_dir(cwd)
-            // The child gets a process group of its own, so that what a wrapper such as `npx`
-            // starts can be stopped with it.
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .map_err(|error| {
-                Failure::Unreachable(format!(
-                    "cannot start {} in {}: {error}",
-                    program.display(),
-                    cwd.display()
-                ))
-            })?;
+        let Process {
+            mut child,
+            stdin,
+            mut leftovers,
+        } = self.sandbox.start().await.map_err(Failure::Unreachable)?;
         let group = child
             .id()
             .and_then(|id| id.try_into().ok())
             .map(Pid::from_raw);
-        let (Some(group), Some(stdin), Some(stdout), Some(stderr)) = (
+        let (Some(group), Some(stdout), Some(stderr)) = (
             group,
-            child.stdin.take(),
             child.stdout.take(),
             child.stderr.take(),
         ) else {
@@ -156,6 +138,7 @@ impl Launcher {
                 ended: CancellationToken::new(),
             })
         };
+        leftovers.watch(&shared.services.protection, &shared.name, &connection.closed);
         let supervisor = Supervisor {
             child,
             group,
@@ -164,6 +147,7 @@ impl Launcher {
             stderr: pipe("stderr"),
             last_exit: self.last_exit.clone(),
             sibling: sibling.clone(),
+            leftovers,
             _place: place,
         };
         let frames = read_frames(stdout, supervisor.stdout.clone(), connection.clone());
@@ -190,7 +174,7 @@ impl Launcher {
         }
         Err(Failure::not_sent(format_args!(
             "all {} children are busy (max_children)",
-            self.command.max_children
+            self.max_children
         )))
     }
 }
@@ -225,7 +209,7 @@ impl Connection {
 
 /// Runs as a task of its own, so that a request that is given up never leaves half a line behind.
 async fn write_lines(
-    mut stdin: ChildStdin,
+    mut stdin: pipe::Sender,
     mut queued: mpsc::Receiver<(String, oneshot::Sender<()>)>,
 ) {
     while let Some((line, done)) = queued.recv().await {
@@ -273,12 +257,7 @@ fn is_frame(line: &[u8]) -> bool {
 async fn log_lines(stderr: ChildStderr, pipe: Arc<Pipe>) {
     let (mut stderr, _ended) = (BufReader::new(stderr), pipe.ended.clone().drop_guard());
     while let Ok(Some(line)) = Line::read(&mut stderr, LOG_LINE).await {
-        let mut output = pipe.output.lock();
-        match line {
-            Line::Whole(line) => output.line(&String::from_utf8_lossy(&line)),
-            Line::TooLong { head, .. } => output.line(&(head + "…")),
-            Line::Endless => output.line("(a line with no end)"),
-        }
+        pipe.output.lock().take(line);
     }
 }
 
@@ -314,6 +293,7 @@ impl Supervisor {
         }
         let _gone = self.child.kill().await;
         reaper::release(group);
+        self.leftovers.clean_up().await;
     }
 
     async fn report(&self, status: Option<ExitStatus>, ending: watch::Sender<Option<String>>) {

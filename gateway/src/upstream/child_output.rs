@@ -14,6 +14,7 @@ use regex::Regex;
 use tokio::time::Instant;
 
 use super::mask::Mask;
+use crate::net::Line;
 use crate::text::{printable, scrub_within};
 
 const LINES_PER_SECOND: u32 = 100;
@@ -91,6 +92,14 @@ impl Output {
         }
     }
 
+    pub(super) fn take(&mut self, line: Line) {
+        match line {
+            Line::Whole(line) => self.line(&String::from_utf8_lossy(&line)),
+            Line::TooLong { head, .. } => self.line(&(head + "…")),
+            Line::Endless => self.line("(a line with no end)"),
+        }
+    }
+
     pub(super) fn line(&mut self, text: &str) {
         self.remember(&COLOUR.replace_all(text, ""));
         if self.second.elapsed() >= Duration::from_secs(1) {
@@ -143,7 +152,8 @@ impl Output {
         }
     }
 
-    fn quote(&self) -> Option<String> {
+    /// The last error line, safe to show.
+    pub(super) fn quote(&self) -> Option<String> {
         let masked = self.secrets.text(&self.last_error);
         (!masked.is_empty()).then(|| printable(&scrub_within(&masked, LONGEST_QUOTE)))
     }

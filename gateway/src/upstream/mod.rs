@@ -32,6 +32,7 @@ pub(crate) mod reaper;
 mod rejection;
 mod replicas;
 mod router;
+mod sandbox;
 mod secrets;
 mod sent;
 mod siblings;
@@ -58,6 +59,7 @@ use self::health::Health;
 use self::links::Links;
 use self::list_connections::ListConnections;
 use self::replicas::Replicas;
+pub(crate) use self::sandbox::{Protection, Refused, Summary};
 pub(crate) use self::sent::SentState;
 use self::siblings::SiblingsByName;
 pub(crate) use self::subscription::Subscription;
@@ -75,6 +77,7 @@ use crate::telemetry::Metrics;
 pub(crate) struct Services {
     pub(crate) signer: Arc<Signer>,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) protection: Arc<Protection>,
     /// Cancelling this token closes every connection.
     pub(crate) stop: CancellationToken,
     /// Cancelled once the upstreams that the process began with are no longer starting.
@@ -128,8 +131,9 @@ enum Transport {
 }
 
 impl Services {
-    pub(crate) fn new(signer: Signer, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(config: &config::Config, signer: Signer, metrics: Arc<Metrics>) -> Self {
         Self {
+            protection: Arc::new(Protection::new(config)),
             signer: Arc::new(signer),
             metrics,
             stop: CancellationToken::new(),
@@ -161,8 +165,7 @@ impl Upstream {
                 config::Transport::Command(command) => {
                     // An alert on the first eviction needs the series to exist before it.
                     services.metrics.child_evictions(&name);
-                    let siblings = services.siblings.of(&name);
-                    Transport::Child(Box::new(child::Launcher::new(command, siblings)))
+                    Transport::Child(Box::new(child::Launcher::new(&name, command, services)))
                 }
                 config::Transport::Http(http) => Transport::Http(Arc::new(Replicas::new(http)?)),
             },
@@ -237,6 +240,11 @@ impl Upstream {
     /// How the latest child ended that the gateway did not stop.
     pub(crate) fn last_exit(&self) -> Option<Exit> {
         self.launcher()?.last_exit.lock().clone()
+    }
+
+    /// The connections that its sandbox has refused lately, newest first.
+    pub(crate) fn refused_connections(&self) -> Vec<Refused> {
+        (self.launcher()).map_or_else(Vec::new, |it| it.sandbox.refused_connections())
     }
 
     fn launcher(&self) -> Option<&child::Launcher> {

@@ -2,6 +2,7 @@
 //!
 //! On an odd file a parser may loop, fill the memory or overflow its stack. In the server's
 //! process none of those can be caught, and one tenant's file would stop every tenant's searches.
+//! The parser's process is confined to its stdin and stdout.
 
 use std::io::{BufWriter, Read, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -79,6 +80,8 @@ impl Extractor {
             // `setrlimit` fails where a lower limit is already in force.
             let _ = setrlimit(resource, soft, hard);
         }
+        // A flaw in a parser then gives a file's author no other file and no network.
+        toolward_sandbox::confine_self().map_err(anyhow::Error::msg)?;
         let format: Format = serde_json::from_str(format)?;
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes)?;

@@ -43,7 +43,7 @@ const AUTHORITIES: [&str; 10] = [
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
 ];
-/// Paths to settings that may name a mirror. A child can read these files anyway, as it can `~/.npmrc`.
+/// Paths to settings that may name a mirror. A child that isn't confined can read these files anyway.
 const SETTINGS: [&str; 4] = [
     "NPM_CONFIG_GLOBALCONFIG",
     "NPM_CONFIG_USERCONFIG",
@@ -80,6 +80,24 @@ pub(super) fn inherited(command: &Command) -> Vec<(String, OsString)> {
         NETWORK.into_iter().any(is_named).then_some((name, value))
     };
     std::env::vars_os().filter_map(passed_on).collect()
+}
+
+/// Whether only npx, uvx or pip have a use for the variable.
+pub(super) fn is_for_installers(name: &str) -> bool {
+    mirrors::is_mirror(name) || is_among(&SETTINGS, name) || name == "UV_FIND_LINKS"
+}
+
+/// Whether the variable names a proxy, or the hosts that go round it.
+pub(super) fn is_for_proxy(name: &str) -> bool {
+    is_among(&NETWORK, name) && name.to_ascii_uppercase().ends_with("PROXY")
+}
+
+pub(super) fn names_authorities(name: &str) -> bool {
+    is_among(&AUTHORITIES, name)
+}
+
+fn is_among(names: &[&str], name: &str) -> bool {
+    names.iter().any(|other| other.eq_ignore_ascii_case(name))
 }
 
 /// A child has a working folder of its own. `SSL_CERT_DIR` may list several paths, and npm expands `~`.

@@ -1,0 +1,140 @@
+//! Spawns a planned process, and keeps what it needs while it runs.
+
+use std::io::{self, PipeReader};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tokio::net::unix::pipe;
+use tokio::process::Child;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use toolward_sandbox::{Control, Granted, Network, Program, Spec, Started};
+
+use super::egress::Egress;
+use super::folders::Temp;
+use super::{Outcome, Protection, on_blocking_thread};
+use crate::config::OwnFiles;
+
+pub(super) struct Plan {
+    pub(super) spec: Spec,
+    pub(super) temp: Option<Temp>,
+    /// The files that `spec` protects.
+    pub(super) basis: Arc<OwnFiles>,
+}
+
+/// It leads a process group, so that what a wrapper such as `npx` starts can be stopped with it. Its
+/// stdout and stderr are piped.
+pub(in crate::upstream) struct Process {
+    pub(in crate::upstream) child: Child,
+    pub(in crate::upstream) stdin: pipe::Sender,
+    pub(in crate::upstream) leftovers: Leftovers,
+}
+
+/// What is to be kept until the process has ended.
+#[derive(Default)]
+pub(in crate::upstream) struct Leftovers {
+    temp: Option<Temp>,
+    /// Serve its connections.
+    listeners: JoinSet<()>,
+    granted: Option<(Granted, Arc<OwnFiles>)>,
+}
+
+impl Process {
+    pub(super) fn unconfined(program: &Program) -> Outcome<Self> {
+        let start = || {
+            let (mut command, (reader, stdin)) = (program.command(), stdin_pipe()?);
+            command.process_group(0).stdin(reader);
+            Ok(Self {
+                child: spawn(command)?,
+                stdin,
+                leftovers: Leftovers::default(),
+            })
+        };
+        start().map_err(|error| program.start_failure(&error))
+    }
+
+    /// `egress` serves the listeners of a process whose network is proxied.
+    pub(super) async fn start(plan: Plan, egress: Option<Arc<Egress>>) -> Outcome<Self> {
+        let Plan { spec, temp, basis } = plan;
+        let no_helper = |error| format!("cannot start the sandbox's helper: {error}");
+        let (control, helper) = Control::new().map_err(no_helper)?;
+        let (reader, stdin) = stdin_pipe().map_err(no_helper)?;
+        let child = spawn(helper).map_err(no_helper)?;
+        let (started, spec, temp) =
+            on_blocking_thread(move || Ok((control.start(&spec, reader.into())?, spec, temp)))
+                .await?;
+        let Started { granted, listeners } = started;
+        let mut leftovers = Leftovers {
+            temp,
+            listeners: JoinSet::new(),
+            granted: Some((granted, basis)),
+        };
+        if let (Some(Network::Proxied(forwards)), Some(egress)) =
+            (spec.confinement.map(|it| it.network), egress)
+        {
+            let served = leftovers.serve(listeners, forwards, &egress);
+            served.map_err(|error| format!("cannot serve the child's connections: {error}"))?;
+        }
+        Ok(Self {
+            child,
+            stdin,
+            leftovers,
+        })
+    }
+}
+
+impl Leftovers {
+    fn serve(
+        &mut self,
+        listeners: Vec<std::net::TcpListener>,
+        forwards: Vec<(String, u16)>,
+        egress: &Arc<Egress>,
+    ) -> io::Result<()> {
+        let targets = [None].into_iter().chain(forwards.into_iter().map(Some));
+        for (listener, target) in listeners.into_iter().zip(targets) {
+            listener.set_nonblocking(true)?;
+            let (listener, egress) = (TcpListener::from_std(listener)?, egress.clone());
+            match target {
+                None => self.listeners.spawn(egress.serve_proxy(listener)),
+                Some((host, port)) => {
+                    (self.listeners).spawn(egress.serve_forward(listener, host, port))
+                }
+            };
+        }
+        Ok(())
+    }
+
+    /// Has `closed` cancelled if a file that the process can reach becomes the gateway's.
+    pub(in crate::upstream) fn watch(
+        &mut self,
+        protection: &Arc<Protection>,
+        upstream: &Arc<str>,
+        closed: &CancellationToken,
+    ) {
+        if let Some(granted) = self.granted.take() {
+            protection.watch(upstream, granted, closed);
+        }
+    }
+
+    pub(in crate::upstream) async fn clean_up(self) {
+        drop(self.listeners);
+        if let Some(temp) = self.temp {
+            let _logged = tokio::task::spawn_blocking(move || drop(temp)).await;
+        }
+    }
+}
+
+fn stdin_pipe() -> io::Result<(PipeReader, pipe::Sender)> {
+    let (reader, writer) = io::pipe()?;
+    Ok((reader, pipe::Sender::from_owned_fd(writer.into())?))
+}
+
+fn spawn(command: std::process::Command) -> io::Result<Child> {
+    tokio::process::Command::from(command)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+}

@@ -1,0 +1,167 @@
+//! Keeps the gateway's files from its children, while reloads and editors change which files those are.
+
+use std::collections::{BTreeSet, HashSet};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use toolward_sandbox::{Granted, Protected};
+
+use super::folders::{self, Folders};
+use crate::config::{Config, OwnFiles, trace};
+
+/// How the names of the gateway's files in `state_dir` begin, for a `state_dir` that has other uses too.
+const STATE_NAMES: [&str; 8] = [
+    "audit",
+    "instance",
+    "pin-review.json",
+    "secret",
+    "seen-",
+    "store.sqlite",
+    "upgrade-",
+    folders::NAME,
+];
+
+/// One for the process.
+pub(crate) struct Protection {
+    pub(super) folders: Folders,
+    state_dir: PathBuf,
+    config_folder: PathBuf,
+    /// Some settings keep their first value until a restart.
+    at_start: OwnFiles,
+    current: Mutex<Arc<OwnFiles>>,
+    running: Mutex<Vec<Arc<Running>>>,
+}
+
+struct Running {
+    upstream: Arc<str>,
+    granted: Granted,
+    closed: CancellationToken,
+}
+
+/// The gateway's files as they lie on disk now.
+pub(super) struct Resolved {
+    pub(super) paths: Protected,
+    /// What [`Protection::watch`] takes.
+    pub(super) basis: Arc<OwnFiles>,
+    written_by_children: Vec<PathBuf>,
+}
+
+impl Protection {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            folders: Folders::new(&config.state_dir),
+            state_dir: config.state_dir.clone(),
+            config_folder: config.lock_file.with_file_name(""),
+            at_start: config.own_files.clone(),
+            current: Mutex::new(Arc::new(config.own_files.clone())),
+            running: Mutex::default(),
+        }
+    }
+
+    /// For each load. A child's rules can't be changed, so one that can reach any of `files` is stopped.
+    pub(crate) async fn protect(self: &Arc<Self>, files: OwnFiles) {
+        *self.current.lock() = Arc::new(files.and(&self.at_start));
+        self.clone().stop_exposing().await;
+    }
+
+    /// Has `closed` cancelled if the child that was `granted` those files can ever reach one of the gateway's.
+    pub(super) fn watch(
+        self: &Arc<Self>,
+        upstream: &Arc<str>,
+        (granted, basis): (Granted, Arc<OwnFiles>),
+        closed: &CancellationToken,
+    ) {
+        let child = Arc::new(Running {
+            upstream: upstream.clone(),
+            granted,
+            closed: closed.clone(),
+        });
+        {
+            let mut running = self.running.lock();
+            running.retain(|child| !child.closed.is_cancelled());
+            running.push(child);
+        }
+        let has_missed_a_load = !Arc::ptr_eq(&basis, &self.current.lock());
+        if has_missed_a_load {
+            tokio::spawn(self.clone().stop_exposing());
+        }
+    }
+
+    async fn stop_exposing(self: Arc<Self>) {
+        let running = self.running.lock().clone();
+        if running.is_empty() {
+            return;
+        }
+        let _never_panics = tokio::task::spawn_blocking(move || {
+            let files = self.resolve().paths.identities();
+            let running = running.iter().filter(|child| !child.closed.is_cancelled());
+            for child in running.filter(|child| files.are_exposed_by(&child.granted)) {
+                tracing::warn!(
+                    upstream = &*child.upstream,
+                    "a child is stopped, since it can reach a file that is now the gateway's"
+                );
+                child.closed.cancel();
+            }
+        })
+        .await;
+    }
+
+    /// Reads the disk.
+    pub(super) fn resolve(&self) -> Resolved {
+        let basis = self.current.lock().clone();
+        let written = basis.written_by_children.iter();
+        Resolved {
+            paths: Protected {
+                hidden: with_links(basis.secret.iter().chain(&self.state())),
+                read_only: with_links(&basis.public),
+            },
+            written_by_children: written.flat_map(|path| path.canonicalize()).collect(),
+            basis,
+        }
+    }
+
+    /// All of `state_dir`, unless that is also the home folder, as in the container image, or the config's.
+    fn state(&self) -> Vec<PathBuf> {
+        let state_dir = (self.state_dir.canonicalize()).unwrap_or_else(|_| self.state_dir.clone());
+        let others = [std::env::home_dir(), Some(self.config_folder.clone())];
+        let mut others = (others.into_iter().flatten()).flat_map(|it| it.canonicalize());
+        if !others.any(|folder| folder.starts_with(&state_dir)) {
+            return vec![self.state_dir.clone()];
+        }
+        let entries = state_dir.read_dir().into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        (names.filter(|name| STATE_NAMES.iter().any(|start| name.starts_with(start))))
+            .chain(STATE_NAMES.map(str::to_owned))
+            .map(|name| self.state_dir.join(name))
+            .collect()
+    }
+}
+
+/// Each path's target, and each link on the way to it, which could be pointed elsewhere.
+fn with_links<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> BTreeSet<PathBuf> {
+    let mut names = HashSet::new();
+    paths.into_iter().for_each(|path| trace(path, &mut names));
+    // `/dev/null` and `/dev/stdin` aren't the gateway's, whatever it reads from them.
+    let is_device = |path: &Path| {
+        (path.symlink_metadata()).is_ok_and(|file| file.file_type().is_char_device())
+    };
+    let names = names.into_iter();
+    (names.filter(|path| !path.starts_with("/proc") && !is_device(path))).collect()
+}
+
+impl Resolved {
+    /// A symbolic link on the way to `path` that a confined child could have made.
+    pub(super) fn childs_link_in(&self, path: &Path) -> Option<PathBuf> {
+        let mut names = HashSet::new();
+        trace(path, &mut names);
+        (names.into_iter()).find(|name| name.is_symlink() && self.is_written_by_children(name))
+    }
+
+    /// `path` has no link before its last part.
+    pub(super) fn is_written_by_children(&self, path: &Path) -> bool {
+        (self.written_by_children.iter()).any(|written| path.starts_with(written))
+    }
+}

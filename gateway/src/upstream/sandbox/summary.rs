@@ -1,0 +1,141 @@
+//! What a child would get on this machine, for `toolward check`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use toolward_sandbox::{Kernel, Namespaces, Program, require_landlock};
+
+use super::confined::Rights;
+use super::install::Installer;
+use super::protection::Resolved;
+use super::{Outcome, Protection, program, system, unenforceable};
+use crate::config::{Command, Confined, Hosts, Sandbox};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Summary {
+    pub(crate) sandbox: &'static str,
+    /// Why the child wouldn't start.
+    pub(crate) obstacle: Option<String>,
+    /// Paths that the child is given, and that it can't use as it could with no sandbox.
+    #[serde(skip)]
+    pub(crate) warnings: Vec<String>,
+    /// The gateway's files, but for those inside another.
+    pub(crate) hidden: Vec<PathBuf>,
+    /// The deepest folders in which, and above which, the child can make no file.
+    pub(crate) closed_folders: Vec<PathBuf>,
+    #[serde(flatten)]
+    pub(crate) confined: Option<ConfinedSummary>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ConfinedSummary {
+    /// Beyond the system's files.
+    pub(crate) code: Vec<PathBuf>,
+    pub(crate) read: Vec<PathBuf>,
+    pub(crate) write: Vec<PathBuf>,
+    pub(crate) network: Vec<String>,
+    /// `None`: the command installs nothing.
+    pub(crate) install_network: Option<Vec<String>>,
+    pub(crate) memory: Option<usize>,
+    pub(crate) processes: Option<usize>,
+    /// Why the child has no namespaces, or no PID namespace.
+    pub(crate) lacks_namespaces: Option<String>,
+}
+
+impl Summary {
+    /// Reads the disk, and changes nothing.
+    pub(crate) fn of(command: &Command, protection: &Protection) -> Self {
+        let mut summary = Self {
+            sandbox: command.sandbox.level(),
+            ..Self::default()
+        };
+        let protected = protection.resolve();
+        let outcome = match &command.sandbox {
+            Sandbox::Off => return summary,
+            Sandbox::Default => {
+                summary.warnings = warnings(named_paths(&program(command)), &protected);
+                require_landlock().map_err(|cause| unenforceable(&cause, None))
+            }
+            Sandbox::Confined(confined) => {
+                summary.warnings = warnings(confined.write.iter().cloned(), &protected);
+                let found = ConfinedSummary::of(command, confined, &protected);
+                found.map(|found| summary.confined = Some(found))
+            }
+        };
+        summary.obstacle = outcome.err();
+        summary.hidden = outermost(protected.paths.hidden.iter().cloned());
+        let folders = summary.hidden.iter().filter_map(|path| path.parent());
+        let folders = BTreeSet::from_iter(folders);
+        let is_deepest = |it: &&&Path| !folders.iter().any(|other| other != *it && other.starts_with(it));
+        summary.closed_folders = folders.iter().filter(is_deepest).map(PathBuf::from).collect();
+        summary
+    }
+}
+
+impl ConfinedSummary {
+    fn of(command: &Command, confined: &Confined, protected: &Resolved) -> Outcome<Self> {
+        let rights = Rights::of_server(command, confined, protected)?;
+        let installer = Installer::of(command, confined, protected)?;
+        let code = (installer.as_ref()).map_or(&rights.code, |it| &it.rights.code);
+        let system = Vec::from_iter(system::grants());
+        let is_extra = |path: &&PathBuf| {
+            path.symlink_metadata().is_ok_and(|it| !it.is_symlink())
+                && !system.iter().any(|grant| path.starts_with(&grant.path))
+        };
+        let kernel = Kernel::probe()?;
+        Ok(Self {
+            code: outermost(code.iter().filter(is_extra).cloned()),
+            read: confined.read.clone(),
+            write: confined.write.clone(),
+            network: words(&confined.network),
+            install_network: installer.map(|it| words(&it.rights.hosts)),
+            memory: confined.memory,
+            processes: confined.processes,
+            lacks_namespaces: (kernel.namespaces != Namespaces::All).then(|| kernel.obstacle.clone()),
+        })
+    }
+}
+
+fn words(hosts: &Hosts) -> Vec<String> {
+    match hosts {
+        Hosts::Any => vec!["any".to_owned()],
+        Hosts::Listed(rules) => rules.iter().map(ToString::to_string).collect(),
+    }
+}
+
+/// `paths` are sorted.
+fn outermost(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(paths);
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    paths
+}
+
+/// The arguments and variables that are written as paths.
+fn named_paths(program: &Program) -> impl Iterator<Item = PathBuf> {
+    let variables = program.env.iter().filter(|(name, _)| name != "HOME" && name != "TMPDIR");
+    let values = program.args.iter().chain(variables.map(|(_, value)| value));
+    let texts = values.filter_map(|value| value.to_str());
+    let values = texts.map(|text| text.split_once('=').map_or(text, |(_, value)| value));
+    let paths = values.map(Path::new);
+    (paths.filter(|path| path.has_root() || path.starts_with(".") || path.starts_with("..")))
+        .map(|path| program.cwd.join(path))
+}
+
+/// A value may be a secret that only looks like a path, so each warning names a folder that exists.
+fn warnings(paths: impl Iterator<Item = PathBuf>, protected: &Resolved) -> Vec<String> {
+    let warning = |path: PathBuf| {
+        let new_in = || path.parent()?.canonicalize().ok().filter(|it| it.parent().is_some());
+        let found = path.canonicalize().ok().or_else(new_in)?;
+        let shown = found.display();
+        match protected.paths.hides(&found) {
+            true => Some(format!("can't reach {shown}, which is the gateway's")),
+            false => (protected.paths.closes(&found)).then(|| {
+                format!("can't make, rename or delete a file directly in {shown}, since files of the gateway's are in or below that folder")
+            }),
+        }
+    };
+    Vec::from_iter(BTreeSet::from_iter(paths.filter_map(warning)))
+}
