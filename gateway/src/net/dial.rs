@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use pingora_core::protocols::{IO, Stream, l4};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use toolward_outbound::{Proxy, race};
 
@@ -90,8 +90,13 @@ impl Route<'_> {
         Ok(Box::new(tls.secure(self.host, stream).await?))
     }
 
-    /// A TLS server never speaks first, so this can't read past the proxy's reply.
-    async fn open_tunnel(&self, proxy: &Proxy, stream: &mut impl IO) -> Result<(), String> {
+    /// Returns the server's bytes that came with the proxy's reply. A TLS server never speaks first,
+    /// so it has sent none.
+    pub(super) async fn open_tunnel(
+        &self,
+        proxy: &Proxy,
+        stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    ) -> Result<Vec<u8>, String> {
         let broken = |error| format!("the proxy broke off: {error}");
         let request = proxy.tunnel_request(self.host, self.port, AGENT);
         stream.write_all(request.as_bytes()).await.map_err(broken)?;
@@ -102,7 +107,9 @@ impl Route<'_> {
                 return Err("the proxy hung up".to_owned());
             }
         }
-        Ok(())
+        let mut line_ends = memchr::memchr_iter(b'\n', &reply).map(|at| at + 1);
+        let end = line_ends.find(|&end| proxy.tunnel_is_open(&reply[..end]) == Ok(true));
+        Ok(reply.split_off(end.unwrap_or(reply.len())))
     }
 }
 
@@ -113,7 +120,7 @@ impl fmt::Display for Route<'_> {
     }
 }
 
-async fn in_time<T>(
+pub(super) async fn in_time<T>(
     what: &str,
     step: impl Future<Output = Result<T, String>>,
 ) -> Result<T, String> {
