@@ -48,6 +48,7 @@ pub(crate) struct Metrics {
     drifted_tools: IntGaugeVec,
     children: IntGaugeVec,
     child_evictions: IntCounterVec,
+    refused_connections: IntCounterVec,
     streams: IntGauge,
     sessions: IntGauge,
     approvals_waiting: IntGauge,
@@ -161,6 +162,11 @@ impl Default for Metrics {
                 "Clients' children that were stopped to make room for another.",
                 &["upstream"],
             ),
+            refused_connections: counters(
+                "sandbox_refused_connections_total",
+                "Connections that a confined child was refused.",
+                &["upstream"],
+            ),
             streams: gauge("open_streams", "Event streams open to clients."),
             sessions: gauge("open_sessions", "Client sessions in the store."),
             approvals_waiting: gauge(
@@ -258,12 +264,14 @@ impl Metrics {
             .set(count as i64);
     }
 
-    /// Drops the gauges of an upstream that has left the config, so that it doesn't look down.
+    /// Drops the series of an upstream that has left the config, so that it doesn't look down.
     pub(crate) fn forget_upstream(&self, upstream: &str) {
         for gauges in [&self.upstream_up, &self.drifted_tools] {
             // The gauge may never have been set for this upstream.
             let _ = gauges.remove_label_values(&[upstream]);
         }
+        // Only a confined upstream has this counter.
+        let _ = self.refused_connections.remove_label_values(&[upstream]);
     }
 
     pub(crate) fn child(&self, upstream: &str) -> Open {
@@ -272,6 +280,10 @@ impl Metrics {
 
     pub(crate) fn child_evictions(&self, upstream: &str) -> IntCounter {
         self.child_evictions.with_label_values(&[upstream])
+    }
+
+    pub(crate) fn refused_connections(&self, upstream: &str) -> IntCounter {
+        self.refused_connections.with_label_values(&[upstream])
     }
 
     pub(crate) fn stream(&self) -> Open {
