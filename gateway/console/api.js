@@ -17,9 +17,13 @@
  *   minutes: (Requests & { start: string })[], disabledTools: number, approvalsWaiting: number,
  *   latestDenials: AuditRecord[], replicas: Replica[], auditWritable: boolean,
  *   partial?: boolean }} Stats
+ * @typedef {{ destination: string, reason: string, allow: string, count: number,
+ *   at: string }} RefusedConnection
  * @typedef {{ name: string, status: "up" | "down" | "unknown", error: string | null,
  *   transport: string, protocolVersion: string | null, prefix: string, toolCount: number,
- *   withheldCount: number, lastExit: { at: string, cause: string } | null }} Upstream
+ *   withheldCount: number, lastExit: { at: string, cause: string } | null,
+ *   sandbox: "default" | "confined" | "off" | null,
+ *   refusedConnections?: RefusedConnection[] | null }} Upstream
  * @typedef {{ timestamp: string, hash: string, requestId?: string, event?: string,
  *   method?: string, caller?: Caller, ip?: string, upstream?: string, toolName?: string,
  *   resource?: string, prompt?: string, ask?: string, arguments?: unknown, decision?: string,

@@ -1,13 +1,20 @@
 import { request } from "../api.js";
 import { el } from "../dom.js";
 import { count, time } from "../format.js";
-import { badge, card, code, empty, heading, link, table } from "../parts.js";
+import { badge, card, code, empty, heading, link, stacked, table } from "../parts.js";
 import { view } from "../view.js";
 
 /** @typedef {import("../api.js").Upstream} Upstream */
 
 /** @type {Record<Upstream["status"], [string, import("../parts.js").Tone]>} */
 const STATES = { up: ["Up", "good"], down: ["Down", "bad"], unknown: ["Not met yet", "plain"] };
+
+/** @type {Record<NonNullable<Upstream["sandbox"]>, [string, import("../parts.js").Tone]>} */
+const LEVELS = {
+  confined: ["Confined", "good"],
+  default: ["Default", "plain"],
+  off: ["Off", "warn"],
+};
 
 /**
  * @param {import("../view.js").PageContext} context
@@ -18,7 +25,10 @@ export function upstreams({ signal }) {
   const load = () => request("GET", "upstreams");
   const { element } = view(signal, load, ({ upstreams }) => {
     const advice = ["Add a server under ", code("upstreams"), " in the config, and save it."];
-    return [card("", null, upstreams.length ? list(upstreams) : empty("No upstreams", ...advice))];
+    return [
+      card("", null, upstreams.length ? list(upstreams) : empty("No upstreams", ...advice)),
+      ...upstreams.map(refusals),
+    ];
   });
   return [
     heading("Upstreams", "The MCP servers behind the gateway, as this replica finds them."),
@@ -38,6 +48,11 @@ function list(upstreams) {
       title: "Reached by",
       class: "tight",
       cell: ({ transport }) => (transport === "stdio" ? "Child process" : "HTTP"),
+    },
+    {
+      title: "Sandbox",
+      class: "tight",
+      cell: ({ sandbox }) => (sandbox ? badge(...LEVELS[sandbox]) : "–"),
     },
     { title: "Protocol", class: "tight", cell: ({ protocolVersion }) => protocolVersion ?? "–" },
     { title: "Prefix", class: "tight", cell: ({ prefix }) => (prefix ? code(prefix) : "none") },
@@ -66,5 +81,26 @@ function identity({ name, error, lastExit }) {
     el("b", {}, name),
     error && el("small", { class: "cause" }, error),
     exit && el("small", { class: "cause" }, time(exit.at), `: ${exit.cause}`),
+  );
+}
+
+/**
+ * @param {Upstream} upstream
+ * @returns {import("../dom.js").Child}
+ */
+function refusals({ name, refusedConnections }) {
+  if (!refusedConnections?.length) return null;
+  return card(
+    `Refused connections from ${name}`,
+    el("small", {}, "The server chose these destinations. Allow only those that you expect."),
+    table(refusedConnections, [
+      { title: "Latest", class: "tight", cell: ({ at }) => time(at) },
+      {
+        title: "Destination",
+        cell: ({ destination, reason }) => stacked(code(destination), reason),
+      },
+      { title: "Times", class: "number", cell: (refused) => count(refused.count) },
+      { title: "Line under sandbox that allows it", cell: ({ allow }) => code(allow) },
+    ]),
   );
 }
