@@ -107,7 +107,10 @@ fn start(control: &Control) -> Outcome<(Child, Init)> {
 
 /// Whoever started the caller may have left it a file or a socket, which no rule would cover.
 fn close_inherited_descriptors() {
-    let open = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open = fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten();
     let numbers = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     for number in Vec::from_iter(numbers.filter(|&number: &i32| number > 2)) {
         // This process opens each of its own with `O_CLOEXEC`.
@@ -249,8 +252,11 @@ fn make_link(link: &Path, target: &Path) -> Outcome<()> {
         std::os::unix::fs::symlink(target, link)
     };
     // Another helper may be making the same link.
-    (make().or_else(|error| is_made().then_some(()).ok_or(error)))
-        .cannot(format!("link {} to {}", link.display(), target.display()))
+    (make().or_else(|error| is_made().then_some(()).ok_or(error))).cannot(format!(
+        "link {} to {}",
+        link.display(),
+        target.display()
+    ))
 }
 
 fn spawn(program: &Program) -> Outcome<Child> {

@@ -89,7 +89,11 @@ fn mount_proc(pids: Option<u64>) -> io::Result<()> {
         fs::write("/proc/sys/kernel/ns_last_pid", RESERVED_PIDS.to_string())?;
         fs::write("/proc/sys/kernel/pid_max", end.to_string())?;
     }
-    Ok(mount_remount("/proc", flags | MountFlags::BIND | MountFlags::RDONLY, "")?)
+    Ok(mount_remount(
+        "/proc",
+        flags | MountFlags::BIND | MountFlags::RDONLY,
+        "",
+    )?)
 }
 
 fn reap_until_closed(channel: &UnixStream) -> io::Result<()> {

@@ -94,7 +94,9 @@ pub(crate) fn has_own_pid_max() -> bool {
     let system = rustix::system::uname();
     let release = system.release().to_string_lossy();
     let numbers = release.split(|c: char| !c.is_ascii_digit());
-    numbers.map_while(|it| it.parse::<u32>().ok()).ge(OWN_PID_MAX)
+    numbers
+        .map_while(|it| it.parse::<u32>().ok())
+        .ge(OWN_PID_MAX)
 }
 
 /// The error names what the kernel lacks.
@@ -119,7 +121,9 @@ pub fn is_sandboxed(pid: i32) -> bool {
     let filters = |process: &str| {
         let status = fs::read(format!("/proc/{process}/status")).ok()?;
         let status = String::from_utf8_lossy(&status);
-        let count = status.lines().find_map(|it| it.strip_prefix("Seccomp_filters:"));
+        let count = status
+            .lines()
+            .find_map(|it| it.strip_prefix("Seccomp_filters:"));
         count?.trim().parse::<u32>().ok()
     };
     match (filters("self"), filters(&pid.to_string())) {

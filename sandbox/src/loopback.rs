@@ -39,7 +39,10 @@ impl Loopback {
         if !names.iter().any(|name| *name == "localhost") {
             hosts += "127.0.0.1 localhost\n";
         }
-        let own_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let own_name = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
         hosts += &format!("127.0.1.1 {own_name}\n");
         Ok(Self { listeners, hosts })
     }

@@ -57,8 +57,14 @@ impl Mounts {
     /// Python's `multiprocessing` keeps its semaphores there.
     pub(crate) fn replace_shared_memory(&mut self) -> Outcome<()> {
         let flags = MountFlags::NOSUID | MountFlags::NODEV;
-        mount("tmpfs", SHARED_MEMORY, "tmpfs", flags, c"size=64m,nr_inodes=4k")
-            .cannot(format!("mount {SHARED_MEMORY}"))?;
+        mount(
+            "tmpfs",
+            SHARED_MEMORY,
+            "tmpfs",
+            flags,
+            c"size=64m,nr_inodes=4k",
+        )
+        .cannot(format!("mount {SHARED_MEMORY}"))?;
         self.writable.push(SHARED_MEMORY.into());
         Ok(())
     }
@@ -79,8 +85,10 @@ impl Mounts {
     pub(crate) fn make_rest_read_only(self) -> Outcome<()> {
         let table = fs::read("/proc/self/mountinfo").cannot("list the mounts")?;
         // Of the mounts on one path, only the last can be reached.
-        let mounts: std::collections::BTreeMap<_, _> =
-            table.split(|&byte| byte == b'\n').filter_map(parse).collect();
+        let mounts: std::collections::BTreeMap<_, _> = table
+            .split(|&byte| byte == b'\n')
+            .filter_map(parse)
+            .collect();
         for (path, flags) in mounts.iter().filter(|(path, _)| !self.is_writable(path)) {
             match mount_remount(path, *flags | MountFlags::BIND | MountFlags::RDONLY, "") {
                 // The process can't reach such a mount either.

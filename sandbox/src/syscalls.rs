@@ -104,8 +104,12 @@ fn outside(allowed: &Allowed) -> Result<Refused, BackendError> {
         }
     }
     let new_user = libc::CLONE_NEWUSER as u64;
-    let makes_user_namespace =
-        Rule::new(vec![Condition::new(0, Dword, MaskedEq(new_user), new_user)?])?;
+    let makes_user_namespace = Rule::new(vec![Condition::new(
+        0,
+        Dword,
+        MaskedEq(new_user),
+        new_user,
+    )?])?;
 
     let sockets = vec![Rule::new(other_family)?, other_netlink];
     let mut refused = Refused::from([

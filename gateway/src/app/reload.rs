@@ -35,7 +35,9 @@ pub(crate) async fn follow(gateway: Arc<Gateway>, mut watcher: Watcher) {
     loop {
         let next = watcher.next().await;
         // Also if the load has failed: an editor may have replaced a file, or the config named a new one.
-        let mut own_files = watcher.own_files().and(&gateway.snapshot().config.own_files);
+        let mut own_files = watcher
+            .own_files()
+            .and(&gateway.snapshot().config.own_files);
         if let Some(Ok(loaded)) = &next {
             own_files = own_files.and(&loaded.config.own_files);
         }

@@ -91,7 +91,11 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             (tests, "passing test"),
         ];
         let counts = counts.map(|(n, what)| format!("{n} {what}{}", if n == 1 { "" } else { "s" }));
-        let text = format!("ok: {}\n{}", counts.join(", "), children::describe(&children));
+        let text = format!(
+            "ok: {}\n{}",
+            counts.join(", "),
+            children::describe(&children)
+        );
         print(text.trim_end())?;
     }
     Ok(match failures.is_empty() {

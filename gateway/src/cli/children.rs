@@ -44,7 +44,12 @@ pub(super) fn describe(children: &[Child<'_>]) -> String {
 
 impl Child<'_> {
     pub(super) fn warnings(&self) -> impl Iterator<Item = Report> {
-        let (name, Summary { obstacle, warnings, .. }) = (self.upstream, &self.summary);
+        let (
+            name,
+            Summary {
+                obstacle, warnings, ..
+            },
+        ) = (self.upstream, &self.summary);
         let obstacle = obstacle.iter();
         let obstacle = obstacle.map(move |cause| miette!("`{name}` won't start here: {cause}"));
         let fix = "keep the gateway's files in a folder of their own, away from the server's";
@@ -57,7 +62,9 @@ impl Child<'_> {
             let gets = match summary.sandbox {
                 _ if summary.obstacle.is_some() => "doesn't start",
                 "off" => "has no sandbox, and all of the gateway's rights",
-                _ => "has the network and the user's files, but not the gateway's files or other processes",
+                _ => {
+                    "has the network and the user's files, but not the gateway's files or other processes"
+                }
             };
             return format!("`{name}` {gets}\n");
         };
@@ -71,18 +78,31 @@ impl Child<'_> {
             ("read", paths(&confined.read)),
             ("write", paths(&confined.write)),
             ("network", or_none(&confined.network)),
-            ("installer's network", confined.install_network.iter().flat_map(or_none).collect()),
+            (
+                "installer's network",
+                confined.install_network.iter().flat_map(or_none).collect(),
+            ),
             ("memory", confined.memory.into_iter().map(bytes).collect()),
-            ("processes", confined.processes.iter().map(usize::to_string).collect()),
-            ("lacks namespaces", confined.lacks_namespaces.iter().cloned().collect()),
+            (
+                "processes",
+                confined.processes.iter().map(usize::to_string).collect(),
+            ),
+            (
+                "lacks namespaces",
+                confined.lacks_namespaces.iter().cloned().collect(),
+            ),
         ];
-        format!("`{name}` is confined to the system's files, its own home and temporary folder, and:\n")
-            + &rows.map(|(label, values)| row(label, values)).concat()
+        format!(
+            "`{name}` is confined to the system's files, its own home and temporary folder, and:\n"
+        ) + &rows.map(|(label, values)| row(label, values)).concat()
     }
 }
 
 fn paths(paths: &[PathBuf]) -> Vec<String> {
-    paths.iter().map(|path| path.display().to_string()).collect()
+    paths
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect()
 }
 
 fn row(label: &str, values: Vec<String>) -> String {

@@ -27,7 +27,8 @@ impl OwnFiles {
         }
         let redis = config.store.iter().map(|redis| redis.url.expose());
         let sockets = redis.filter(|url| url.scheme().ends_with("unix"));
-        own.secret.extend(sockets.flat_map(|url| url.to_file_path()));
+        own.secret
+            .extend(sockets.flat_map(|url| url.to_file_path()));
         for upstream in &config.upstreams {
             if let Transport::Command(command) = &upstream.transport
                 && let Sandbox::Confined(confined) = &command.sandbox

@@ -69,7 +69,8 @@ pub(super) fn sandbox(
     let own_proxy = (env.iter()).find(|(name, value)| is_proxy(name) && !value.expose().is_empty());
     if let Some((name, _)) = own_proxy.filter(|_| network != Hosts::Any) {
         let wrong = format!("the gateway is this child's proxy, so its `env` can't set `{name}`");
-        let fix = "set that variable for the gateway, which goes through it; or write `network: any`";
+        let fix =
+            "set that variable for the gateway, which goes through it; or write `network: any`";
         return Err(read.mistake(written.place, wrong, fix));
     }
     Ok(Sandbox::Confined(Box::new(Confined {

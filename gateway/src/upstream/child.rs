@@ -23,8 +23,8 @@ use super::connection::{Channel, Connection};
 use super::failure::Failure;
 use super::mask::Mask;
 use super::router::Audience;
-use super::siblings::{Role, Sibling, Siblings};
 use super::sandbox::{Leftovers, Process, Sandbox};
+use super::siblings::{Role, Sibling, Siblings};
 use super::{Services, Upstream, reaper};
 use crate::config::Command;
 use crate::net::Line;
@@ -112,11 +112,9 @@ impl Launcher {
             .id()
             .and_then(|id| id.try_into().ok())
             .map(Pid::from_raw);
-        let (Some(group), Some(stdout), Some(stderr)) = (
-            group,
-            child.stdout.take(),
-            child.stderr.take(),
-        ) else {
+        let (Some(group), Some(stdout), Some(stderr)) =
+            (group, child.stdout.take(), child.stderr.take())
+        else {
             return Err(Failure::Unreachable("the child has no pipes".into()));
         };
         reaper::watch(group);
@@ -138,7 +136,11 @@ impl Launcher {
                 ended: CancellationToken::new(),
             })
         };
-        leftovers.watch(&shared.services.protection, &shared.name, &connection.closed);
+        leftovers.watch(
+            &shared.services.protection,
+            &shared.name,
+            &connection.closed,
+        );
         let supervisor = Supervisor {
             child,
             group,

@@ -107,7 +107,11 @@ impl Rights {
     }
 
     /// For a server, whose home folder lasts. Writes the disk.
-    pub(super) fn plan(mut self, folders: &UpstreamFolders<'_>, protected: Resolved) -> Outcome<Plan> {
+    pub(super) fn plan(
+        mut self,
+        folders: &UpstreamFolders<'_>,
+        protected: Resolved,
+    ) -> Outcome<Plan> {
         let home = folders.home()?;
         self.exceptions.push(Grant::new(&home, Access::Write));
         self.plan_in(&home, folders.all.temp()?, protected)
@@ -116,7 +120,11 @@ impl Rights {
     pub(super) fn plan_in(mut self, home: &Path, temp: Temp, protected: Resolved) -> Outcome<Plan> {
         let network = self.network("`network: any`")?;
         let mut grants = Vec::from_iter(system::grants());
-        let readable = self.code.iter().cloned().chain(self.authorities(&protected));
+        let readable = self
+            .code
+            .iter()
+            .cloned()
+            .chain(self.authorities(&protected));
         grants.extend(readable.map(|path| Grant::new(path, Access::Read)));
         for path in &self.listed {
             grants.push(path.grant(&protected)?);
@@ -177,7 +185,10 @@ impl Rights {
         let Some(users) = std::env::home_dir() else {
             return Vec::new();
         };
-        let paths = self.listed.iter().map(|it| it.written.components().as_path());
+        let paths = self
+            .listed
+            .iter()
+            .map(|it| it.written.components().as_path());
         let paths = BTreeSet::from_iter(paths.filter(|path| *path != users));
         let is_outermost = |path: &Path| !path.ancestors().skip(1).any(|it| paths.contains(it));
         let link = |path: &&Path| {
@@ -206,7 +217,10 @@ impl Listed {
                 "but a child could have made the link {link}; list what it leads to instead"
             )));
         }
-        let nearest = self.written.ancestors().find_map(|it| it.canonicalize().ok());
+        let nearest = self
+            .written
+            .ancestors()
+            .find_map(|it| it.canonicalize().ok());
         if nearest.is_some_and(|path| protected.paths.hides(&path)) {
             return Err(self.mistake("which is among the gateway's own files"));
         }
@@ -216,21 +230,22 @@ impl Listed {
                 Err(self.mistake(&format!("which can't be reached: {error}")))
             }
             Err(_) if self.is_to_be_made() => Ok(None),
-            Err(_) => Err(self.mistake(
-                "which doesn't exist; make it, or end it with `/` to have a folder made",
-            )),
+            Err(_) => Err(self
+                .mistake("which doesn't exist; make it, or end it with `/` to have a folder made")),
         }
     }
 
     fn grant(&self, protected: &Resolved) -> Outcome<Grant> {
         if self.check(protected)?.is_none() {
-            create_private_dir(&self.written).map_err(|error| cannot_make(&self.written, &error))?;
+            create_private_dir(&self.written)
+                .map_err(|error| cannot_make(&self.written, &error))?;
         }
         let path = (self.check(protected)?).ok_or_else(|| self.mistake("which has gone"))?;
         let is_socket = path.metadata().is_ok_and(|it| it.file_type().is_socket());
         match self.access {
             Access::Write if is_socket && !Kernel::filters_unix_sockets() => {
-                let cause = self.mistake("and allowing one socket needs Landlock ABI 9, from Linux 7.1");
+                let cause =
+                    self.mistake("and allowing one socket needs Landlock ABI 9, from Linux 7.1");
                 Err(unenforceable(&cause, None))
             }
             Access::Write if is_socket => Ok(Grant::new(path, Access::Full)),

@@ -145,9 +145,8 @@ fn with_links<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> BTreeSet<Path
     let mut names = HashSet::new();
     paths.into_iter().for_each(|path| trace(path, &mut names));
     // `/dev/null` and `/dev/stdin` aren't the gateway's, whatever it reads from them.
-    let is_device = |path: &Path| {
-        (path.symlink_metadata()).is_ok_and(|file| file.file_type().is_char_device())
-    };
+    let is_device =
+        |path: &Path| (path.symlink_metadata()).is_ok_and(|file| file.file_type().is_char_device());
     let names = names.into_iter();
     (names.filter(|path| !path.starts_with("/proc") && !is_device(path))).collect()
 }

@@ -40,7 +40,9 @@ pub(super) fn plan(command: &Command, protection: &Protection) -> Outcome<Plan> 
     make_caches(&program, home.as_deref(), &protected.paths);
 
     let mut exceptions = Vec::from_iter(own_env_file(command));
-    let usual_temp = program.variable("TMPDIR").map_or("/tmp".as_ref(), Path::new);
+    let usual_temp = program
+        .variable("TMPDIR")
+        .map_or("/tmp".as_ref(), Path::new);
     let usual_temp = program.cwd.join(usual_temp).canonicalize();
     let is_unusable = |it: PathBuf| protected.paths.closes(&it) || protected.paths.hides(&it);
     let temp = (usual_temp.is_ok_and(is_unusable)).then(|| protection.folders.temp());

@@ -69,8 +69,16 @@ impl Summary {
         summary.hidden = outermost(protected.paths.hidden.iter().cloned());
         let folders = summary.hidden.iter().filter_map(|path| path.parent());
         let folders = BTreeSet::from_iter(folders);
-        let is_deepest = |it: &&&Path| !folders.iter().any(|other| other != *it && other.starts_with(it));
-        summary.closed_folders = folders.iter().filter(is_deepest).map(PathBuf::from).collect();
+        let is_deepest = |it: &&&Path| {
+            !folders
+                .iter()
+                .any(|other| other != *it && other.starts_with(it))
+        };
+        summary.closed_folders = folders
+            .iter()
+            .filter(is_deepest)
+            .map(PathBuf::from)
+            .collect();
         summary
     }
 }
@@ -94,7 +102,8 @@ impl ConfinedSummary {
             install_network: installer.map(|it| words(&it.rights.hosts)),
             memory: confined.memory,
             processes: confined.processes,
-            lacks_namespaces: (kernel.namespaces != Namespaces::All).then(|| kernel.obstacle.clone()),
+            lacks_namespaces: (kernel.namespaces != Namespaces::All)
+                .then(|| kernel.obstacle.clone()),
         })
     }
 }
@@ -115,7 +124,10 @@ fn outermost(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
 
 /// The arguments and variables that are written as paths.
 fn named_paths(program: &Program) -> impl Iterator<Item = PathBuf> {
-    let variables = program.env.iter().filter(|(name, _)| name != "HOME" && name != "TMPDIR");
+    let variables = program
+        .env
+        .iter()
+        .filter(|(name, _)| name != "HOME" && name != "TMPDIR");
     let values = program.args.iter().chain(variables.map(|(_, value)| value));
     let texts = values.filter_map(|value| value.to_str());
     let values = texts.map(|text| text.split_once('=').map_or(text, |(_, value)| value));
@@ -127,7 +139,12 @@ fn named_paths(program: &Program) -> impl Iterator<Item = PathBuf> {
 /// A value may be a secret that only looks like a path, so each warning names a folder that exists.
 fn warnings(paths: impl Iterator<Item = PathBuf>, protected: &Resolved) -> Vec<String> {
     let warning = |path: PathBuf| {
-        let new_in = || path.parent()?.canonicalize().ok().filter(|it| it.parent().is_some());
+        let new_in = || {
+            path.parent()?
+                .canonicalize()
+                .ok()
+                .filter(|it| it.parent().is_some())
+        };
         let found = path.canonicalize().ok().or_else(new_in)?;
         let shown = found.display();
         match protected.paths.hides(&found) {

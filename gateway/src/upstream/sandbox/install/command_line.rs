@@ -73,7 +73,11 @@ impl CommandLine {
     }
 
     /// The options, but for those in `left_out`. `map` is applied to each value.
-    pub(super) fn options(&self, left_out: &[&str], map: impl Fn(&str) -> OsString) -> Vec<OsString> {
+    pub(super) fn options(
+        &self,
+        left_out: &[&str],
+        map: impl Fn(&str) -> OsString,
+    ) -> Vec<OsString> {
         let kept = self.options.iter();
         let kept = kept.filter(|(name, _)| !left_out.contains(&name.as_str()));
         let joined = kept.map(|(name, value)| {
@@ -118,9 +122,19 @@ mod tests {
     fn the_servers_arguments_begin_after_the_package() {
         for (tool, line, options, words) in [
             (Tool::Npx, "-y a --token t", "-y", "a --token t"),
-            (Tool::Npx, "--registry u -p a -- b -y", "--registry=u -p=a", "b -y"),
+            (
+                Tool::Npx,
+                "--registry u -p a -- b -y",
+                "--registry=u -p=a",
+                "b -y",
+            ),
             (Tool::Npx, "--package=a=b c", "--package=a=b", "c"),
-            (Tool::Uvx, "-q --from a==1 -p 3.12 b -p 1", "-q --from=a==1 -p=3.12", "b -p 1"),
+            (
+                Tool::Uvx,
+                "-q --from a==1 -p 3.12 b -p 1",
+                "-q --from=a==1 -p=3.12",
+                "b -p 1",
+            ),
             (Tool::Uvx, "--offline", "--offline", ""),
         ] {
             let parsed = CommandLine::from_args(tool, line.split(' ').map(String::from)).unwrap();

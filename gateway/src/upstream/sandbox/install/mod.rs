@@ -130,7 +130,9 @@ impl Installer {
             Tool::Uvx | Tool::UvToolRun => uvx::needs(&line, &program)?,
         };
         let settings = Vec::from_iter(needs.settings.iter().filter(|path| path.is_file()));
-        let texts = settings.iter().flat_map(|path| crate::config::read_text(path));
+        let texts = settings
+            .iter()
+            .flat_map(|path| crate::config::read_text(path));
         let texts = Vec::from_iter(texts);
         let is_open = confined.network == Hosts::Any || confined.install_network == Hosts::Any;
         keep_installers_variables(&mut program, command, &texts, is_open);
@@ -154,7 +156,12 @@ impl Installer {
             read.try_for_each(|path| refuse_if_childs(path, protected))?;
         }
         let mut code = code.paths;
-        code.extend(named.iter().chain(&needs.prefixes).flat_map(|it| it.canonicalize()));
+        code.extend(
+            named
+                .iter()
+                .chain(&needs.prefixes)
+                .flat_map(|it| it.canonicalize()),
+        );
         let listed = settings.into_iter().map(|path| Listed {
             written: path.clone(),
             access: Access::Read,

@@ -48,7 +48,8 @@ pub(super) fn needs(line: &CommandLine, program: &Program) -> Needs {
     let package = line.value(&["-p", "--package"]);
     let package = package.or(line.words.first().map(String::as_str));
     let is_in = |modules: PathBuf, name: &str| {
-        modules.join(name).join("package.json").is_file() || modules.join(".bin").join(name).is_file()
+        modules.join(name).join("package.json").is_file()
+            || modules.join(".bin").join(name).is_file()
     };
     let is_local = package.is_some_and(|name| {
         let mut above = program.cwd.ancestors();
@@ -65,8 +66,12 @@ pub(super) fn needs(line: &CommandLine, program: &Program) -> Needs {
 
 /// npm reads the `.npmrc` of the nearest folder that looks like a project.
 fn project_settings(cwd: &Path) -> PathBuf {
-    let is_project = |it: &&Path| it.join("package.json").exists() || it.join("node_modules").exists();
-    cwd.ancestors().find(is_project).unwrap_or(cwd).join(".npmrc")
+    let is_project =
+        |it: &&Path| it.join("package.json").exists() || it.join("node_modules").exists();
+    cwd.ancestors()
+        .find(is_project)
+        .unwrap_or(cwd)
+        .join(".npmrc")
 }
 
 /// Completes `program`, and writes to `temp` what that needs.
@@ -91,11 +96,15 @@ pub(super) fn prepare(
     let replaced = ["--cache", "--script-shell", "--shell", CALL[0], CALL[1]];
     program.args = line.options(&replaced, absolute);
     for (option, path) in [("--cache=", packages), ("--script-shell=", &shell)] {
-        program.args.push([option.as_ref(), path.as_os_str()].into_iter().collect());
+        program
+            .args
+            .push([option.as_ref(), path.as_os_str()].into_iter().collect());
     }
     match line.value(&CALL) {
         Some(_) => program.args.push("--call=true".into()),
-        None => program.args.extend(line.words.first().map(|it| absolute(it))),
+        None => program
+            .args
+            .extend(line.words.first().map(|it| absolute(it))),
     }
     program.set_variable("npm_config_update_notifier", "false");
     Ok(())
@@ -103,7 +112,8 @@ pub(super) fn prepare(
 
 /// The server's program and arguments, given the command that [`SHELL`] printed.
 pub(super) fn server(line: &CommandLine, command: &str) -> (PathBuf, Vec<OsString>) {
-    let script = (line.value(&CALL)).map_or_else(|| format!(r#"exec {command} "$@""#), String::from);
+    let script =
+        (line.value(&CALL)).map_or_else(|| format!(r#"exec {command} "$@""#), String::from);
     let shell = ["-c".into(), script.into(), "sh".into()].into_iter();
     ("/bin/sh".into(), shell.chain(line.servers_args()).collect())
 }

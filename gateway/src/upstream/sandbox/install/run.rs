@@ -39,14 +39,20 @@ pub(super) async fn install(upstream: Arc<Subject>, confined: Confined) -> Outco
         Rights::of_server(command, &confined, &protected)?;
         let installer = Installer::of(command, &confined, &protected)?;
         let installer = installer.ok_or("the command installs nothing")?;
-        let (hosts, code) = (installer.rights.hosts.clone(), installer.rights.code.clone());
+        let (hosts, code) = (
+            installer.rights.hosts.clone(),
+            installer.rights.code.clone(),
+        );
         let packages = subject.protection.folders.of(&subject.name).packages()?;
         let (plan, line) = installer.plan(&subject, &packages, protected)?;
         Ok((plan, line, hosts, code, packages))
     })
     .await?;
 
-    tracing::info!(upstream = &*upstream.name, "installing the server's package");
+    tracing::info!(
+        upstream = &*upstream.name,
+        "installing the server's package"
+    );
     let egress = upstream.egress(&hosts, "install_network");
     let Process {
         child, leftovers, ..
@@ -65,8 +71,14 @@ impl Installer {
         packages: &Path,
         protected: Resolved,
     ) -> Outcome<(Plan, CommandLine)> {
-        let (temp, program) = (upstream.protection.folders.temp()?, &mut self.rights.program);
-        let folders = program.variable("PATH").into_iter().flat_map(std::env::split_paths);
+        let (temp, program) = (
+            upstream.protection.folders.temp()?,
+            &mut self.rights.program,
+        );
+        let folders = program
+            .variable("PATH")
+            .into_iter()
+            .flat_map(std::env::split_paths);
         let more = self.needs.prefixes.iter().map(|prefix| prefix.join("bin"));
         if let Ok(path) = std::env::join_paths(folders.chain(more)) {
             program.set_variable("PATH", path);
@@ -91,7 +103,10 @@ async fn report_of(mut child: Child, upstream: &Subject) -> Outcome<Vec<u8>> {
     };
     let group = Group::new(Pid::from_raw(id));
     let (name, secrets) = (upstream.name.clone(), upstream.secrets.clone());
-    let (mut log, mut report) = (Output::new(name, "installer", secrets, Arc::default()), Vec::new());
+    let (mut log, mut report) = (
+        Output::new(name, "installer", secrets, Arc::default()),
+        Vec::new(),
+    );
     let (mut stdout, mut stderr) = (stdout.take(LONGEST_REPORT), BufReader::new(stderr));
     let logging = async {
         while let Ok(Some(line)) = Line::read(&mut stderr, LOG_LINE).await {
@@ -106,7 +121,9 @@ async fn report_of(mut child: Child, upstream: &Subject) -> Outcome<Vec<u8>> {
     let (status, _read, ()) = tokio::join!(ending, stdout.read_to_end(&mut report), logging);
     match status.map_err(|error| error.to_string())? {
         status if status.success() => Ok(report),
-        status => Err(log.quote().unwrap_or_else(|| format!("it ended with {status}"))),
+        status => Err(log
+            .quote()
+            .unwrap_or_else(|| format!("it ended with {status}"))),
     }
 }
 

@@ -31,20 +31,29 @@ sys.stdout.write("\0" + os.environ["PATH"] + "\0" + "".join(names[:1]))
 pub(super) fn needs(line: &CommandLine, program: &Program) -> Outcome<Needs> {
     for (option, instead) in [("--env-file", "env_file"), ("--directory", "cwd")] {
         if line.value(&[option]).is_some() {
-            return Err(format!("with a `sandbox`, write `{instead}` in place of uv's `{option}`"));
+            return Err(format!(
+                "with a `sandbox`, write `{instead}` in place of uv's `{option}`"
+            ));
         }
     }
     let in_home = |path: &str| Some(std::env::home_dir()?.join(path));
     let settings = [
-        program.variable("UV_CONFIG_FILE").map(|it| program.cwd.join(it)),
-        line.value(&["--config-file"]).map(|it| program.cwd.join(it)),
+        program
+            .variable("UV_CONFIG_FILE")
+            .map(|it| program.cwd.join(it)),
+        line.value(&["--config-file"])
+            .map(|it| program.cwd.join(it)),
         in_home(".config/uv/uv.toml"),
         Some("/etc/uv/uv.toml".into()),
     ];
     // The Pythons that uv has fetched for the user.
     let pythons = in_home(".local/share/uv/python").into_iter();
     let pythons = pythons.flat_map(|it| it.read_dir()).flatten().flatten();
-    let mut prefixes = Vec::from_iter(pythons.map(|it| it.path()).filter(|it| it.join("bin").is_dir()));
+    let mut prefixes = Vec::from_iter(
+        pythons
+            .map(|it| it.path())
+            .filter(|it| it.join("bin").is_dir()),
+    );
     prefixes.sort_by(|a, b| b.cmp(a));
     Ok(Needs {
         settings: settings.into_iter().flatten().collect(),
@@ -112,10 +121,23 @@ mod tests {
 
     #[test]
     fn a_requirement_names_its_command_unless_it_is_a_url_or_a_path() {
-        for named in ["a-b", "a-b@latest", "a-b==1.2", "a-b[cli]>=1", "a-b @ https://h/x.whl"] {
+        for named in [
+            "a-b",
+            "a-b@latest",
+            "a-b==1.2",
+            "a-b[cli]>=1",
+            "a-b @ https://h/x.whl",
+        ] {
             assert_eq!(name_in(named), Some("a-b"), "{named}");
         }
-        for unnamed in ["git+https://h/a", "https://h/a.whl", "./a", "/a", "a/b", "a-1.whl"] {
+        for unnamed in [
+            "git+https://h/a",
+            "https://h/a.whl",
+            "./a",
+            "/a",
+            "a/b",
+            "a-1.whl",
+        ] {
             assert_eq!(name_in(unnamed), None, "{unnamed}");
         }
     }
