@@ -96,6 +96,13 @@ upstreams:
     shared: true                        # it keeps callers apart itself, so one process serves all
     max_children: 64
     idle: 10m
+    sandbox:                            # left out, it is only kept from the gateway's files
+      read: [docs, ~/.cache/toolward-kb/]
+      write: [~/.local/share/toolward-kb/]
+      network: []                       # such as api.github.com, "*.example.com" or "db.internal:5432"
+      install_network: []               # for npx and uvx, beside the package registry
+      # memory: 2GiB
+      # processes: 256
     prefix: ""                          # clients see searchKnowledgeBase, not kb_searchKnowledgeBase
     identity: meta
 
