@@ -28,7 +28,8 @@ fn running(upstream: &Upstream) -> usize {
 fn stubborn(upstream: &Upstream) -> Gateway {
     let gateway = Setup::new()
         .set("upstreams.up", upstream.config_wrapped(STUBBORN))
-        .set("upstreams.up.cwd", ".")
+        .file("work/.keep", "")
+        .set("upstreams.up.cwd", "work")
         .start();
     gateway.legacy("alice").call("up_who", json!({})).result();
     gateway
@@ -39,7 +40,7 @@ fn wait_until_none_is_left(gateway: &Gateway) {
     eventually("every process of the upstream has ended", || {
         let pids = gateway
             .folder
-            .read("pids")
+            .read("work/pids")
             .split_whitespace()
             .collect::<Vec<_>>()
             .join(",");
@@ -327,7 +328,8 @@ fn a_child_that_cannot_start_is_retried_with_backoff_and_its_complaint_is_logged
         r#"echo >> starts; [ -e mended ] && exec "$@"; echo 'no licence file' >&2; exit 3"#;
     let gateway = Setup::new()
         .set("upstreams.up", upstream.config_wrapped(script))
-        .set("upstreams.up.cwd", ".")
+        .file("work/.keep", "")
+        .set("upstreams.up.cwd", "work")
         .start();
     let alice = gateway.legacy("alice");
 
@@ -335,10 +337,10 @@ fn a_child_that_cannot_start_is_retried_with_backoff_and_its_complaint_is_logged
         assert!(!alice.call("up_who", json!({})).succeeded());
     }
 
-    let starts = gateway.folder.read("starts").len();
+    let starts = gateway.folder.read("work/starts").len();
     assert!(starts < 30, "100 calls started the command {starts} times");
     gateway.wait_for_log("no licence file");
-    gateway.folder.write("mended", "");
+    gateway.folder.write("work/mended", "");
     eventually("the child works", || {
         alice.call("up_who", json!({})).succeeded()
     });

@@ -23,7 +23,8 @@ fn locking(script: &str) -> (Upstream, Setup) {
     });
     let setup = Setup::new()
         .set("upstreams.up", upstream.config_wrapped(script))
-        .set("upstreams.up.cwd", ".");
+        .file("work/.keep", "")
+        .set("upstreams.up.cwd", "work");
     (upstream, setup)
 }
 

@@ -81,10 +81,22 @@ fn make_caches(program: &Program, home: Option<&Path>, protected: &Protected) {
     let named = variables
         .filter(|(name, _)| FOLDER_VARIABLES.contains(&&*name.to_ascii_uppercase()))
         .map(|(_, folder)| program.cwd.join(folder));
-    for folder in in_home.chain(named).filter(|folder| !folder.exists()) {
+    for folder in in_home
+        .chain(named)
+        .chain(knowledge_bases_state(program))
+        .filter(|folder| !folder.exists())
+    {
         let nearest = folder.ancestors().find_map(|it| it.canonicalize().ok());
         if nearest.is_some_and(|it| protected.closes(&it) && !protected.hides(&it)) {
             let _the_child_will_say_so = create_private_dir(&folder);
         }
     }
+}
+
+/// The folder that `toolward-kb` is given with `--state`.
+fn knowledge_bases_state(program: &Program) -> Option<PathBuf> {
+    let mut args = program.args.iter().filter_map(|arg| arg.to_str());
+    let option = args.find(|arg| arg.split('=').next() == Some("--state"))?;
+    let folder = option.strip_prefix("--state=").or_else(|| args.next())?;
+    (program.path.ends_with("toolward-kb")).then(|| program.cwd.join(folder))
 }
