@@ -2,7 +2,8 @@
 //!
 //! `client` reads the file, `settings` reads the client's other files, and `effective` finds the entry that
 //! the client would use. `switches` and `hidden` find what the client keeps from its model, and `entry` turns
-//! a server into an upstream. `plan` puts those into the texts of the config and the policy.
+//! a server into an upstream. `plan` puts those into the texts of the config and the policy,
+//! and `sandbox` suggests how to confine each server.
 
 mod append;
 mod child;
@@ -17,6 +18,7 @@ mod own;
 mod plan;
 mod reserved;
 mod rules;
+mod sandbox;
 mod secrets;
 mod settings;
 mod switches;
@@ -120,6 +122,7 @@ fn import(args: &Args, global: &Global) -> miette::Result<()> {
             "allowedGroups": gateway.groups,
             "unsetVariables": unset,
             "notes": import.notes,
+            "suggestedSandboxes": import.sandboxes.json(),
         }));
     }
     let verb = if args.dry_run { "Would add" } else { "Added" };
@@ -140,6 +143,7 @@ fn import(args: &Args, global: &Global) -> miette::Result<()> {
         ));
     }
     lines.extend(import.notes.iter().map(|note| format!("  {note}")));
+    lines.extend(import.sandboxes.lines());
     print(Vec::from_iter(lines.iter().map(|line| printable(line))).join("\n"))
 }
 

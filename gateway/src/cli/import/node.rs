@@ -152,6 +152,10 @@ impl Node {
         }
         for (key, value) in self.members() {
             let key = scalar(key, true);
+            if key == "sandbox" && value.as_str() == Some("false") {
+                lines.push(format!("{key}: false"));
+                continue;
+            }
             // The manual writes a `who` on one line.
             if value.members().is_empty() || key == "who" && quotes == Quotes::IfNeeded {
                 lines.push(format!("{key}: {}", value.flow(quotes)));

@@ -16,6 +16,7 @@ use super::node::{Node, Quotes};
 use super::own::is_own;
 use super::reserved::Reserved;
 use super::rules::Rules;
+use super::sandbox::{Suggestion, Suggestions};
 use super::settings::Settings;
 use super::{secrets, switches};
 use crate::config::{self, Key, Outline, shown};
@@ -40,6 +41,7 @@ pub(in crate::cli) struct Import {
     pub names: Vec<String>,
     /// What was changed, and what could not be carried over.
     pub notes: Vec<String>,
+    pub sandboxes: Suggestions,
     pub(super) client: &'static str,
     /// The upstreams that an earlier import, or a person, had added.
     pub(super) present: Vec<String>,
@@ -108,6 +110,7 @@ impl Import {
             };
             bail!(help = help, "{} has no servers to import", path.display());
         }
+        (import.notes).extend(import.sandboxes.closed_folders(&gateway.outline.folder));
         import.client = file.client.name();
         import.rules = (rules.added.iter())
             .filter_map(|rule| rule.word("name").map(str::to_owned))
@@ -216,7 +219,7 @@ impl Planner<'_> {
         switches::check_name(server, &layers)?;
         let base = names::usable(server.name);
         let name = self.names.free(&base);
-        let entry = Entry::new(server, &name, folder)?;
+        let mut entry = Entry::new(server, &name, folder)?;
         let filled = entry.carried.filled(&entry.node(), folder);
         switches::check_lists(server, &filled, &layers)?;
         if is_own(server.name, &filled, self.gateway) {
@@ -250,6 +253,7 @@ impl Planner<'_> {
                 ("timeout", Node::text(timeout)),
             ]));
         }
+        self.suggest_sandbox(&name, &mut entry, &filled);
         self.upstreams.push((name.clone(), entry.node()));
 
         if name != server.name {
@@ -295,6 +299,20 @@ impl Planner<'_> {
         self.names.take(&name);
         self.import.names.push(name);
         Ok(())
+    }
+
+    fn suggest_sandbox(&mut self, name: &str, entry: &mut Entry, filled: &Node) {
+        let folder = &self.gateway.outline.folder;
+        let Some(suggestion) = Suggestion::of(filled, folder, &self.reserved) else {
+            return;
+        };
+        if suggestion.turns_off {
+            entry.settings.push(("sandbox", Node::text("false")));
+            let note = "has `sandbox: false`, because its command needs mounts or privileges that every sandbox \
+                        forbids. So it can read and change the gateway's files: remove it unless you trust it";
+            entry.carried.notes.push(note.to_owned());
+        }
+        (self.import.sandboxes.0).push((name.to_owned(), suggestion));
     }
 
     /// The upstream that is named after `base`, and that runs the same command or

@@ -111,7 +111,7 @@ impl<'a> Reserved<'a> {
         self.variables.contains(name) || name.starts_with("TOOLWARD_") && names_a_secret(name)
     }
 
-    fn has(&self, file: &Path) -> bool {
+    pub(super) fn has(&self, file: &Path) -> bool {
         let is_reserved = |file: PathBuf| self.paths.iter().any(|path| file.starts_with(path));
         file.canonicalize().is_ok_and(is_reserved)
             || config::read_text(file).is_ok_and(|text| text == self.gateway.config)

@@ -1,5 +1,7 @@
 //! `toolward init`: a folder that `serve` can start on at once.
 
+mod knowledge_base;
+
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -24,14 +26,6 @@ const POLICY: &str = "policy.yaml";
 const AGENT: &str = "agent";
 const ADMIN: &str = "admin";
 
-const KNOWLEDGE_BASE: &str = r#"  kb:
-    command: toolward-kb
-    args: [serve, --stdio, docs]
-    shared: true         # one process for all callers
-    identity: meta       # so that each caller's notes are its own
-    prefix: ""           # its tools keep their names; the default would be kb_
-"#;
-
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The folder to write to
@@ -52,7 +46,7 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
     let folder = std::path::absolute(&args.dir).into_diagnostic()?;
     let starter = Gateway {
         config: starter_config(args.listen),
-        policy: include_str!("starter/policy.yaml").to_owned(),
+        policy: include_str!("../starter/policy.yaml").to_owned(),
         groups: vec![USERS.to_owned()],
         keys: Vec::new(),
         outline: Outline {
@@ -65,13 +59,13 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
     };
     let import = match &args.import {
         Some(file) => Import::plan(file, args.client, &starter)?,
-        None => Import::of_one("kb", KNOWLEDGE_BASE, &starter)?,
+        None => Import::of_one("kb", &knowledge_base::entry(), &starter)?,
     };
     let mut files = starter_files(&import);
     if args.import.is_none() && !args.dir.join("docs").exists() {
         files.push((
             "docs/welcome.md".to_owned(),
-            include_str!("starter/welcome.md").to_owned(),
+            include_str!("../starter/welcome.md").to_owned(),
         ));
     }
     let names = files
@@ -109,6 +103,7 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             "curl": curl(&base_url, Some(&key)),
             "upstreams": import.names,
             "notes": import.notes,
+            "suggestedSandboxes": import.sandboxes.json(),
         }))?;
     } else {
         print(welcome(&config, &base_url, &key, &admin_key, &import)?)?;
@@ -160,7 +155,7 @@ fn starter_config(listen: SocketAddr) -> String {
         text if address.is_ipv6() => quote(&text),
         text => text,
     };
-    include_str!("starter/toolward.yaml")
+    include_str!("../starter/toolward.yaml")
         .replace("{listen}", &scalar(listen))
         .replace("{admin}", &scalar(admin))
 }
@@ -207,8 +202,10 @@ fn welcome(
         .iter()
         .map(|note| format!("  {}\n", printable(note)))
         .collect();
+    let sandboxes = import.sandboxes.lines().into_iter();
+    let sandboxes = String::from_iter(sandboxes.map(|line| line + "\n"));
     Ok(format!(
-        "Wrote {}, with a policy that lets the group `{USERS}` use: {}\n{notes}\n\
+        "Wrote {}, with a policy that lets the group `{USERS}` use: {}\n{notes}{sandboxes}\n\
          The key of `{AGENT}`, for your MCP clients, shown only now:\n  {key}\n\n\
          The key of `{ADMIN}`, for the console, shown only now. Keep it from agents:\n  {admin_key}\n\n\
          Start the gateway:\n  toolward serve -c {}\n\n{}\n\n\
