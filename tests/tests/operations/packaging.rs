@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use toolward_tests::{Folder, Ran, binary};
@@ -66,4 +67,58 @@ fn systemd_finds_nothing_wrong_with_the_unit() {
     ran.ok();
     // It only warns of a setting that it doesn't know.
     assert!(!ran.stderr.contains("toolward.service"), "{}", ran.stderr);
+}
+
+/// The system calls that a name in `SystemCallFilter=` stands for.
+fn system_calls(name: &str) -> Vec<String> {
+    if !name.starts_with('@') {
+        return vec![name.to_owned()];
+    }
+    let listed = Ran::from(Command::new("systemd-analyze").args(["syscall-filter", name]));
+    let members = listed.ok().lines().skip(1).map(str::trim);
+    let members = members.filter(|line| !line.is_empty() && !line.starts_with('#'));
+    members.flat_map(system_calls).collect()
+}
+
+fn allowed_system_calls(unit: &str) -> BTreeSet<String> {
+    let mut allowed = BTreeSet::new();
+    for list in unit
+        .lines()
+        .filter_map(|line| line.strip_prefix("SystemCallFilter="))
+    {
+        let calls = list
+            .trim_start_matches('~')
+            .split(' ')
+            .flat_map(system_calls);
+        match list.starts_with('~') {
+            true => calls.for_each(|call| _ = allowed.remove(&call)),
+            false => allowed.extend(calls),
+        }
+    }
+    allowed
+}
+
+#[test]
+fn the_unit_allows_the_sandboxs_system_calls_and_the_drop_in_those_of_a_host_list() {
+    let unit = repository_text("deploy/systemd/toolward.service");
+    // Whatever the filter says, this setting refuses `openat2`.
+    assert!(!unit.contains("\nRestrictSUIDSGID="));
+    let manual = repository_text("docs/operations.md");
+    let drop_in = manual
+        .split("```")
+        .find(|block| block.contains("[Service]"));
+    let always = "capget capset landlock_add_rule landlock_create_ruleset landlock_restrict_self \
+                  openat2 prctl prlimit64 seccomp setsid";
+    for (text, needed) in [
+        (unit.clone(), always.to_owned()),
+        (
+            unit + drop_in.unwrap(),
+            format!("{always} mount setgid signalfd4 unshare"),
+        ),
+    ] {
+        let allowed = allowed_system_calls(&text);
+        for call in needed.split(' ') {
+            assert!(allowed.contains(call), "{call}");
+        }
+    }
 }
