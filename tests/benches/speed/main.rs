@@ -10,6 +10,7 @@ mod chart;
 mod driver;
 mod footprint;
 mod rig;
+mod sandbox;
 mod upstream;
 mod wire;
 
@@ -42,11 +43,12 @@ fn main() {
 
     let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|arg| name.contains(arg));
     cpu(&wanted);
-    let parts: [(&str, fn()); 4] = [
+    let parts: [(&str, fn()); 5] = [
         ("latency", latency),
         ("mix", mix),
         ("memory", footprint::memory),
         ("growth", footprint::growth),
+        ("sandbox", sandbox::compare),
     ];
     for (_, part) in parts.into_iter().filter(|(name, _)| wanted(name)) {
         println!();

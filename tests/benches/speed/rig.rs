@@ -12,7 +12,7 @@ use crate::driver::{Caller, Load, Times};
 use crate::upstream;
 
 const ROUNDS: usize = 5;
-const ROUND: Duration = Duration::from_millis(700);
+pub const ROUND: Duration = Duration::from_millis(700);
 
 /// Every stage has work to do: rules, a condition, a limit, the schema, and a scan of each result.
 const POLICY: &str = r#"version: 1
@@ -125,8 +125,6 @@ pub fn alternate<const N: usize>(contenders: [((SocketAddr, u32), &Load); N]) ->
 /// Gives each proxy its load in turn, round after round, so that the machine's moods fall on all
 /// alike. `ROUNDS` in the environment asks for more rounds, on a machine whose speed varies.
 pub fn rounds<const N: usize>(contenders: [((SocketAddr, u32), &Load); N]) -> Vec<[Cost; N]> {
-    let count =
-        std::env::var("ROUNDS").map_or(ROUNDS, |count| count.parse().expect("ROUNDS is a number"));
     let round = |_| {
         contenders.map(|((address, pid), load)| {
             let before = Usage::of(pid).cpu;
@@ -138,7 +136,11 @@ pub fn rounds<const N: usize>(contenders: [((SocketAddr, u32), &Load); N]) -> Ve
         })
     };
     // The first round only warms up.
-    Vec::from_iter((0..=count).map(round)).split_off(1)
+    Vec::from_iter((0..=round_count()).map(round)).split_off(1)
+}
+
+pub fn round_count() -> usize {
+    std::env::var("ROUNDS").map_or(ROUNDS, |count| count.parse().expect("ROUNDS is a number"))
 }
 
 pub fn medians<const N: usize>(rounds: &[[Cost; N]]) -> [Cost; N] {
