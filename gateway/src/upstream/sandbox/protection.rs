@@ -13,12 +13,13 @@ use super::folders::{self, Folders};
 use crate::config::{Config, OwnFiles, trace};
 
 /// How the names of the gateway's files in `state_dir` begin, for a `state_dir` that has other uses too.
-const STATE_NAMES: [&str; 8] = [
+const STATE_NAMES: [&str; 9] = [
     "audit",
     "instance",
     "pin-review.json",
     "secret",
     "seen-",
+    "store.lock",
     "store.sqlite",
     "upgrade-",
     folders::NAME,
