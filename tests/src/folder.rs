@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -78,13 +79,16 @@ impl Folder {
         self.root.path().join(name)
     }
 
-    /// Replaces a file in one step, as editors do, making its folders.
+    /// Replaces a file in one step, as editors do, making its folders. The file belongs to whoever owns
+    /// this folder.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         let path = self.path(name);
         let parent = path.parent().expect("the file is in a folder");
         fs::create_dir_all(parent).expect("the folder is made");
         let draft = NamedTempFile::new_in(parent).expect("a draft is made");
         fs::write(&draft, contents).expect("the draft is written");
+        let owner = fs::metadata(&self.root).expect("the folder exists").uid();
+        chown(&draft, Some(owner), None).expect("the draft is handed over");
         draft.persist(&path).expect("the draft is renamed");
     }
 
