@@ -72,9 +72,12 @@ fn git(folder: &Folder, args: &str) -> String {
     Ran::from(&mut git).ok().to_owned()
 }
 
-/// An install may take longer than a test's client waits, so `check` does it.
+/// An install may take longer than a test's client waits, so `tools` does it.
 fn install_and_serve(folder: Folder) -> Gateway {
-    folder.run(&["check", "--online"]).ok();
+    let listed = folder.run(&["tools"]);
+    for tool in ["read_text_file", "git_status", "fetch_fetch"] {
+        assert!(listed.ok().contains(tool), "{listed:?}");
+    }
     Gateway::start(folder, &["serve"])
 }
 
