@@ -5,6 +5,7 @@
 //! folders later has no rule, which is why a protected file stays protected when it is replaced.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
@@ -14,7 +15,8 @@ use landlock::{
     ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, Scope,
 };
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
+use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, openat};
+use rustix::io::Errno;
 
 use crate::protected::is_copy_of;
 use crate::{Access, Context, Grant, Granted, Identities, Outcome, Protected};
@@ -73,12 +75,12 @@ impl Rules {
             visited: HashSet::new(),
             on_writable,
         };
-        (grants.iter()).try_for_each(|grant| descent.visit(&grant.path, grant.access))
+        (grants.iter()).try_for_each(|it| descent.visit(&it.path, Opened::at(&it.path)?, it.access))
     }
 
     /// Grants a path whole, and gives it opened if it is there.
     pub(crate) fn allow(&mut self, grant: &Grant) -> Outcome<Option<OwnedFd>> {
-        let Some(file) = Opened::at(&grant.path) else {
+        let Some(file) = Opened::at(&grant.path)? else {
             return Ok(None);
         };
         self.add(&file, rights(grant.access))?;
@@ -101,12 +103,12 @@ impl Rules {
 }
 
 impl Descent<'_> {
-    fn visit(&mut self, path: &Path, mut access: Access) -> Outcome<()> {
+    fn visit(&mut self, path: &Path, file: Option<Opened>, mut access: Access) -> Outcome<()> {
         let protected = self.protected;
         if protected.keeps_unchanged(path) {
             access = Access::Read;
         }
-        let Some(file) = Opened::at(path).filter(|_| !protected.hides(path)) else {
+        let Some(file) = file.filter(|_| !protected.hides(path)) else {
             return Ok(());
         };
         let hides_part = protected.hides_part_of(path);
@@ -121,20 +123,21 @@ impl Descent<'_> {
             true => self.rules.add(&file, AccessFs::ReadDir.into())?,
             false => self.grant(path, &file, Access::Read)?,
         }
-        (self.entries(path).iter()).try_for_each(|entry| self.visit(entry, access))
+        self.names_in(path).iter().try_for_each(|name| {
+            let entry = Opened::inside(file.fd.as_fd(), name)?;
+            self.visit(&path.join(name), entry, access)
+        })
     }
 
-    fn entries(&self, folder: &Path) -> BTreeSet<PathBuf> {
+    fn names_in(&self, folder: &Path) -> BTreeSet<OsString> {
         let hidden = self.protected.hidden_in(folder);
-        let is_copy = |entry: &fs::DirEntry| {
-            (hidden.iter()).any(|original| is_copy_of(&entry.file_name(), original))
-        };
+        let is_copy = |name: &OsStr| hidden.iter().any(|original| is_copy_of(name, original));
         let listed = fs::read_dir(folder).into_iter().flatten().flatten();
         // A folder may be entered by a user who can't list it.
         let known = (self.protected.paths())
-            .filter_map(|path| path.ancestors().find(|it| it.parent() == Some(folder)));
-        (listed.filter(|entry| !is_copy(entry)).map(|it| it.path()))
-            .chain(known.map(Path::to_owned))
+            .filter_map(|path| path.strip_prefix(folder).ok()?.iter().next());
+        (listed.map(|it| it.file_name()).filter(|it| !is_copy(it)))
+            .chain(known.map(OsStr::to_owned))
             .collect()
     }
 
@@ -154,17 +157,37 @@ impl Descent<'_> {
     }
 }
 
+/// Each gives `None` for what is missing or out of the user's reach, and for a symbolic link: what a
+/// link leads to has its own rule, or none.
 impl Opened {
-    /// `None` for a symbolic link too: what a link leads to has its own rule, or none.
-    fn at(path: &Path) -> Option<Self> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let fd = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
-        let stat = fstat(&fd).ok()?;
-        Some(Self {
-            fd,
-            id: (stat.st_dev, stat.st_ino),
-            kind: FileType::from_raw_mode(stat.st_mode),
-        })
+    /// It goes part by part, since systemd's `RestrictSUIDSGID=` refuses `openat2`.
+    fn at(path: &Path) -> Outcome<Option<Self>> {
+        match path.parent().zip(path.file_name()) {
+            None if path == Path::new("/") => Self::inside(CWD, path.as_os_str()),
+            None => Ok(None),
+            Some((folder, name)) => match Self::at(folder)? {
+                Some(folder) => Self::inside(folder.fd.as_fd(), name),
+                None => Ok(None),
+            },
+        }
+    }
+
+    fn inside(folder: BorrowedFd<'_>, name: &OsStr) -> Outcome<Option<Self>> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let opened = openat(folder, name, flags, Mode::empty()).and_then(|fd| {
+            let stat = fstat(&fd)?;
+            Ok(Self {
+                fd,
+                id: (stat.st_dev, stat.st_ino),
+                kind: FileType::from_raw_mode(stat.st_mode),
+            })
+        });
+        match opened {
+            Err(error @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => {
+                Err(error).cannot(format!("open {}", name.display()))
+            }
+            opened => Ok(opened.ok().filter(|file| file.kind != FileType::Symlink)),
+        }
     }
 }
 

@@ -25,6 +25,10 @@ pub(crate) fn keep_only(kept: CapabilitySet) -> Outcome<()> {
         permitted: held.permitted & kept,
         inheritable: held.inheritable & kept,
     };
+    // A service manager may forbid the call to a service that has none.
+    if sets == held {
+        return Ok(());
+    }
     set_capabilities(None, sets).cannot("drop capabilities")
 }
 

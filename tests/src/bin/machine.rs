@@ -1,7 +1,8 @@
 //! Runs a program as another machine would: `toolward-test-machine [TRAIT]... -- PROGRAM [ARG]...`.
 //!
 //! - `ordinary-user`: as uid 65534, which only root can ask for.
-//! - `no-namespaces`: new namespaces are refused, as under Docker's default seccomp profile.
+//! - `no-namespaces`: new namespaces are refused, as under Docker's default seccomp profile. So is
+//!   `openat2`, as under the systemd unit.
 //! - `no-landlock`: Landlock's system calls are unknown.
 
 use std::collections::BTreeMap;
@@ -58,6 +59,7 @@ fn deny_namespaces() -> Outcome<()> {
         libc::EPERM,
     )?;
     refuse(libc::SYS_unshare, vec![], libc::EPERM)?;
+    refuse(libc::SYS_openat2, vec![], libc::ENOSYS)?;
     // A filter can't see this call's flags. The C library falls back on `clone`.
     refuse(libc::SYS_clone3, vec![], libc::ENOSYS)
 }

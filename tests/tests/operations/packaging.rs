@@ -101,19 +101,17 @@ fn allowed_system_calls(unit: &str) -> BTreeSet<String> {
 #[test]
 fn the_unit_allows_the_sandboxs_system_calls_and_the_drop_in_those_of_a_host_list() {
     let unit = repository_text("deploy/systemd/toolward.service");
-    // Whatever the filter says, this setting refuses `openat2`.
-    assert!(!unit.contains("\nRestrictSUIDSGID="));
     let manual = repository_text("docs/operations.md");
     let drop_in = manual
         .split("```")
         .find(|block| block.contains("[Service]"));
-    let always = "capget capset landlock_add_rule landlock_create_ruleset landlock_restrict_self \
-                  openat2 prctl prlimit64 seccomp setsid";
+    let always = "capget landlock_add_rule landlock_create_ruleset landlock_restrict_self \
+                  prctl prlimit64 seccomp setsid";
     for (text, needed) in [
         (unit.clone(), always.to_owned()),
         (
             unit + drop_in.unwrap(),
-            format!("{always} mount setgid signalfd4 unshare"),
+            format!("{always} capset mount setgid signalfd4 unshare"),
         ),
     ] {
         let allowed = allowed_system_calls(&text);
