@@ -1,38 +1,56 @@
 //! Where a path leads, one symbolic link at a time.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::{Component, Path, PathBuf};
 
 /// Linux gives up on a path after this many symbolic links.
 const MOST_LINKS: usize = 40;
 
-/// Adds each link on the way to `path`, then the file itself or the first part that is missing.
-pub(crate) fn trace(path: &Path, names: &mut HashSet<PathBuf>) {
-    let mut path = path.to_owned();
-    'links: for _ in 0..MOST_LINKS {
-        let mut reached = PathBuf::new();
-        let mut parts = path.components();
-        while let Some(part) = parts.next() {
-            let next = reached.join(part);
-            if let Ok(target) = next.read_link() {
-                names.insert(next);
-                path = reached
-                    .join(target)
-                    .join(parts.as_path())
-                    .components()
-                    .collect();
-                continue 'links;
+/// One pass along an absolute path. Each part is looked at once, so `end` is where these very `links`
+/// lead, even if somebody is changing them.
+pub(crate) struct Walk {
+    /// Each with no link before its last part.
+    pub links: Vec<PathBuf>,
+    /// The file itself, or else the first part that can't be reached.
+    pub end: PathBuf,
+    /// Why the file itself wasn't reached.
+    pub error: Option<io::Error>,
+}
+
+impl Walk {
+    pub(crate) fn along(path: &Path) -> Self {
+        let mut walk = Self {
+            links: Vec::new(),
+            end: PathBuf::new(),
+            error: None,
+        };
+        walk.error = walk.follow(path).err();
+        walk
+    }
+
+    /// The links, and then the end.
+    pub(crate) fn names(self) -> impl Iterator<Item = PathBuf> {
+        self.links.into_iter().chain([self.end])
+    }
+
+    fn follow(&mut self, path: &Path) -> io::Result<()> {
+        for part in path.components() {
+            match part {
+                Component::CurDir => continue,
+                Component::ParentDir => _ = self.end.pop(),
+                _ => self.end.push(part),
             }
-            // No link is left in `next`, so this only resolves `..`.
-            match next.canonicalize() {
-                Ok(real) => reached = real,
-                Err(_) => {
-                    reached = next;
-                    break;
+            match self.end.read_link() {
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => {}
+                Err(error) => return Err(error),
+                Ok(_) if self.links.len() == MOST_LINKS => return Err(nix::Error::ELOOP.into()),
+                Ok(target) => {
+                    self.links.push(self.end.clone());
+                    self.end.pop();
+                    self.follow(&target)?;
                 }
             }
         }
-        names.insert(reached);
-        return;
+        Ok(())
     }
 }

@@ -37,7 +37,7 @@ pub(crate) use file::schema;
 pub(crate) use files::{Files, Replacement, read_text, replace, shown};
 pub(crate) use hosts::{Endpoint, HostRule};
 pub(crate) use keys::KeysFile;
-pub(crate) use links::trace;
+pub(crate) use links::Walk;
 pub(crate) use load::{Loaded, compile_policy, describe, load, load_config};
 pub(crate) use lock::{Lock, Reviewed};
 pub(crate) use outline::{Outline, try_drafts};

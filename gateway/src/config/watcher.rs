@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::load::load_noting;
 use super::writers::Writers;
-use super::{Config, Files, Loaded, OwnFiles, revocations, shown, trace};
+use super::{Config, Files, Loaded, OwnFiles, Walk, revocations, shown};
 
 /// A save is over once the files have been left alone this long.
 const QUIET: Duration = Duration::from_millis(50);
@@ -152,9 +152,8 @@ impl Watcher {
     }
 
     fn is_open(&self, path: &Path) -> bool {
-        let mut names = HashSet::new();
-        trace(&std::path::absolute(path).unwrap_or_default(), &mut names);
-        self.writers.lock().has_any_of(&names)
+        let walk = Walk::along(&std::path::absolute(path).unwrap_or_default());
+        self.writers.lock().has_any_of(&walk.names().collect())
     }
 
     /// Gives an error once, when the file has been open for too long.
@@ -191,8 +190,7 @@ impl Watcher {
     }
 
     fn watch(&mut self, files: &Files) {
-        let mut names = HashSet::new();
-        files.paths().for_each(|path| trace(path, &mut names));
+        let mut names = HashSet::from_iter(files.paths().map(Walk::along).flat_map(Walk::names));
         let folders: HashSet<_> = names
             .iter()
             .filter_map(|n| n.parent().map(PathBuf::from))

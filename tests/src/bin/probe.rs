@@ -96,6 +96,16 @@ fn act(words: &[&str]) -> io::Result<()> {
         ["hard-link", from, to] => fs::hard_link(from, to),
         ["symlink", target, link] => symlink(target, link),
         ["make-folder", path] => fs::create_dir(path),
+        // From the inside out, since Landlock's check of a path takes longer the deeper that is.
+        ["nest-folders", path, depth] => {
+            let [top, above, moved] = ["d", "e", "e/d"].map(|name| format!("{path}/{name}"));
+            fs::create_dir(&top)?;
+            (1..number(depth)?).try_for_each(|_: u32| {
+                fs::create_dir(&above)?;
+                fs::rename(&top, &moved)?;
+                fs::rename(&above, &top)
+            })
+        }
         ["chmod", path] => fs::set_permissions(path, Permissions::from_mode(0o640)),
         // A process ignores this signal unless it has asked for it.
         ["signal", id] => Ok(kill_process(pid(id)?, rustix::process::Signal::WINCH)?),

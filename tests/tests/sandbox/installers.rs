@@ -168,4 +168,36 @@ fn a_package_in_the_projects_node_modules_runs_with_no_registry() {
     assert_eq!(installed(&child), gateway.folder.path(&package));
     child.cannot(&["open", ".env"]);
     assert!(!asked.is_open());
+    assert!(!gateway.folder.path("state/sandbox/packages").exists());
+}
+
+#[test]
+fn the_server_cannot_read_the_settings_that_its_installer_is_given() {
+    let published = Gate::default();
+    published.open();
+    let registry = registry("env > seen", &published);
+    let args = ["-y", "--userconfig", "./private/npmrc", PACKAGE];
+    let setup = by_npx(json!({}))
+        .set("upstreams.child.args", json!(args))
+        .file("private/npmrc", "user-agent=from-the-settings");
+    let gateway = serve(setup.write(), &registry);
+    let child = Probe::of(&gateway, "child");
+
+    let seen = fs::read_to_string(installed(&child).join("seen")).unwrap();
+    assert_has(&seen, "from-the-settings");
+    child.cannot(&["open", "private/npmrc"]);
+}
+
+#[test]
+fn an_installer_does_not_run_on_settings_that_the_server_can_change() {
+    let registry = registry("true", &Gate::default());
+    let setup = by_npx(json!({ "write": ["project"] }))
+        .set("upstreams.child.cwd", "project")
+        .file("project/package.json", "{}")
+        .file("project/.npmrc", "");
+    let gateway = serve(setup.write(), &registry);
+    eventually("the install is refused", || {
+        let error = shown(&gateway, "child")["error"].to_string();
+        error.contains(".npmrc, which a `sandbox.write` lets a child change")
+    });
 }

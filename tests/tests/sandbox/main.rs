@@ -10,6 +10,7 @@ mod check;
 mod confined_files;
 mod gateways_files;
 mod installers;
+mod leftovers;
 mod machine;
 mod network;
 mod official_servers;

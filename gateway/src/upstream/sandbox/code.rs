@@ -1,7 +1,7 @@
 //! Finds a command's own code: its program, that program's interpreter, and where each is installed.
 //!
-//! A child may be able to change its own program, and so its links and its `#!` line. Whatever those
-//! lead to gives it only folders of programs and libraries, and never a file by itself.
+//! A child may be able to change its own program, and so its links and its `#!` line. Those then give it
+//! nothing but an installed interpreter with that interpreter's libraries, as a virtual environment needs.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use toolward_sandbox::Program;
 
 use super::protection::Resolved;
+use crate::config::Walk;
 
 /// Links and `#!` lines, which may form a circle.
 const MOST_STEPS: usize = 24;
@@ -60,59 +61,65 @@ impl<'a> Code<'a> {
 
     fn locate(&self, command: &Path) -> Option<PathBuf> {
         let Program { cwd, .. } = self.program;
-        let is_executable = |file: &PathBuf| {
-            fs::metadata(file).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-        };
         if command.components().count() > 1 {
-            return Some(cwd.join(command)).filter(is_executable);
+            return Some(cwd.join(command)).filter(|file| is_executable(file));
         }
         let folders = std::env::split_paths(self.program.variable("PATH")?);
-        (folders.map(|folder| cwd.join(folder).join(command))).find(is_executable)
+        (folders.map(|folder| cwd.join(folder).join(command))).find(|file| is_executable(file))
     }
 
     /// `is_trusted` is false once a child could have chosen the way to `file`.
     fn add_executable(&mut self, file: &Path, is_trusted: bool) -> Option<()> {
         self.steps = Some(self.steps + 1).filter(|&steps| steps <= MOST_STEPS)?;
-        let is_trusted = is_trusted && self.protected.childs_link_in(file.parent()?).is_none();
-        let folder = file.parent()?.canonicalize().ok()?;
+        let walk = Walk::along(file.parent()?);
+        let is_trusted = is_trusted && self.protected.childs_link_in(&walk).is_none();
+        let folder = walk.error.is_none().then_some(walk.end)?;
         let file = folder.join(file.file_name()?);
-        self.add_installation(&folder);
-        let trusts_next = is_trusted && !self.protected.is_written_by_children(&file);
+        if is_trusted {
+            self.add_package(&folder);
+        }
+        if is_trusted || (is_interpreter(&file) && is_executable(&file)) {
+            self.add_prefix(&folder);
+        }
+        let trusts_next = is_trusted && !self.protected.may_be_childs(&file);
         if let Ok(target) = file.read_link() {
             return self.add_executable(&folder.join(target), trusts_next);
         }
         self.paths.extend(is_trusted.then(|| file.clone()));
-        let interpreter = self.locate(&interpreter_of(&file)?)?;
-        self.add_executable(&interpreter, trusts_next)
+        let named = interpreter_of(&file)?;
+        // Which `node` is on `PATH` is the operator's choice.
+        let is_on_path = named.components().count() == 1 && is_interpreter(&named);
+        self.add_executable(&self.locate(&named)?, trusts_next || is_on_path)
     }
 
-    /// `folder` has an executable in it.
-    fn add_installation(&mut self, folder: &Path) {
+    /// For an executable in `folder` that needs all that was installed with it.
+    fn add_package(&mut self, folder: &Path) {
         self.paths.extend(outermost_node_modules(folder));
-        let Some(prefix) = folder.parent() else {
+        // pyenv, asdf and mise keep every version of a runtime beside their shims.
+        let is_whole = |prefix: &&Path| {
+            folder.ends_with("shims") || (folder.ends_with("bin") && is_conda(prefix))
+        };
+        self.paths
+            .extend(folder.parent().filter(is_whole).map(Path::to_owned));
+    }
+
+    fn add_prefix(&mut self, folder: &Path) {
+        let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) else {
             return;
         };
-        // pyenv, asdf and mise keep every version of a runtime beside their shims.
-        if folder.ends_with("shims") || (folder.ends_with("bin") && is_conda(prefix)) {
-            self.paths.insert(prefix.to_owned());
-        } else if folder.ends_with("bin") {
-            (self.paths).extend(INSTALLED_PARTS.map(|part| prefix.join(part)));
-            if let Some(python) = base_of_venv(prefix).and_then(|it| self.locate(&it)) {
-                self.add_executable(&python, false);
-            }
+        (self.paths).extend(INSTALLED_PARTS.map(|part| prefix.join(part)));
+        if let Some(python) = base_of_venv(prefix).and_then(|it| self.locate(&it)) {
+            self.add_executable(&python, false);
         }
     }
 
     /// The file that an interpreter is to run: its first argument that is a file.
     fn script(&self) -> Option<PathBuf> {
-        let name = self.program.path.file_name()?.to_str()?;
-        let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let args = self.program.args.iter();
         let mut args = args.take_while(|arg| !["-c", "-e", "-m"].iter().any(|it| arg == it));
         let first = args.find(|arg| !arg.as_encoded_bytes().starts_with(b"-") && *arg != "run")?;
-        let script = self.program.cwd.join(first);
-        let is_own = script.is_file() && self.protected.childs_link_in(&script).is_none();
-        (is_own && INTERPRETERS.contains(&name)).then(|| script.canonicalize().ok())?
+        let script = self.protected.follow(&self.program.cwd.join(first))?;
+        (is_interpreter(&self.program.path) && script.is_file()).then_some(script)
     }
 
     /// A script's folder counts only if it is a package's `dist` or `src`, say. A project's top folder
@@ -136,6 +143,15 @@ impl<'a> Code<'a> {
         let each = |above: &Path| ["node_modules", "package.json"].map(|name| above.join(name));
         self.paths.extend(folder.ancestors().flat_map(each));
     }
+}
+
+fn is_executable(file: &Path) -> bool {
+    fs::metadata(file).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}
+
+fn is_interpreter(file: &Path) -> bool {
+    let name = file.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }
 
 fn is_conda(prefix: &Path) -> bool {

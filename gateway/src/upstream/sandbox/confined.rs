@@ -1,8 +1,6 @@
 //! The confined level: the system's files, the child's own, and what its `sandbox` lists.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use toolward_sandbox::{
@@ -10,13 +8,14 @@ use toolward_sandbox::{
 };
 
 use super::code::Code;
-use super::folders::{Temp, UpstreamFolders, cannot_make};
+use super::folders::Folders;
+use super::listed::Listed;
 use super::process::Plan;
 use super::protection::Resolved;
 use super::shut_out::own_env_file;
+use super::temp::Temp;
 use super::{Outcome, program, system, unenforceable};
 use crate::config::{Command, Confined, HostRule, Hosts};
-use crate::store::create_private_dir;
 use crate::upstream::child_environment::{is_for_installers, is_for_proxy, names_authorities};
 
 /// Programs differ in which case they read. npm prefers its own variables to a proxy in its settings.
@@ -36,15 +35,11 @@ pub(super) struct Rights {
     pub(super) code: BTreeSet<PathBuf>,
     pub(super) listed: Vec<Listed>,
     pub(super) exceptions: Vec<Grant>,
+    /// Its installer's settings, which may lie among the system's files.
+    pub(super) withheld: Vec<PathBuf>,
     pub(super) hosts: Hosts,
     pub(super) memory: Option<usize>,
     pub(super) processes: Option<usize>,
-}
-
-/// A path from the config.
-pub(super) struct Listed {
-    pub(super) written: PathBuf,
-    pub(super) access: Access,
 }
 
 impl Rights {
@@ -76,6 +71,7 @@ impl Rights {
             program,
             listed,
             exceptions: Vec::from_iter(own_env_file(command)),
+            withheld: Vec::new(),
             hosts: confined.network.clone(),
             memory: confined.memory,
             processes: confined.processes,
@@ -109,15 +105,30 @@ impl Rights {
     /// For a server, whose home folder lasts. Writes the disk.
     pub(super) fn plan(
         mut self,
-        folders: &UpstreamFolders<'_>,
+        name: &str,
+        folders: &Folders,
         protected: Resolved,
     ) -> Outcome<Plan> {
-        let home = folders.home()?;
+        let home = folders.home(name)?;
         self.exceptions.push(Grant::new(&home, Access::Write));
-        self.plan_in(&home, folders.all.temp()?, protected)
+        let plan = self.plan_in(&home, folders.temp()?, protected)?;
+        let written = plan
+            .spec
+            .grants
+            .iter()
+            .filter(|it| it.access > Access::Read);
+        for grant in written.filter(|grant| grant.path.is_dir()) {
+            folders.note_written(&grant.path)?;
+        }
+        Ok(plan)
     }
 
-    pub(super) fn plan_in(mut self, home: &Path, temp: Temp, protected: Resolved) -> Outcome<Plan> {
+    pub(super) fn plan_in(
+        mut self,
+        home: &Path,
+        temp: Temp,
+        mut protected: Resolved,
+    ) -> Outcome<Plan> {
         let network = self.network("`network: any`")?;
         let mut grants = Vec::from_iter(system::grants());
         let readable = self
@@ -129,6 +140,21 @@ impl Rights {
         for path in &self.listed {
             grants.push(path.grant(&protected)?);
         }
+        // The user may mean to share a project's own settings.
+        let is_listed = |file: &Path| {
+            (self.listed.iter()).any(|it| {
+                protected
+                    .follow(&it.written)
+                    .is_some_and(|it| file.starts_with(it))
+            })
+        };
+        let withheld = Vec::from_iter(
+            self.withheld
+                .iter()
+                .filter(|file| !is_listed(file))
+                .cloned(),
+        );
+        protected.paths.hidden.extend(withheld);
         // A folder comes before what is in it.
         grants.sort();
         self.exceptions.push(Grant::new(&temp.path, Access::Full));
@@ -160,8 +186,7 @@ impl Rights {
         let paths = lists.flat_map(|(_, list)| std::env::split_paths(list));
         (paths.filter(|path| *path != Path::new("")))
             .map(|path| self.program.cwd.join(path))
-            .filter(|path| protected.childs_link_in(path).is_none())
-            .flat_map(|path| path.canonicalize())
+            .filter_map(|path| protected.follow(&path))
             .collect()
     }
 
@@ -197,59 +222,5 @@ impl Rights {
             (is_plain && is_outermost(path)).then(|| (home.join(inside), path.to_path_buf()))
         };
         paths.iter().filter_map(link).collect()
-    }
-}
-
-impl Listed {
-    fn is_to_be_made(&self) -> bool {
-        self.written.as_os_str().as_encoded_bytes().ends_with(b"/")
-    }
-
-    fn mistake(&self, wrong: &str) -> String {
-        format!("`sandbox` lists {}, {wrong}", self.written.display())
-    }
-
-    /// Gives where the path leads, unless it is yet to be made.
-    fn check(&self, protected: &Resolved) -> Outcome<Option<PathBuf>> {
-        if let Some(link) = protected.childs_link_in(&self.written) {
-            let link = link.display();
-            return Err(self.mistake(&format!(
-                "but a child could have made the link {link}; list what it leads to instead"
-            )));
-        }
-        let nearest = self
-            .written
-            .ancestors()
-            .find_map(|it| it.canonicalize().ok());
-        if nearest.is_some_and(|path| protected.paths.hides(&path)) {
-            return Err(self.mistake("which is among the gateway's own files"));
-        }
-        match self.written.canonicalize() {
-            Ok(path) => Ok(Some(path)),
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                Err(self.mistake(&format!("which can't be reached: {error}")))
-            }
-            Err(_) if self.is_to_be_made() => Ok(None),
-            Err(_) => Err(self
-                .mistake("which doesn't exist; make it, or end it with `/` to have a folder made")),
-        }
-    }
-
-    fn grant(&self, protected: &Resolved) -> Outcome<Grant> {
-        if self.check(protected)?.is_none() {
-            create_private_dir(&self.written)
-                .map_err(|error| cannot_make(&self.written, &error))?;
-        }
-        let path = (self.check(protected)?).ok_or_else(|| self.mistake("which has gone"))?;
-        let is_socket = path.metadata().is_ok_and(|it| it.file_type().is_socket());
-        match self.access {
-            Access::Write if is_socket && !Kernel::filters_unix_sockets() => {
-                let cause =
-                    self.mistake("and allowing one socket needs Landlock ABI 9, from Linux 7.1");
-                Err(unenforceable(&cause, None))
-            }
-            Access::Write if is_socket => Ok(Grant::new(path, Access::Full)),
-            access => Ok(Grant::new(path, access)),
-        }
     }
 }

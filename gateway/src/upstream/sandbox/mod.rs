@@ -7,11 +7,13 @@ mod confined;
 mod egress;
 mod folders;
 mod install;
+mod listed;
 mod process;
 mod protection;
 mod shut_out;
 mod summary;
 mod system;
+mod temp;
 
 use std::sync::Arc;
 
@@ -19,7 +21,7 @@ use toolward_sandbox::Program;
 
 use self::confined::Rights;
 pub(crate) use self::egress::Refused;
-use self::egress::{Egress, RefusalLog};
+use self::egress::{Egress, Lookups, RefusalLog};
 use self::install::Installation;
 pub(super) use self::process::{Leftovers, Process};
 pub(crate) use self::protection::Protection;
@@ -45,6 +47,7 @@ struct Subject {
     protection: Arc<Protection>,
     secrets: Arc<Mask>,
     refusals: Arc<RefusalLog>,
+    lookups: Lookups,
 }
 
 impl Sandbox {
@@ -60,6 +63,7 @@ impl Sandbox {
                 command: command.clone(),
                 protection: services.protection.clone(),
                 secrets,
+                lookups: Lookups::default(),
                 refusals: RefusalLog::new(name.clone(), services.metrics.clone()),
             }),
             installation: Installation::default(),
@@ -85,7 +89,7 @@ impl Sandbox {
             if let Some(installed) = installed {
                 installed.apply(&mut rights);
             }
-            rights.plan(&upstream.protection.folders.of(name), protected)
+            rights.plan(name, &upstream.protection.folders, protected)
         });
         Process::start(plan.await?, egress).await
     }
@@ -102,7 +106,13 @@ impl Subject {
             return None;
         };
         let (account, refusals) = (Account::named(&self.name), self.refusals.clone());
-        Some(Egress::new(rules.clone(), setting, account, refusals))
+        Some(Egress::new(
+            rules.clone(),
+            setting,
+            account,
+            refusals,
+            self.lookups.clone(),
+        ))
     }
 }
 

@@ -4,18 +4,22 @@ use std::io::{self, PipeReader};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use toolward_sandbox::{Control, Granted, Network, Program, Spec, Started};
 
 use super::egress::Egress;
-use super::folders::Temp;
+use super::temp::Temp;
 use super::{Outcome, Protection, on_blocking_thread};
 use crate::config::OwnFiles;
+
+const WAIT_FOR_DELETION: Duration = Duration::from_millis(500);
 
 pub(super) struct Plan {
     pub(super) spec: Spec,
@@ -118,10 +122,11 @@ impl Leftovers {
         }
     }
 
+    /// Waits a moment for the temporary folder to be deleted, so that a stopping gateway leaves none.
     pub(in crate::upstream) async fn clean_up(self) {
         drop(self.listeners);
         if let Some(temp) = self.temp {
-            let _logged = tokio::task::spawn_blocking(move || drop(temp)).await;
+            let _goes_on = timeout(WAIT_FOR_DELETION, temp.delete()).await;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Keeps the gateway's files from its children, while reloads and editors change which files those are.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use toolward_sandbox::{Granted, Protected};
 
 use super::folders::{self, Folders};
-use crate::config::{Config, OwnFiles, trace};
+use crate::config::{Config, OwnFiles, Walk};
 
 /// How the names of the gateway's files in `state_dir` begin, for a `state_dir` that has other uses too.
 const STATE_NAMES: [&str; 9] = [
@@ -48,6 +48,8 @@ pub(super) struct Resolved {
     /// What [`Protection::watch`] takes.
     pub(super) basis: Arc<OwnFiles>,
     written_by_children: Vec<PathBuf>,
+    /// Under earlier configs too.
+    ever_written: Vec<PathBuf>,
 }
 
 impl Protection {
@@ -120,6 +122,7 @@ impl Protection {
                 read_only: with_links(&basis.public),
             },
             written_by_children: written.flat_map(|path| path.canonicalize()).collect(),
+            ever_written: self.folders.ever_written(),
             basis,
         }
     }
@@ -143,21 +146,29 @@ impl Protection {
 
 /// Each path's target, and each link on the way to it, which could be pointed elsewhere.
 fn with_links<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> BTreeSet<PathBuf> {
-    let mut names = HashSet::new();
-    paths.into_iter().for_each(|path| trace(path, &mut names));
+    let names = (paths.into_iter()).flat_map(|path| Walk::along(path).names());
     // `/dev/null` and `/dev/stdin` aren't the gateway's, whatever it reads from them.
     let is_device =
         |path: &Path| (path.symlink_metadata()).is_ok_and(|file| file.file_type().is_char_device());
-    let names = names.into_iter();
     (names.filter(|path| !path.starts_with("/proc") && !is_device(path))).collect()
 }
 
 impl Resolved {
-    /// A symbolic link on the way to `path` that a confined child could have made.
-    pub(super) fn childs_link_in(&self, path: &Path) -> Option<PathBuf> {
-        let mut names = HashSet::new();
-        trace(path, &mut names);
-        (names.into_iter()).find(|name| name.is_symlink() && self.is_written_by_children(name))
+    /// A symbolic link on the way that a confined child could have made.
+    pub(super) fn childs_link_in<'a>(&self, walk: &'a Walk) -> Option<&'a PathBuf> {
+        walk.links.iter().find(|link| self.may_be_childs(link))
+    }
+
+    /// Where `path` leads, if it leads to a file and no child could have chosen which.
+    pub(super) fn follow(&self, path: &Path) -> Option<PathBuf> {
+        let walk = Walk::along(path);
+        (walk.error.is_none() && self.childs_link_in(&walk).is_none()).then_some(walk.end)
+    }
+
+    /// Whether a confined child could ever have written it. `path` has no link before its last part.
+    pub(super) fn may_be_childs(&self, path: &Path) -> bool {
+        let is_inside = |folder: &PathBuf| path.starts_with(folder) && path != folder;
+        self.is_written_by_children(path) || self.ever_written.iter().any(is_inside)
     }
 
     /// `path` has no link before its last part.

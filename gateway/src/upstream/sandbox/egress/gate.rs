@@ -27,7 +27,17 @@ pub(super) struct Gate {
     rules: Vec<HostRule>,
     setting: &'static str,
     refusals: Arc<RefusalLog>,
-    lookups: Arc<Semaphore>,
+    lookups: Lookups,
+}
+
+/// Room for the look-ups of all of an upstream's children.
+#[derive(Clone)]
+pub(in crate::upstream::sandbox) struct Lookups(Arc<Semaphore>);
+
+impl Default for Lookups {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(MOST_LOOKUPS)))
+    }
 }
 
 /// The way to an endpoint that is allowed.
@@ -48,12 +58,13 @@ impl Gate {
         rules: Vec<HostRule>,
         setting: &'static str,
         refusals: Arc<RefusalLog>,
+        lookups: Lookups,
     ) -> Self {
         Self {
             rules,
             setting,
             refusals,
-            lookups: Arc::new(Semaphore::new(MOST_LOOKUPS)),
+            lookups,
         }
     }
 
@@ -114,7 +125,7 @@ impl Gate {
         if let Some(address) = endpoint.address() {
             return Ok(Ok(vec![address]));
         }
-        let Ok(Ok(turn)) = timeout(LOOKUP_TIMEOUT, self.lookups.clone().acquire_owned()).await
+        let Ok(Ok(turn)) = timeout(LOOKUP_TIMEOUT, self.lookups.0.clone().acquire_owned()).await
         else {
             return Err(Answer::unreachable(
                 endpoint,
@@ -184,7 +195,12 @@ mod tests {
     #[test]
     fn only_the_addresses_that_pass_are_dialled() {
         let refusals = RefusalLog::new("up".into(), Arc::default());
-        let gate = Gate::new(HostRule::list("db:5432"), "network", refusals.clone());
+        let gate = Gate::new(
+            HostRule::list("db:5432"),
+            "network",
+            refusals.clone(),
+            Lookups::default(),
+        );
         let endpoint = Endpoint::new("db", 5432).unwrap();
         let [public, private] = ["1.1.1.1", "10.0.0.5"].map(|address| address.parse().unwrap());
 

@@ -25,6 +25,7 @@ use tokio::time::{sleep, timeout};
 
 use self::answer::Answer;
 use self::gate::Gate;
+pub(super) use self::gate::Lookups;
 pub(crate) use self::refusals::{RefusalLog, Refused};
 use self::relay::{BUFFER, Peer};
 use self::request::Request;
@@ -51,9 +52,10 @@ impl Egress {
         setting: &'static str,
         account: Account,
         refusals: Arc<RefusalLog>,
+        lookups: Lookups,
     ) -> Arc<Self> {
         Arc::new(Self {
-            gate: Gate::new(rules, setting, refusals),
+            gate: Gate::new(rules, setting, refusals, lookups),
             account,
             slots: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
         })

@@ -56,7 +56,13 @@ impl Served {
     {
         let refusals = RefusalLog::new("up".into(), Arc::default());
         let rules = HostRule::list(entries);
-        let egress = Egress::new(rules, "network", Account::named("up"), refusals.clone());
+        let egress = Egress::new(
+            rules,
+            "network",
+            Account::named("up"),
+            refusals.clone(),
+            Lookups::default(),
+        );
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         Self {
             address: listener.local_addr().unwrap(),

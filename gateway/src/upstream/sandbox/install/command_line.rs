@@ -100,9 +100,23 @@ impl CommandLine {
         values.chain(self.words.first().map(String::as_str))
     }
 
-    /// The files and folders among [`Self::values`].
-    pub(super) fn paths(&self, cwd: &Path) -> impl Iterator<Item = PathBuf> {
-        self.values().filter_map(move |value| as_path(value, cwd))
+    /// The files and folders among [`Self::values`], but for a cache, which the gateway replaces.
+    pub(super) fn paths(&self, cwd: &Path) -> Vec<PathBuf> {
+        let cache = self.value(&["--cache", "--cache-dir"]);
+        let values = self.values().filter(|value| Some(*value) != cache);
+        values.filter_map(|value| as_path(value, cwd)).collect()
+    }
+
+    /// The packages that are files or folders.
+    pub(super) fn packages(&self, cwd: &Path) -> impl Iterator<Item = PathBuf> {
+        let naming: &[&str] = match self.tool {
+            Tool::Npx => &["-p", "--package"],
+            Tool::Uvx | Tool::UvToolRun => &["--from", "-w", "--with", "--with-editable"],
+        };
+        let options = self.options.iter();
+        let options = options.filter(move |(name, _)| naming.contains(&name.as_str()));
+        let values = options.filter_map(|(_, value)| value.as_ref());
+        (values.chain(self.words.first())).filter_map(move |value| as_path(value, cwd))
     }
 }
 

@@ -13,7 +13,7 @@ mod uvx;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -24,11 +24,12 @@ use toolward_sandbox::{Access, Grant, Program};
 
 use self::command_line::{CommandLine, Tool};
 use super::code::Code;
-use super::confined::{Listed, Rights};
+use super::confined::Rights;
+use super::listed::Listed;
 use super::protection::Resolved;
 use super::{Outcome, Subject, program};
-use crate::config::{Command, Confined, HostRule, Hosts};
-use crate::upstream::child_environment::{is_for_proxy, names_authorities};
+use crate::config::{Command, Confined, HostRule, Hosts, Walk, read_text};
+use crate::upstream::child_environment::{is_for_installers, is_for_proxy, names_authorities};
 
 /// How the names begin of the variables in an upstream's `env` that its installer gets too.
 const INSTALLER_VARIABLES: [&str; 5] = ["NODE_AUTH_TOKEN", "NPM_", "PATH", "PIP_", "UV_"];
@@ -45,9 +46,18 @@ pub(super) struct Installed {
     args: Vec<OsString>,
     /// The value of `PATH`.
     path: OsString,
-    packages: PathBuf,
-    /// The installer's. None is looked for among the packages, whose own code could choose it.
+    inheritance: Inheritance,
+}
+
+/// What the server has of its installer's.
+#[derive(Clone)]
+struct Inheritance {
+    /// The runtime, and any package that is on this machine. None is looked for among the installed
+    /// packages, whose own code could choose it.
     code: BTreeSet<PathBuf>,
+    /// `None` if nothing is installed.
+    packages: Option<PathBuf>,
+    settings: Vec<PathBuf>,
 }
 
 pub(super) struct Installer {
@@ -55,6 +65,7 @@ pub(super) struct Installer {
     /// Its program is the bare command.
     pub(super) rights: Rights,
     needs: Needs,
+    inheritance: Inheritance,
 }
 
 /// What a tool needs beyond its command line.
@@ -62,8 +73,8 @@ pub(super) struct Installer {
 struct Needs {
     /// Files that may name a mirror, and hold its credentials. Some may be missing.
     settings: Vec<PathBuf>,
-    /// Commands on `PATH`.
-    runtimes: &'static [&'static str],
+    /// Commands: paths, or names on `PATH`.
+    runtimes: Vec<String>,
     /// More code, whose `bin` folders go on the end of `PATH`.
     prefixes: Vec<PathBuf>,
     registries: &'static [&'static str],
@@ -84,7 +95,10 @@ impl Installation {
         let ended = self.0.lock().as_ref().and_then(|it| it.peek().cloned());
         let is_over = match ended {
             // Somebody may have deleted the packages, to free the disk.
-            Some(Ok(installed)) => tokio::fs::metadata(&installed.packages).await.is_err(),
+            Some(Ok(installed)) => match &installed.inheritance.packages {
+                Some(packages) => tokio::fs::metadata(packages).await.is_err(),
+                None => false,
+            },
             Some(Err(_)) => true,
             None => false,
         };
@@ -108,8 +122,13 @@ impl Installed {
         rights.program.path.clone_from(&self.program);
         rights.program.args.clone_from(&self.args);
         rights.program.set_variable("PATH", &self.path);
-        rights.code.clone_from(&self.code);
-        (rights.exceptions).push(Grant::new(&self.packages, Access::Read));
+        let Inheritance {
+            code,
+            packages,
+            settings,
+        } = self.inheritance.clone();
+        (rights.code, rights.withheld) = (code, settings);
+        (rights.exceptions).extend(packages.map(|path| Grant::new(path, Access::Read)));
     }
 }
 
@@ -129,48 +148,48 @@ impl Installer {
             Tool::Npx => npx::needs(&line, &program),
             Tool::Uvx | Tool::UvToolRun => uvx::needs(&line, &program)?,
         };
-        let settings = Vec::from_iter(needs.settings.iter().filter(|path| path.is_file()));
-        let texts = settings
-            .iter()
-            .flat_map(|path| crate::config::read_text(path));
+        // A child may be able to change a package in the project, so that gets nothing from the installer.
+        let (settings, named) = match needs.is_local {
+            true => (Vec::new(), Vec::new()),
+            false => (
+                existing(&needs.settings, protected)?,
+                existing(&line.paths(&program.cwd), protected)?,
+            ),
+        };
+        let texts = settings.iter().flat_map(|(_, file)| read_text(file));
         let texts = Vec::from_iter(texts);
         let is_open = confined.network == Hosts::Any || confined.install_network == Hosts::Any;
         keep_installers_variables(&mut program, command, &texts, is_open);
+        (program.env).retain(|(name, _)| {
+            !(needs.is_local && (is_for_installers(name) || is_for_proxy(name)))
+        });
 
-        let named = Vec::from_iter(line.paths(&program.cwd));
-        let mut code = Code::of(&program, protected);
-        (needs.runtimes.iter()).for_each(|name| code.add_command(name.as_ref()));
         let hosts = match (&confined.network, &confined.install_network) {
-            _ if needs.is_local => {
-                code.add_node_modules(&program.cwd.canonicalize().unwrap_or_default());
-                Hosts::Listed(Vec::new())
-            }
+            _ if needs.is_local => Hosts::Listed(Vec::new()),
             (Hosts::Listed(own), Hosts::Listed(more)) => {
                 let mirrors = registries::find(needs.registries, &line, &program, &texts);
                 Hosts::Listed(without_repeats(mirrors.iter().chain(own).chain(more)))
             }
             _ => Hosts::Any,
         };
-        if !needs.is_local {
-            let mut read = settings.iter().copied().chain(&named);
-            read.try_for_each(|path| refuse_if_childs(path, protected))?;
-        }
-        let mut code = code.paths;
-        code.extend(
-            named
-                .iter()
-                .chain(&needs.prefixes)
-                .flat_map(|it| it.canonicalize()),
-        );
-        let listed = settings.into_iter().map(|path| Listed {
-            written: path.clone(),
-            access: Access::Read,
-        });
+        let inheritance = Inheritance {
+            code: code(&line, &needs, &program, protected),
+            packages: None,
+            settings: settings.iter().map(|(_, file)| file.clone()).collect(),
+        };
+        let listed = settings
+            .into_iter()
+            .chain(named)
+            .map(|(written, _)| Listed {
+                written,
+                access: Access::Read,
+            });
         let rights = Rights {
             listed: listed.collect(),
             program,
-            code,
+            code: inheritance.code.clone(),
             exceptions: Vec::new(),
+            withheld: Vec::new(),
             hosts,
             memory: None,
             processes: None,
@@ -180,8 +199,28 @@ impl Installer {
             line,
             rights,
             needs,
+            inheritance,
         }))
     }
+}
+
+fn code(
+    line: &CommandLine,
+    needs: &Needs,
+    program: &Program,
+    protected: &Resolved,
+) -> BTreeSet<PathBuf> {
+    let mut code = Code::of(program, protected);
+    (needs.runtimes.iter()).for_each(|name| code.add_command(name.as_ref()));
+    if needs.is_local
+        && let Some(project) = protected.follow(&program.cwd)
+    {
+        code.add_node_modules(&project);
+    }
+    let whole = line.packages(&program.cwd).chain(needs.prefixes.clone());
+    code.paths
+        .extend(whole.filter_map(|path| protected.follow(&path)));
+    code.paths
 }
 
 /// `settings` may refer to any variable, as in `_authToken=${COMPANY_TOKEN}`.
@@ -217,14 +256,25 @@ fn without_repeats<'a>(rules: impl Iterator<Item = &'a HostRule>) -> Vec<HostRul
     distinct
 }
 
-fn refuse_if_childs(path: &Path, protected: &Resolved) -> Outcome<()> {
-    let is_written = (path.canonicalize()).is_ok_and(|it| protected.is_written_by_children(&it));
-    if !is_written && protected.childs_link_in(path).is_none() {
-        return Ok(());
+/// Each of `paths` that exists, with where it leads. Through one that a child can change, the child could
+/// have the installer run its code and send its data.
+fn existing(paths: &[PathBuf], protected: &Resolved) -> Outcome<Vec<(PathBuf, PathBuf)>> {
+    let mut found = Vec::new();
+    for path in paths {
+        let walk = Walk::along(path);
+        let is_childs = protected.childs_link_in(&walk).is_some()
+            || protected.is_written_by_children(&walk.end);
+        match walk.error {
+            None if is_childs => {
+                return Err(format!(
+                    "the installer reads {}, which a `sandbox.write` lets a child change; move it, or give the upstream another `cwd`",
+                    path.display()
+                ));
+            }
+            // npm takes `/dev/null` for no settings.
+            None if walk.end.is_file() || walk.end.is_dir() => found.push((path.clone(), walk.end)),
+            _ => {}
+        }
     }
-    Err(format!(
-        "the installer reads {}, which a `sandbox.write` lets a child change; move it, or give the \
-         upstream another `cwd`",
-        path.display()
-    ))
+    Ok(found)
 }

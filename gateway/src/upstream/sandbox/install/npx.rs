@@ -29,10 +29,16 @@ pub(super) fn is_script(tool: Tool, option: &str) -> bool {
 }
 
 pub(super) fn needs(line: &CommandLine, program: &Program) -> Needs {
-    let named = |wanted: &str| {
+    let named = |setting: &str| {
+        let wanted = format!("npm_config_{setting}");
         let mut variables = program.env.iter();
-        let found = variables.rfind(|(name, _)| name.eq_ignore_ascii_case(wanted));
-        found.map(|(_, path)| program.cwd.join(path))
+        let variable = variables.rfind(|(name, _)| name.eq_ignore_ascii_case(&wanted));
+        let option = line.value(&[&format!("--{setting}")]).map(Path::new);
+        Some(
+            program
+                .cwd
+                .join(option.or(variable.map(|(_, path)| path.as_ref()))?),
+        )
     };
     let in_home = || Some(std::env::home_dir()?.join(".npmrc"));
     let folders = program.variable("PATH").into_iter();
@@ -40,8 +46,8 @@ pub(super) fn needs(line: &CommandLine, program: &Program) -> Needs {
     let node = nodes.flat_map(|it| it.join("node").canonicalize()).next();
     let beside_node = node.and_then(|node| Some(node.parent()?.with_file_name("etc/npmrc")));
     let settings = [
-        named("npm_config_userconfig").or_else(in_home),
-        named("npm_config_globalconfig").or(beside_node),
+        named("userconfig").or_else(in_home),
+        named("globalconfig").or(beside_node),
         Some("/etc/npmrc".into()),
         Some(project_settings(&program.cwd)),
     ];
@@ -57,7 +63,7 @@ pub(super) fn needs(line: &CommandLine, program: &Program) -> Needs {
     });
     Needs {
         settings: settings.into_iter().flatten().collect(),
-        runtimes: &["node"],
+        runtimes: vec!["node".to_owned()],
         prefixes: Vec::new(),
         registries: &["https://registry.npmjs.org"],
         is_local,

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,13 +13,15 @@ use tokio::time::timeout;
 use toolward_sandbox::{Access, Grant};
 
 use super::command_line::{CommandLine, Tool};
-use super::{Installed, Installer, npx, uvx};
-use crate::config::Confined;
+use super::{Inheritance, Installed, Installer, npx, uvx};
+use crate::config::{Confined, Hosts};
 use crate::net::Line;
+use crate::store::create_private_dir;
 use crate::upstream::child::LOG_LINE;
 use crate::upstream::child_output::Output;
 use crate::upstream::reaper;
 use crate::upstream::sandbox::confined::Rights;
+use crate::upstream::sandbox::folders::cannot_make;
 use crate::upstream::sandbox::process::Plan;
 use crate::upstream::sandbox::protection::Resolved;
 use crate::upstream::sandbox::{Outcome, Process, Subject, on_blocking_thread};
@@ -33,19 +34,12 @@ struct Group(Pid);
 
 pub(super) async fn install(upstream: Arc<Subject>, confined: Confined) -> Outcome<Installed> {
     let subject = upstream.clone();
-    let (plan, line, hosts, code, packages) = on_blocking_thread(move || {
+    let (plan, line, hosts, inheritance) = on_blocking_thread(move || {
         let (command, protected) = (&subject.command, subject.protection.resolve());
         // No use installing a server that won't start.
         Rights::of_server(command, &confined, &protected)?;
         let installer = Installer::of(command, &confined, &protected)?;
-        let installer = installer.ok_or("the command installs nothing")?;
-        let (hosts, code) = (
-            installer.rights.hosts.clone(),
-            installer.rights.code.clone(),
-        );
-        let packages = subject.protection.folders.of(&subject.name).packages()?;
-        let (plan, line) = installer.plan(&subject, &packages, protected)?;
-        Ok((plan, line, hosts, code, packages))
+        (installer.ok_or("the command installs nothing")?).plan(&subject, protected)
     })
     .await?;
 
@@ -61,20 +55,25 @@ pub(super) async fn install(upstream: Arc<Subject>, confined: Confined) -> Outco
     leftovers.clean_up().await;
     let report = report.unwrap_or_else(|_| Err("it took over 10 minutes".to_owned()));
     let report = report.map_err(|cause| format!("cannot install the server's package: {cause}"))?;
-    installed(&line, report, packages, code)
+    installed(&line, &report, inheritance)
 }
 
 impl Installer {
     fn plan(
         mut self,
         upstream: &Subject,
-        packages: &Path,
         protected: Resolved,
-    ) -> Outcome<(Plan, CommandLine)> {
-        let (temp, program) = (
-            upstream.protection.folders.temp()?,
-            &mut self.rights.program,
-        );
+    ) -> Outcome<(Plan, CommandLine, Hosts, Inheritance)> {
+        let folders = &upstream.protection.folders;
+        let (temp, program) = (folders.temp()?, &mut self.rights.program);
+        let home = temp.path.join("home");
+        create_private_dir(&home).map_err(|error| cannot_make(&home, &error))?;
+        if !self.needs.is_local {
+            let packages = folders.packages(&upstream.name)?;
+            (self.rights.exceptions).push(Grant::new(&packages, Access::Write));
+            self.inheritance.packages = Some(packages);
+        }
+        let packages = self.inheritance.packages.as_ref().unwrap_or(&home);
         let folders = program
             .variable("PATH")
             .into_iter()
@@ -88,9 +87,9 @@ impl Installer {
                 .map_err(|error| format!("cannot write to {}: {error}", temp.path.display()))?,
             Tool::Uvx | Tool::UvToolRun => uvx::prepare(&self.line, program, packages),
         }
-        (self.rights.exceptions).push(Grant::new(packages, Access::Write));
-        let home = temp.path.clone();
-        Ok((self.rights.plan_in(&home, temp, protected)?, self.line))
+        let hosts = self.rights.hosts.clone();
+        let plan = self.rights.plan_in(&home, temp, protected)?;
+        Ok((plan, self.line, hosts, self.inheritance))
     }
 }
 
@@ -128,12 +127,7 @@ async fn report_of(mut child: Child, upstream: &Subject) -> Outcome<Vec<u8>> {
 }
 
 /// The report ends with the server's `PATH` and a word from the tool, each after a NUL.
-fn installed(
-    line: &CommandLine,
-    report: Vec<u8>,
-    packages: PathBuf,
-    code: std::collections::BTreeSet<PathBuf>,
-) -> Outcome<Installed> {
+fn installed(line: &CommandLine, report: &[u8], inheritance: Inheritance) -> Outcome<Installed> {
     let fields = Vec::from_iter(report.rsplitn(3, |&byte| byte == 0));
     let [word, path, _] = fields[..] else {
         return Err("the installer ended, and named no program to run".to_owned());
@@ -147,8 +141,7 @@ fn installed(
         program,
         args,
         path: OsString::from_vec(path.to_vec()),
-        packages,
-        code,
+        inheritance,
     })
 }
 

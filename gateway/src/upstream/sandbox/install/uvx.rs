@@ -57,7 +57,11 @@ pub(super) fn needs(line: &CommandLine, program: &Program) -> Outcome<Needs> {
     prefixes.sort_by(|a, b| b.cmp(a));
     Ok(Needs {
         settings: settings.into_iter().flatten().collect(),
-        runtimes: &["python3", "python"],
+        runtimes: (["python3", "python"]
+            .into_iter()
+            .chain(line.value(&["-p", "--python"])))
+        .map(String::from)
+        .collect(),
         prefixes,
         registries: &[
             "https://pypi.org",
