@@ -209,6 +209,7 @@ fn isolate(
         }
     }
     add_grants(rules, spec, Some(&mut mounts))?;
+    confinement.masked.iter().for_each(|file| mounts.mask(file));
     let mut grants = spec.grants.iter().chain(&spec.exceptions);
     let is_in_use = grants.any(|grant| grant.path.starts_with(SHARED_MEMORY));
     if !is_in_use && fs::symlink_metadata(SHARED_MEMORY).is_ok_and(|it| it.is_dir()) {

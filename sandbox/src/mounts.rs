@@ -69,6 +69,11 @@ impl Mounts {
         Ok(())
     }
 
+    /// Without this the file is unreadable all the same.
+    pub(crate) fn mask(&self, file: &Path) {
+        let _only_for_convenience = mount_bind("/dev/null", file);
+    }
+
     /// Gives the path that the new file has, if the machine has a file to replace.
     pub(crate) fn replace_hosts(&self, text: &str, temp: &Path) -> Outcome<Option<PathBuf>> {
         let (Ok(target), draft) = (fs::canonicalize(HOSTS), temp.join("hosts")) else {

@@ -58,6 +58,8 @@ pub struct Confinement {
     /// Symbolic links to make, each with its target. They are made with the process's own rights,
     /// since an earlier process may have left links of its own on the way to them.
     pub links: Vec<(PathBuf, PathBuf)>,
+    /// Files that it can't read, and that are to look like `/dev/null` where there are namespaces.
+    pub masked: Vec<PathBuf>,
     /// Bytes, for each process.
     pub memory: Option<u64>,
     /// Threads count too.

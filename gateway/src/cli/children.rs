@@ -52,8 +52,8 @@ impl Child<'_> {
         ) = (self.upstream, &self.summary);
         let obstacle = obstacle.iter();
         let obstacle = obstacle.map(move |cause| miette!("`{name}` won't start here: {cause}"));
-        let fix = "keep the gateway's files in a folder of their own, away from the server's";
-        obstacle.chain((warnings.iter()).map(move |what| miette!(help = fix, "`{name}` {what}")))
+        obstacle
+            .chain((warnings.iter()).map(move |it| miette!(help = it.fix, "`{name}` {}", it.what)))
     }
 
     fn describe(&self) -> String {

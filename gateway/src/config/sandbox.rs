@@ -78,7 +78,7 @@ pub(super) fn sandbox(
         write: paths(&file.write, read)?,
         network,
         install_network: hosts(&file.install_network, read)?,
-        memory: read.optional(&file.memory, values::size)?,
+        memory: read.optional(&file.memory, memory)?,
         processes: read.optional(&file.processes, values::count)?,
     })))
 }
@@ -89,6 +89,16 @@ fn off(text: &str) -> Parsed<Sandbox> {
         _ => Err((
             "`sandbox` takes settings, or `false`",
             "write `sandbox: {}` to confine the child with no paths and no hosts",
+        )),
+    }
+}
+
+fn memory(text: &str) -> Parsed<usize> {
+    match values::size(text)? {
+        bytes if bytes >= 1 << 20 => Ok(bytes),
+        _ => Err((
+            "no program runs in less than 1MiB",
+            "give the unit, as in `512MiB`",
         )),
     }
 }
@@ -104,6 +114,12 @@ fn path(text: &str) -> Parsed<PathBuf> {
         return Err((
             "a path here can't hold a wildcard",
             "list the folder, which covers all that is in it",
+        ));
+    }
+    if text.starts_with('$') {
+        return Err((
+            "a variable here needs braces",
+            "write `${NAME}`, or `~/` for the home folder",
         ));
     }
     let Some(rest) = text.strip_prefix("~/").or((text == "~").then_some("")) else {

@@ -65,6 +65,7 @@ struct Supervisor {
     last_exit: Arc<Mutex<Option<Exit>>>,
     sibling: Arc<Sibling>,
     leftovers: Leftovers,
+    bounds: Option<&'static str>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -150,6 +151,7 @@ impl Launcher {
             last_exit: self.last_exit.clone(),
             sibling: sibling.clone(),
             leftovers,
+            bounds: self.sandbox.bounds(),
             _place: place,
         };
         let frames = read_frames(stdout, supervisor.stdout.clone(), connection.clone());
@@ -304,12 +306,18 @@ impl Supervisor {
         let read = async { tokio::join!(stdout.ended.cancelled(), stderr.ended.cancelled()) };
         let _held = timeout(GRACE, read).await;
         let blames_lock = self.sibling.has_lock_line_of_its_own();
-        let exit = Exit::new(
+        let mut exit = Exit::new(
             status,
             &stderr.output.lock(),
             &stdout.output.lock(),
             blames_lock,
         );
+        if let Some(bounds) = self
+            .bounds
+            .filter(|_| status.is_some_and(|it| !it.success()))
+        {
+            exit.cause += &format!(" (it may have reached its sandbox's {bounds})");
+        }
         (self.sibling.found_lock).store(exit.found_lock, Ordering::Relaxed);
         *self.last_exit.lock() = Some(exit.clone());
         ending.send_replace(Some(exit.cause.clone()));

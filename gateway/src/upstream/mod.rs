@@ -59,7 +59,7 @@ use self::health::Health;
 use self::links::Links;
 use self::list_connections::ListConnections;
 use self::replicas::Replicas;
-pub(crate) use self::sandbox::{Protection, Refused, Summary};
+pub(crate) use self::sandbox::{Protection, Refused, Summary, Tool};
 pub(crate) use self::sent::SentState;
 use self::siblings::SiblingsByName;
 pub(crate) use self::subscription::Subscription;

@@ -19,7 +19,9 @@ fn with_server(server: &Value) -> Folder {
         "mcp.json",
         json!({ "mcpServers": { "s": server } }).to_string(),
     );
-    folder
+    folder.write("home/.gitconfig", "");
+    let home = folder.path("home");
+    folder.env("HOME", home.to_str().unwrap())
 }
 
 /// Adds the block that `init` printed to the config, whose last entry is the server's.
@@ -36,6 +38,7 @@ fn a_block_has_the_entrys_paths_and_hosts_and_no_credential_and_loads_when_paste
     let data = Folder::default();
     let odd = "it's \"odd\" #1: [a]";
     data.write(&format!("{odd}/key.json"), "{}");
+    data.write(&format!("{odd}/server.py"), "");
     let (dir, key) = (data.path(odd), data.path(odd).join("key.json"));
     let npx = |package: &str| format!("@modelcontextprotocol/server-{package}");
     let url = |url: &str| json!({ "args": [url] });
@@ -47,7 +50,11 @@ fn a_block_has_the_entrys_paths_and_hosts_and_no_credential_and_loads_when_paste
         ),
         (
             json!({ "args": ["mcp-server-git", "--repository", "."], "cwd": dir }),
-            json!({ "write": [dir] }),
+            json!({ "read": ["~/.gitconfig"], "write": [dir] }),
+        ),
+        (
+            json!({ "args": [dir.join("server.py")] }),
+            json!({ "read": [dir] }),
         ),
         (
             json!({ "args": [npx("memory")], "env": { "MEMORY_FILE_PATH": dir.join("new.jsonl") } }),
@@ -87,11 +94,14 @@ fn a_block_has_the_entrys_paths_and_hosts_and_no_credential_and_loads_when_paste
             json!({ "network": "any" }),
         ),
         (
-            url("git+https://git.test/a/b@v1"),
+            json!({ "command": "uvx", "args": ["git+https://git.test/a/b@v1"] }),
             json!({ "install_network": ["git.test"] }),
         ),
+        (url("git+https://git.test/a/b"), network(&["git.test"])),
     ] {
-        server["command"] = json!("true");
+        if server["command"].is_null() {
+            server["command"] = json!("true");
+        }
         let made = init(&with_server(&server), "mcp.json");
         assert_eq!(
             made["suggestedSandboxes"]["s"]["sandbox"], expected,

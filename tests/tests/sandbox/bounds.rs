@@ -13,6 +13,9 @@ fn a_child_cannot_allocate_more_than_its_memory() {
         free.can(&["allocate-mib", "128"]);
         child.fails_with(&["allocate-mib", "128"], &["ENOMEM"]);
         child.can(&["allocate-mib", "32"]);
+
+        child.gets_no_answer_to(&["die"]);
+        gateway.wait_for_log("(it may have reached its sandbox's `memory`)");
     });
 }
 

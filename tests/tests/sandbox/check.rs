@@ -79,6 +79,8 @@ fn a_mistake_in_a_sandbox_is_refused_and_never_read_as_no_sandbox() {
         ("command: cat; sandbox:", "this key has no value"),
         ("command: cat; sandbox: {reed: [docs]}", "`read`"),
         ("command: cat; sandbox: {read: ['docs/*']}", "wildcard"),
+        ("command: cat; sandbox: {read: [$HOME/docs]}", "`~/`"),
+        ("command: cat; sandbox: {memory: 512}", "give the unit"),
         ("url: https://mcp.example.com/mcp; sandbox: {}", "`command`"),
         (
             "command: cat; env: {https_proxy: 'http://proxy.example.com'}; sandbox: {}",
@@ -90,4 +92,37 @@ fn a_mistake_in_a_sandbox_is_refused_and_never_read_as_no_sandbox() {
         assert_eq!(ran.code, Some(1), "{ran:?}");
         assert_has(&ran.stderr, said);
     });
+}
+
+#[test]
+fn check_warns_of_what_a_child_is_set_up_for_and_cannot_do() {
+    let network = json!({ "sandbox": { "network": ["localhost:5432"] } });
+    for (mut child, expected) in [
+        (
+            json!({ "args": ["."] }),
+            "can't make, rename or delete a file directly in",
+        ),
+        (
+            json!({ "args": ["./policy.yaml"] }),
+            "policy.yaml, which is the gateway's",
+        ),
+        (
+            json!({ "args": ["./data"], "sandbox": {} }),
+            "data, and can't reach it",
+        ),
+        (network, "can't connect to localhost:5432"),
+        (
+            json!({ "sandbox": { "install_network": "any" } }),
+            "is only for npx and uvx",
+        ),
+    ] {
+        child["command"] = json!("true");
+        let setup = toolward_tests::Setup::new().set("upstreams.child", child);
+        let report = setup
+            .file("data/a", "")
+            .write()
+            .run(&["check", "--json"])
+            .json();
+        assert_has(&report["warnings"].to_string(), expected);
+    }
 }

@@ -166,7 +166,7 @@ fn a_package_in_the_projects_node_modules_runs_with_no_registry() {
 
     let child = Probe::of(&gateway, "child");
     assert_eq!(installed(&child), gateway.folder.path(&package));
-    child.cannot(&["open", ".env"]);
+    assert_eq!(child.can(&["read", ".env"]), "");
     assert!(!asked.is_open());
     assert!(!gateway.folder.path("state/sandbox/packages").exists());
 }
@@ -198,6 +198,26 @@ fn an_installer_does_not_run_on_settings_that_the_server_can_change() {
     let gateway = serve(setup.write(), &registry);
     eventually("the install is refused", || {
         let error = shown(&gateway, "child")["error"].to_string();
-        error.contains(".npmrc, which a `sandbox.write` lets a child change")
+        error.contains(".npmrc, so this upstream's `sandbox.write` must not cover that")
     });
+}
+
+#[test]
+fn a_package_in_a_folder_is_installed_even_after_an_install_has_failed_half_way() {
+    let args = ["-y", "./package"];
+    let folder = by_npx(json!({}))
+        .set("upstreams.child.args", json!(args))
+        .write();
+    write_package(&folder, "package", "false");
+    let gateway = serve(folder, &registry("true", &Gate::default()));
+    eventually("the install fails", || {
+        shown(&gateway, "child")["status"] == "down"
+    });
+
+    let manifest = gateway.folder.read("package/package.json");
+    (gateway.folder).write("package/package.json", manifest.replace("false", "true"));
+
+    let child = Probe::of(&gateway, "child");
+    child.identity();
+    assert!(installed(&child).starts_with(gateway.folder.path("state")));
 }

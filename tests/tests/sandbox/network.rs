@@ -163,3 +163,46 @@ fn connections_go_through_the_companys_proxy_whose_password_the_child_never_sees
         child.fails_with(&["get", &proxy.address().to_string()], &["ECONNREFUSED"]);
     });
 }
+
+#[test]
+fn a_list_of_hosts_works_where_parts_of_proc_are_masked_as_under_systemd() {
+    let (listed, other) = (page_server(), page_server());
+    let [listed, other] = [&listed, &other].map(|it| it.address.to_string());
+    let machine = with(Kernel::Whole)[0];
+    let mask = r#"mount --bind /dev/null /proc/version && exec "$@""#;
+    let unshare = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        mask,
+        "sh",
+    ];
+    let folder = machine.write(child_with(json!({ "network": [listed] })));
+    let gateway = machine.serve(folder.through(&unshare));
+    let (child, free) = Probe::pair(&gateway);
+
+    assert_has(gateway.folder.run(&["check"]).ok(), "PID namespace");
+    assert_has(&child.can(&["proxy-get", &listed]), PAGE);
+    assert_has(&child.can(&["proxy-get", &other]), "403");
+    child.fails_with(&["get", &other], &["ECONNREFUSED"]);
+    child.can(&["open", "/proc/self/status"]);
+    let arguments = format!("/proc/{}/cmdline", gateway.pid());
+    free.can(&["open", &arguments]);
+    child.cannot(&["open", &arguments]);
+}
+
+#[test]
+fn a_unix_socket_is_open_only_if_it_is_listed_itself() {
+    each(machines(), |machine| {
+        let folder = machine.write(child_with(json!({ "write": ["work", "work/listed"] })));
+        let bind = |name| UnixListener::bind(folder.path(name)).unwrap();
+        let _listeners = ["work/listed", "work/other"].map(bind);
+        let gateway = machine.serve(folder);
+        let (child, free) = Probe::pair(&gateway);
+        child.can(&["unix", "work/listed"]);
+        free.can(&["unix", "work/other"]);
+        child.cannot(&["unix", "work/other"]);
+    });
+}

@@ -118,6 +118,8 @@ impl ChildSecrets {
         for (name, value) in &command.env {
             let shortest = match is_secret_name(name) {
                 true => SHORTEST_SECRET,
+                // An error about a file is of no use without its folder.
+                false if name.ends_with("_DIR") && value.expose().starts_with('/') => continue,
                 false => SHORTEST_UNMARKED,
             };
             secrets.add(value.expose(), shortest);

@@ -183,7 +183,7 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
 }
 
 /// It never waits, since a child could have left a pipe in place of the file.
-fn head(file: &Path, most: u64) -> Option<String> {
+pub(super) fn head(file: &Path, most: u64) -> Option<String> {
     use std::os::unix::fs::OpenOptionsExt;
     let mut options = File::options();
     options.read(true).custom_flags(nix::libc::O_NONBLOCK);

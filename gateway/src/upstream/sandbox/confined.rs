@@ -9,6 +9,7 @@ use toolward_sandbox::{
 
 use super::code::Code;
 use super::folders::Folders;
+use super::install::Tool;
 use super::listed::Listed;
 use super::process::Plan;
 use super::protection::Resolved;
@@ -49,6 +50,11 @@ impl Rights {
         confined: &Confined,
         protected: &Resolved,
     ) -> Outcome<Self> {
+        if confined.install_network != Hosts::Listed(Vec::new())
+            && Tool::of_command(command).is_none()
+        {
+            return Err("`install_network` is only for npx and uvx".to_owned());
+        }
         let mut program = program(command);
         let is_own = |name: &str| command.env.iter().any(|(own, _)| own == name);
         let is_proxied = confined.network != Hosts::Any;
@@ -158,6 +164,7 @@ impl Rights {
         // A folder comes before what is in it.
         grants.sort();
         self.exceptions.push(Grant::new(&temp.path, Access::Full));
+        let masked = self.unreadable_dotenvs(home, &grants, &protected);
         self.set_variables(home, &temp.path, &network);
         Ok(Plan {
             spec: Spec {
@@ -166,6 +173,7 @@ impl Rights {
                     network,
                     temp: temp.path.clone(),
                     links: self.links_in(home),
+                    masked,
                     memory: self.memory.map(|bytes| bytes as u64),
                     processes: self.processes.map(|count| count as u64),
                 }),
@@ -177,6 +185,26 @@ impl Rights {
             temp: Some(temp),
             basis: protected.basis,
         })
+    }
+
+    /// Python's servers look for a `.env` above their working folder or their code, and end if they find
+    /// one that they can't read.
+    fn unreadable_dotenvs(
+        &self,
+        home: &Path,
+        grants: &[Grant],
+        protected: &Resolved,
+    ) -> Vec<PathBuf> {
+        let folders = self.program.cwd.ancestors().chain(home.ancestors());
+        let files = folders.filter_map(|folder| protected.follow(&folder.join(".env")));
+        let covers =
+            |grants: &[Grant], file: &Path| grants.iter().any(|it| file.starts_with(&it.path));
+        let is_readable = |file: &Path| {
+            covers(&self.exceptions, file) || (covers(grants, file) && !protected.paths.hides(file))
+        };
+        files
+            .filter(|file| file.is_file() && !is_readable(file))
+            .collect()
     }
 
     /// The certificates that the process's variables name.

@@ -45,7 +45,7 @@ impl Listed {
             }
             Some(_) if self.is_to_be_made() => Ok(None),
             Some(_) => Err(self
-                .mistake("which doesn't exist; make it, or end it with `/` to have a folder made")),
+                .mistake("which doesn't exist; for a file that the server makes, list its folder, and to have a folder made, end the path with `/`")),
         }
     }
 

@@ -14,6 +14,7 @@ mod shut_out;
 mod summary;
 mod system;
 mod temp;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ use self::confined::Rights;
 pub(crate) use self::egress::Refused;
 use self::egress::{Egress, Lookups, RefusalLog};
 use self::install::Installation;
+pub(crate) use self::install::Tool;
 pub(super) use self::process::{Leftovers, Process};
 pub(crate) use self::protection::Protection;
 pub(crate) use self::summary::Summary;
@@ -92,6 +94,18 @@ impl Sandbox {
             rights.plan(name, &upstream.protection.folders, protected)
         });
         Process::start(plan.await?, egress).await
+    }
+
+    /// The bounds that may have ended a child, to follow its exit status.
+    pub(super) fn bounds(&self) -> Option<&'static str> {
+        let config::Sandbox::Confined(confined) = &self.upstream.command.sandbox else {
+            return None;
+        };
+        match (confined.memory, confined.processes) {
+            (Some(_), Some(_)) => Some("`memory` or `processes`"),
+            (Some(_), None) => Some("`memory`"),
+            (None, processes) => processes.map(|_| "`processes`"),
+        }
     }
 
     pub(super) fn refused_connections(&self) -> Vec<Refused> {

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use toolward_sandbox::{Kernel, Namespaces, Program, require_landlock};
+use toolward_sandbox::{Kernel, Namespaces, require_landlock};
 
 use super::confined::Rights;
 use super::install::Installer;
 use super::protection::Resolved;
-use super::{Outcome, Protection, program, system, unenforceable};
+use super::warnings::{self, Warning};
+use super::{Outcome, Protection, system, unenforceable};
 use crate::config::{Command, Confined, Hosts, Sandbox};
 
 #[derive(Default, Serialize)]
@@ -18,9 +19,8 @@ pub(crate) struct Summary {
     pub(crate) sandbox: &'static str,
     /// Why the child wouldn't start.
     pub(crate) obstacle: Option<String>,
-    /// Paths that the child is given, and that it can't use as it could with no sandbox.
     #[serde(skip)]
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: BTreeSet<Warning>,
     /// The gateway's files, but for those inside another.
     pub(crate) hidden: Vec<PathBuf>,
     /// The deepest folders in which, and above which, the child can make no file.
@@ -56,13 +56,14 @@ impl Summary {
         let outcome = match &command.sandbox {
             Sandbox::Off => return summary,
             Sandbox::Default => {
-                summary.warnings = warnings(named_paths(&program(command)), &protected);
+                summary.warnings = warnings::of_default(command, &protected);
                 require_landlock().map_err(|cause| unenforceable(&cause, None))
             }
             Sandbox::Confined(confined) => {
-                summary.warnings = warnings(confined.write.iter().cloned(), &protected);
                 let found = ConfinedSummary::of(command, confined, &protected);
-                found.map(|found| summary.confined = Some(found))
+                found.map(|(found, warnings)| {
+                    (summary.confined, summary.warnings) = (Some(found), warnings)
+                })
             }
         };
         summary.obstacle = outcome.err();
@@ -84,7 +85,11 @@ impl Summary {
 }
 
 impl ConfinedSummary {
-    fn of(command: &Command, confined: &Confined, protected: &Resolved) -> Outcome<Self> {
+    fn of(
+        command: &Command,
+        confined: &Confined,
+        protected: &Resolved,
+    ) -> Outcome<(Self, BTreeSet<Warning>)> {
         let rights = Rights::of_server(command, confined, protected)?;
         let installer = Installer::of(command, confined, protected)?;
         let code = (installer.as_ref()).map_or(&rights.code, |it| &it.rights.code);
@@ -94,7 +99,8 @@ impl ConfinedSummary {
                 && !system.iter().any(|grant| path.starts_with(&grant.path))
         };
         let kernel = Kernel::probe()?;
-        Ok(Self {
+        let warnings = warnings::of_confined(command, confined, code, protected);
+        let summary = Self {
             code: outermost(code.iter().filter(is_extra).cloned()),
             read: confined.read.clone(),
             write: confined.write.clone(),
@@ -104,7 +110,8 @@ impl ConfinedSummary {
             processes: confined.processes,
             lacks_namespaces: (kernel.namespaces != Namespaces::All)
                 .then(|| kernel.obstacle.clone()),
-        })
+        };
+        Ok((summary, warnings))
     }
 }
 
@@ -120,39 +127,4 @@ fn outermost(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut paths = Vec::from_iter(paths);
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
     paths
-}
-
-/// The arguments and variables that are written as paths.
-fn named_paths(program: &Program) -> impl Iterator<Item = PathBuf> {
-    let variables = program
-        .env
-        .iter()
-        .filter(|(name, _)| name != "HOME" && name != "TMPDIR");
-    let values = program.args.iter().chain(variables.map(|(_, value)| value));
-    let texts = values.filter_map(|value| value.to_str());
-    let values = texts.map(|text| text.split_once('=').map_or(text, |(_, value)| value));
-    let paths = values.map(Path::new);
-    (paths.filter(|path| path.has_root() || path.starts_with(".") || path.starts_with("..")))
-        .map(|path| program.cwd.join(path))
-}
-
-/// A value may be a secret that only looks like a path, so each warning names a folder that exists.
-fn warnings(paths: impl Iterator<Item = PathBuf>, protected: &Resolved) -> Vec<String> {
-    let warning = |path: PathBuf| {
-        let new_in = || {
-            path.parent()?
-                .canonicalize()
-                .ok()
-                .filter(|it| it.parent().is_some())
-        };
-        let found = path.canonicalize().ok().or_else(new_in)?;
-        let shown = found.display();
-        match protected.paths.hides(&found) {
-            true => Some(format!("can't reach {shown}, which is the gateway's")),
-            false => (protected.paths.closes(&found)).then(|| {
-                format!("can't make, rename or delete a file directly in {shown}, since files of the gateway's are in or below that folder")
-            }),
-        }
-    };
-    Vec::from_iter(BTreeSet::from_iter(paths.filter_map(warning)))
 }

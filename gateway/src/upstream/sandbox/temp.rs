@@ -14,8 +14,6 @@ use tokio::task::JoinHandle;
 
 use crate::store::create_private_dir;
 
-/// A younger lock file may be about to be locked.
-const LEFT_BEHIND_AFTER: Duration = Duration::from_secs(60);
 /// A process that has outlived the child may go on making files.
 const LONGEST_DELETION: Duration = Duration::from_secs(60);
 
@@ -62,8 +60,10 @@ pub(super) fn delete_left_behind(parent: &Path) {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     let locks = entries.map(|entry| entry.path());
     for path in locks.filter(|path| path.extension().is_some_and(|it| it == "lock")) {
-        let made = fs::metadata(&path).and_then(|file| file.modified());
-        if made.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > LEFT_BEHIND_AFTER))
+        // A lock file with nothing beside it may be about to be locked.
+        if ["", "trash"]
+            .iter()
+            .any(|end| path.with_extension(end).exists())
             && let Ok(lock) = File::open(&path)
             && lock.try_lock().is_ok()
         {

@@ -9,6 +9,7 @@ use super::Started;
 use super::known::Known;
 use crate::cli::import::node::Node;
 use crate::config::{Endpoint, HostRule};
+use crate::upstream::Tool;
 
 const PROXY_VARIABLES: [&str; 3] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"];
 /// How the options and variables begin that tell npx and uvx where packages are.
@@ -28,7 +29,7 @@ const POSTGRES: u16 = 5432;
 const OWN_PROXY: &str = "a server with a proxy of its own needs `any`. To list hosts, set the proxy for the gateway instead";
 const BY_DNS: &str = "the server finds its hosts in DNS records, which needs `any`";
 const PRIVATE: &str = "if a name leads to a private address, list that address too";
-const BY_NAME: &str = "a client that ignores HTTP_PROXY, as a database's does, must connect to a listed name and not to an address";
+const BY_NAME: &str = "a client that ignores HTTP_PROXY, as a database's does, must connect to a listed name. Give the server `localhost` in place of 127.0.0.1, say, and list both";
 
 #[derive(Default)]
 pub(super) struct Hosts {
@@ -45,6 +46,7 @@ impl Hosts {
             listed: known.host.into_iter().map(str::to_owned).collect(),
             ..Self::default()
         };
+        let installs = Tool::of(started.command.as_ref(), &started.args).is_some();
         for (name, value) in started.values().filter(|(_, value)| !value.is_empty()) {
             let upper = name.to_ascii_uppercase();
             let is_for_installer = value.starts_with("git+")
@@ -53,7 +55,7 @@ impl Hosts {
                 hosts.open(OWN_PROXY);
             } else if value.starts_with("mongodb+srv://") {
                 hosts.open(BY_DNS);
-            } else if is_for_installer {
+            } else if is_for_installer && installs {
                 hosts.for_installer.extend(in_url(value).iter().map(entry));
             } else {
                 let others = in_pairs(value).into_iter();

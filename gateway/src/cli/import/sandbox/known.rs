@@ -23,6 +23,8 @@ pub(super) struct Known {
     pub host: Option<&'static str>,
     /// It keeps files there, unless the variable names another folder.
     own_folder: Option<(&'static str, &'static str)>,
+    /// It reads this file, if the user has one.
+    pub settings: Option<&'static str>,
     pub note: Option<&'static str>,
 }
 
@@ -43,6 +45,12 @@ impl Known {
             writes: true,
             ..Self::default()
         };
+        // Without the user's name, git would make commits under another.
+        let git = Self {
+            writes: true,
+            settings: Some("~/.gitconfig"),
+            ..Self::default()
+        };
         let is_set = |name| started.variable(name).is_some();
         let has_repository = (started.values()).any(|(it, _)| matches!(it, "-r" | "--repository"));
         Some(match package {
@@ -51,10 +59,10 @@ impl Known {
             | "mcp-server-sequential-thinking"
             | "mcp-server-everything" => plain,
             "mcp-server-filesystem" | "mcp-server-sqlite" => writer,
-            "mcp-server-git" if has_repository => writer,
+            "mcp-server-git" if has_repository => git,
             "mcp-server-git" => Self {
                 uses_cwd: true,
-                ..writer.noting(REPOSITORY)
+                ..git.noting(REPOSITORY)
             },
             "mcp-server-memory" if is_set("MEMORY_FILE_PATH") => writer,
             "mcp-server-memory" => plain.noting(MEMORY),

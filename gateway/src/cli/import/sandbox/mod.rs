@@ -102,9 +102,13 @@ impl Suggestion {
             true => (Vec::new(), Vec::from_iter(paths)),
             false => (Vec::from_iter(paths), Vec::new()),
         };
+        let in_home = known
+            .settings
+            .filter(|path| paths::is_in_home(path))
+            .map(str::to_owned);
         let own = known.own_folder(&started).map(str::to_owned);
         let settings = [
-            ("read", Node::list(read)),
+            ("read", Node::list(read.into_iter().chain(in_home))),
             ("write", Node::list(write.into_iter().chain(own))),
             ("network", hosts.network()),
             ("install_network", Node::list(hosts.for_installer)),

@@ -18,6 +18,7 @@ const SKIPPED_VARIABLES: [&str; 6] = [
 ];
 /// Every confined child has what it needs of these.
 const SYSTEM: [&str; 6] = ["/bin", "/dev", "/lib", "/proc", "/sys", "/usr"];
+const SCRIPTS: [&str; 6] = ["cjs", "js", "mjs", "mts", "py", "ts"];
 const FILE_URLS: [&str; 2] = ["file://", "sqlite:///"];
 
 /// Only paths that exist, so that a secret which merely looks like a path is never shown. `folder` is the config's.
@@ -58,13 +59,26 @@ fn path(text: &str, cwd: &Path, known: &Known) -> Option<PathBuf> {
         .extension()
         .and_then(|it| it.to_str())
         .is_some_and(is_data);
+    // A script imports the files beside it.
+    let is_script = path
+        .extension()
+        .is_some_and(|end| SCRIPTS.iter().any(|it| end == *it));
+    let folder = path
+        .parent()
+        .filter(|it| Some(*it) != std::env::home_dir().as_deref());
     match known.writes && !path.is_dir() {
+        false if is_script && path.is_file() => Some(folder.unwrap_or(&path).to_owned()),
         true => path
             .parent()
             .filter(|it| is_data && it.is_dir())
             .map(Path::to_owned),
         false => path.exists().then_some(path),
     }
+}
+
+/// Whether the file `~/…` exists.
+pub(super) fn is_in_home(path: &str) -> bool {
+    std::env::home_dir().is_some_and(|home| home.join(path.trim_start_matches("~/")).is_file())
 }
 
 /// As the config has to spell it, if it can.

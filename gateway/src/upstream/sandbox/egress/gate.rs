@@ -76,11 +76,14 @@ impl Gate {
         } else {
             Scheme::Https
         };
-        let connection = match self.route(endpoint, scheme).await? {
-            Route::Direct(addresses) => RawConnection::direct(&addresses, port).await,
-            Route::Through(proxy) => RawConnection::tunnel(proxy, &endpoint.host(), port).await,
+        let (connection, proxy) = match self.route(endpoint, scheme).await? {
+            Route::Direct(addresses) => (RawConnection::direct(&addresses, port).await, None),
+            Route::Through(proxy) => (
+                RawConnection::tunnel(proxy, &endpoint.host(), port).await,
+                Some(proxy),
+            ),
         };
-        connected(endpoint, connection)
+        self.connected(endpoint, connection, proxy)
     }
 
     /// A connection for one plain request: to the endpoint, or to the proxy that is returned with it.
@@ -95,7 +98,7 @@ impl Gate {
             ),
             Route::Through(proxy) => (RawConnection::to_proxy(proxy).await, Some(proxy)),
         };
-        Ok((connected(endpoint, connection)?, proxy))
+        Ok((self.connected(endpoint, connection, proxy)?, proxy))
     }
 
     async fn route(&self, endpoint: &Endpoint, scheme: Scheme) -> Result<Route, Answer> {
@@ -176,16 +179,19 @@ impl Gate {
         self.refusals.record(endpoint, reason, allow);
         answer
     }
-}
 
-fn connected(
-    endpoint: &Endpoint,
-    connection: Result<RawConnection, String>,
-) -> Result<Peer, Answer> {
-    connection.map(Peer::from).map_err(|cause| {
-        tracing::debug!(destination = %endpoint, cause, "a confined child's connection failed");
-        Answer::unreachable(endpoint, &cause)
-    })
+    fn connected(
+        &self,
+        endpoint: &Endpoint,
+        connection: Result<RawConnection, String>,
+        proxy: Option<&Proxy>,
+    ) -> Result<Peer, Answer> {
+        connection.map(Peer::from).map_err(|cause| {
+            let cause = proxy.map_or(cause.clone(), |proxy| format!("through {proxy}: {cause}"));
+            self.refusals.note_failure(endpoint, &cause);
+            Answer::unreachable(endpoint, &cause)
+        })
+    }
 }
 
 #[cfg(test)]

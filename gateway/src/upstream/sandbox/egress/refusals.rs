@@ -22,6 +22,7 @@ pub(crate) struct RefusalLog {
     /// Newest first.
     latest: Mutex<VecDeque<Refused>>,
     warnings: Mutex<Warnings>,
+    failures: Mutex<Warnings>,
 }
 
 /// The refusals of one destination.
@@ -49,12 +50,21 @@ impl RefusalLog {
             upstream,
             latest: Mutex::default(),
             warnings: Mutex::default(),
+            failures: Mutex::default(),
         })
     }
 
     /// Newest first.
     pub(crate) fn latest(&self) -> Vec<Refused> {
         self.latest.lock().iter().cloned().collect()
+    }
+
+    /// For a connection that was allowed. Most clients tell their users nothing of a proxy's answer.
+    pub(super) fn note_failure(&self, endpoint: &Endpoint, cause: &str) {
+        if self.failures.lock().admit(endpoint, Instant::now()) {
+            let upstream = &*self.upstream;
+            tracing::warn!(upstream, destination = %endpoint, cause, "a confined child's connection failed");
+        }
     }
 
     pub(super) fn record(&self, endpoint: &Endpoint, reason: String, allow: String) {

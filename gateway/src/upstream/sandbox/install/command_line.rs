@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use super::{Outcome, npx, uvx};
 use crate::config::Command;
 
+/// A command that installs a package and then runs it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Tool {
+pub(crate) enum Tool {
     Npx,
     Uvx,
     UvToolRun,
@@ -24,14 +25,18 @@ pub(super) struct CommandLine {
 }
 
 impl Tool {
-    pub(super) fn of(command: &Command) -> Option<Self> {
-        let first = command.args.iter().take(2).map(|arg| arg.expose());
-        match command.program.file_name()?.to_str()? {
+    pub(crate) fn of(program: &Path, args: &[&str]) -> Option<Self> {
+        match program.file_name()?.to_str()? {
             "npx" => Some(Self::Npx),
             "uvx" => Some(Self::Uvx),
-            "uv" if first.eq(["tool", "run"]) => Some(Self::UvToolRun),
+            "uv" if args.starts_with(&["tool", "run"]) => Some(Self::UvToolRun),
             _ => None,
         }
+    }
+
+    pub(in crate::upstream::sandbox) fn of_command(command: &Command) -> Option<Self> {
+        let args = command.args.iter().map(|arg| arg.expose().as_str());
+        Self::of(&command.program, &Vec::from_iter(args))
     }
 }
 

@@ -22,17 +22,20 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use toolward_sandbox::{Access, Grant, Program};
 
-use self::command_line::{CommandLine, Tool};
-use super::code::Code;
+use self::command_line::CommandLine;
+pub(crate) use self::command_line::Tool;
+use super::code::{Code, head};
 use super::confined::Rights;
 use super::listed::Listed;
 use super::protection::Resolved;
 use super::{Outcome, Subject, program};
-use crate::config::{Command, Confined, HostRule, Hosts, Walk, read_text};
+use crate::config::{Command, Confined, HostRule, Hosts, Walk};
 use crate::upstream::child_environment::{is_for_installers, is_for_proxy, names_authorities};
 
 /// How the names begin of the variables in an upstream's `env` that its installer gets too.
 const INSTALLER_VARIABLES: [&str; 5] = ["NODE_AUTH_TOKEN", "NPM_", "PATH", "PIP_", "UV_"];
+
+const LONGEST_SETTINGS: u64 = 1 << 20;
 
 type Attempt = Shared<BoxFuture<'static, Outcome<Arc<Installed>>>>;
 
@@ -74,7 +77,7 @@ struct Needs {
     /// Files that may name a mirror, and hold its credentials. Some may be missing.
     settings: Vec<PathBuf>,
     /// Commands: paths, or names on `PATH`.
-    runtimes: Vec<String>,
+    runtimes: Vec<PathBuf>,
     /// More code, whose `bin` folders go on the end of `PATH`.
     prefixes: Vec<PathBuf>,
     registries: &'static [&'static str],
@@ -89,7 +92,7 @@ impl Installation {
         upstream: &Arc<Subject>,
         confined: &Confined,
     ) -> Outcome<Option<Arc<Installed>>> {
-        if Tool::of(&upstream.command).is_none() {
+        if Tool::of_command(&upstream.command).is_none() {
             return Ok(None);
         }
         let ended = self.0.lock().as_ref().and_then(|it| it.peek().cloned());
@@ -139,9 +142,10 @@ impl Installer {
         confined: &Confined,
         protected: &Resolved,
     ) -> Outcome<Option<Self>> {
-        let Some(tool) = Tool::of(command) else {
+        let Some(tool) = Tool::of_command(command) else {
             return Ok(None);
         };
+        let existing = |paths: &[PathBuf]| existing(paths, confined, protected);
         let (line, mut program) = (CommandLine::parse(tool, command)?, program(command));
         program.args.clear();
         let needs = match tool {
@@ -152,11 +156,13 @@ impl Installer {
         let (settings, named) = match needs.is_local {
             true => (Vec::new(), Vec::new()),
             false => (
-                existing(&needs.settings, protected)?,
-                existing(&line.paths(&program.cwd), protected)?,
+                existing(&needs.settings)?,
+                existing(&line.paths(&program.cwd))?,
             ),
         };
-        let texts = settings.iter().flat_map(|(_, file)| read_text(file));
+        let texts = settings
+            .iter()
+            .filter_map(|(_, file)| head(file, LONGEST_SETTINGS));
         let texts = Vec::from_iter(texts);
         let is_open = confined.network == Hosts::Any || confined.install_network == Hosts::Any;
         keep_installers_variables(&mut program, command, &texts, is_open);
@@ -211,7 +217,7 @@ fn code(
     protected: &Resolved,
 ) -> BTreeSet<PathBuf> {
     let mut code = Code::of(program, protected);
-    (needs.runtimes.iter()).for_each(|name| code.add_command(name.as_ref()));
+    (needs.runtimes.iter()).for_each(|name| code.add_command(name));
     if needs.is_local
         && let Some(project) = protected.follow(&program.cwd)
     {
@@ -256,19 +262,26 @@ fn without_repeats<'a>(rules: impl Iterator<Item = &'a HostRule>) -> Vec<HostRul
     distinct
 }
 
-/// Each of `paths` that exists, with where it leads. Through one that a child can change, the child could
-/// have the installer run its code and send its data.
-fn existing(paths: &[PathBuf], protected: &Resolved) -> Outcome<Vec<(PathBuf, PathBuf)>> {
+/// Each of `paths` that exists, with where it leads. Through one that the server can change, the server
+/// could have the installer run its code and send its data.
+fn existing(
+    paths: &[PathBuf],
+    confined: &Confined,
+    protected: &Resolved,
+) -> Outcome<Vec<(PathBuf, PathBuf)>> {
+    let written = Vec::from_iter(confined.write.iter().map(|path| Walk::along(path).end));
     let mut found = Vec::new();
     for path in paths {
-        let walk = Walk::along(path);
-        let is_childs = protected.childs_link_in(&walk).is_some()
-            || protected.is_written_by_children(&walk.end);
+        let (walk, shown) = (Walk::along(path), path.display());
         match walk.error {
-            None if is_childs => {
+            None if written.iter().any(|above| walk.end.starts_with(above)) => {
                 return Err(format!(
-                    "the installer reads {}, which a `sandbox.write` lets a child change; move it, or give the upstream another `cwd`",
-                    path.display()
+                    "the installer reads {shown}, so this upstream's `sandbox.write` must not cover that"
+                ));
+            }
+            None if protected.childs_link_in(&walk).is_some() => {
+                return Err(format!(
+                    "the installer reads {shown}, by a link that a child could have made"
                 ));
             }
             // npm takes `/dev/null` for no settings.

@@ -23,6 +23,10 @@ unset npm_config_script_shell
 printf '\0%s\0%s' "$PATH" "$2"
 "#;
 
+/// Runs npx, after it has deleted what a failed install left. npx would fail on that from then on.
+const TIDY: &str = r#"for folder in "$0"/_npx/*; do [ -e "$folder/package.json" ] || rm -rf "$folder"; done
+exec "$@""#;
+
 /// Whether the option's value is a script for the server's shell, which may hold its secrets.
 pub(super) fn is_script(tool: Tool, option: &str) -> bool {
     tool == Tool::Npx && CALL.contains(&option)
@@ -63,7 +67,7 @@ pub(super) fn needs(line: &CommandLine, program: &Program) -> Needs {
     });
     Needs {
         settings: settings.into_iter().flatten().collect(),
-        runtimes: vec!["node".to_owned()],
+        runtimes: vec!["node".into()],
         prefixes: Vec::new(),
         registries: &["https://registry.npmjs.org"],
         is_local,
@@ -113,6 +117,11 @@ pub(super) fn prepare(
             .extend(line.words.first().map(|it| absolute(it))),
     }
     program.set_variable("npm_config_update_notifier", "false");
+    // A package in a folder is copied, since npm would otherwise change its files' modes in place.
+    program.set_variable("npm_config_install_links", "true");
+    let npx = std::mem::replace(&mut program.path, "/bin/sh".into());
+    let tidying = ["-c".into(), TIDY.into(), packages.into(), npx.into()];
+    program.args.splice(..0, tidying);
     Ok(())
 }
 

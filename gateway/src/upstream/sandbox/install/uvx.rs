@@ -55,13 +55,14 @@ pub(super) fn needs(line: &CommandLine, program: &Program) -> Outcome<Needs> {
             .filter(|it| it.join("bin").is_dir()),
     );
     prefixes.sort_by(|a, b| b.cmp(a));
+    // uvx runs the uv that lies beside it.
+    let uv = program.path.with_file_name("uv");
+    let runtimes = ["python3", "python"]
+        .into_iter()
+        .chain(line.value(&["-p", "--python"]));
     Ok(Needs {
         settings: settings.into_iter().flatten().collect(),
-        runtimes: (["python3", "python"]
-            .into_iter()
-            .chain(line.value(&["-p", "--python"])))
-        .map(String::from)
-        .collect(),
+        runtimes: runtimes.map(PathBuf::from).chain([uv]).collect(),
         prefixes,
         registries: &[
             "https://pypi.org",
