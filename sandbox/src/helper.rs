@@ -85,6 +85,7 @@ fn start(control: &Control) -> Outcome<(Child, Init)> {
     rustix::process::setsid().cannot("start a session")?;
     kernel::require_landlock()?;
     close_inherited_descriptors();
+    crate::mark::apply()?;
     // `/dev/null` can't be opened for writing once the rules hold, unless they grant it.
     let null = File::options().read(true).write(true).open("/dev/null");
     let (granted, init, _kept_open) = match spec.confinement.take() {

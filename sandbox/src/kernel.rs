@@ -1,6 +1,5 @@
 //! What this machine lets a process enforce.
 
-use std::fs;
 use std::process::Stdio;
 use std::sync::OnceLock;
 
@@ -113,23 +112,4 @@ pub fn require_landlock() -> Outcome<()> {
 
 fn strict() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
-}
-
-/// Whether a process may be in a sandbox that this process made. Each such process has more seccomp
-/// filters than this one, and can't shed any.
-pub fn is_sandboxed(pid: i32) -> bool {
-    let filters = |process: &str| {
-        let status = fs::read(format!("/proc/{process}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let count = status
-            .lines()
-            .find_map(|it| it.strip_prefix("Seccomp_filters:"));
-        count?.trim().parse::<u32>().ok()
-    };
-    match (filters("self"), filters(&pid.to_string())) {
-        (Some(own), Some(theirs)) => theirs > own,
-        // A process outside this PID namespace has the id 0, and was not started here.
-        (Some(_), None) => pid != 0,
-        (None, _) => false,
-    }
 }

@@ -11,6 +11,7 @@ mod helper;
 mod init;
 mod kernel;
 mod loopback;
+mod mark;
 mod mounts;
 mod namespaces;
 mod privileges;
@@ -22,8 +23,9 @@ use std::fmt::Display;
 
 pub use control::{Control, Started};
 pub use helper::{confine_self, run_if_helper};
-pub use kernel::{Kernel, Namespaces, is_sandboxed, require_landlock};
+pub use kernel::{Kernel, Namespaces, require_landlock};
 pub use loopback::{MOST_FORWARDED_HOSTS, PROXY};
+pub use mark::is_peer_sandboxed;
 pub use protected::{FileId, Granted, Identities, Protected};
 pub use spec::{Access, Confinement, Grant, Network, Program, Spec};
 

@@ -92,6 +92,12 @@ pub(crate) fn is_copy_of(name: &OsStr, original: &str) -> bool {
     COPY_SUFFIXES.contains(&rest) || (original.contains('.') && rest.starts_with('.'))
 }
 
+impl Granted {
+    pub fn has_rule_for(&self, file: FileId) -> bool {
+        self.0.iter().any(|&(granted, _)| granted == file)
+    }
+}
+
 impl Identities {
     /// The most of `access` that a rule for this file may give.
     pub(crate) fn limit(&self, file: FileId, access: Access) -> Option<Access> {

@@ -17,6 +17,20 @@ use crate::{Context, Outcome};
 /// A system call with no rule is refused outright, and one with rules if any of them matches.
 type Refused = BTreeMap<libc::c_long, Vec<Rule>>;
 
+/// Landlock refuses only to attach a mount. An overlay that is never attached still makes files in any
+/// folder, with the rights that a user namespace gives.
+const MOUNTING: [libc::c_long; 8] = [
+    libc::SYS_fsconfig,
+    libc::SYS_fsmount,
+    libc::SYS_fsopen,
+    libc::SYS_fspick,
+    libc::SYS_mount_setattr,
+    libc::SYS_move_mount,
+    libc::SYS_open_tree,
+    SYS_OPEN_TREE_ATTR,
+];
+/// From Linux 6.15. `libc` has no name for it.
+const SYS_OPEN_TREE_ATTR: libc::c_long = 467;
 /// The kernel's keyrings are the user's, and the rest have a long record of flaws.
 const NOT_FOR_SERVERS: [libc::c_long; 6] = [
     libc::SYS_add_key,
@@ -57,6 +71,7 @@ pub(crate) struct Allowed {
 pub(crate) fn restrict(confined: Option<&Allowed>) -> Outcome<()> {
     let install = || -> Result<(), seccompiler::Error> {
         let mut refused = towards_other_processes()?;
+        refused.extend(outright(&MOUNTING));
         if let Some(allowed) = confined {
             refused.extend(outside(allowed)?);
             refuse(outright(&OPAQUE).collect(), libc::ENOSYS)?;

@@ -163,6 +163,7 @@ async fn sweep(pipeline: Arc<Pipeline>) {
         pipeline.drop_expired();
         pipeline.gateway.sessions.drop_idle();
         pipeline.gateway.cluster.affinity.drop_unused();
+        pipeline.gateway.services.protection.follow_resolver().await;
     }
 }
 

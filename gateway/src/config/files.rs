@@ -132,11 +132,9 @@ impl Replacement {
         let (old, mut options) = (fs::metadata(&path), File::options());
         // The text may be a secret, so nobody else may open even the empty draft.
         options.mode(if old.is_ok() { 0o600 } else { 0o666 });
-        let mut file = options
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .open(&draft)?;
+        // Whatever has the draft's name is stale, and may be a link.
+        fs::remove_file(&draft).ok();
+        let mut file = options.write(true).create_new(true).open(&draft)?;
         let replacement = Self { path, draft };
         if let Ok(old) = old {
             file.set_permissions(old.permissions())?;

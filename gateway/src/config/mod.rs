@@ -41,7 +41,7 @@ pub(crate) use links::Walk;
 pub(crate) use load::{Loaded, compile_policy, describe, load, load_config};
 pub(crate) use lock::{Lock, Reviewed};
 pub(crate) use outline::{Outline, try_drafts};
-pub(crate) use own_files::OwnFiles;
+pub(crate) use own_files::{OwnFiles, SECRETS};
 pub(crate) use references::{Part, is_variable, parts};
 pub(crate) use sandbox::{Confined, Hosts, Sandbox};
 pub(crate) use secret::Secret;

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use super::{AuditSink, Config, Sandbox, Transport};
 
+/// The folder, beside the config, that an import moves secrets to.
+pub(crate) const SECRETS: &str = "secrets";
+
 /// Each path is absolute, may pass through symbolic links, and may be missing.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct OwnFiles {
@@ -25,6 +28,11 @@ impl OwnFiles {
         if let AuditSink::Dir(dir) = &config.audit.sink {
             own.secret.insert(dir.clone());
         }
+        // A secret stays there when its upstream is removed. The import's `.gitignore` tells the folder
+        // from one that a user keeps for servers to read.
+        let secrets = config.lock_file.with_file_name(SECRETS);
+        own.secret
+            .extend(secrets.join(".gitignore").exists().then_some(secrets));
         let redis = config.store.iter().map(|redis| redis.url.expose());
         let sockets = redis.filter(|url| url.scheme().ends_with("unix"));
         own.secret

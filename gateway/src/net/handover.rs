@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
-use toolward_sandbox::{Kernel, is_sandboxed};
+use toolward_sandbox::is_peer_sandboxed;
 
 const VERSION: u32 = 1;
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -95,12 +95,11 @@ impl Offer {
 
     async fn lend(&mut self, on_request: impl Fn() -> Vec<String>) -> io::Result<UnixStream> {
         let (mut successor, _) = self.listener.accept().await?;
-        let peer = successor.peer_cred()?;
-        if ![0, self.user].contains(&peer.uid()) {
+        if ![0, self.user].contains(&successor.peer_cred()?.uid()) {
             return Err(io::Error::other("the new process is another user's"));
         }
-        // An older Landlock lets a child connect to a socket in a folder that is hidden from it.
-        if !Kernel::filters_unix_sockets() && peer.pid().is_some_and(is_sandboxed) {
+        // Before ABI 9, Landlock lets a child connect to a socket in a folder that is hidden from it.
+        if is_peer_sandboxed(successor.as_fd()) {
             return Err(io::Error::other("the new process is in a sandbox"));
         }
         self.send(&successor, on_request())?;

@@ -1,7 +1,7 @@
 //! Where the gateway's own secrets come from, and what to tell an operator who has lost one.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -84,7 +84,8 @@ impl SecretSource {
         let path = dir.join(FILE);
         let add = || {
             // Of two rotations at once, neither may drop the other's secret.
-            let turn = File::open(dir)?;
+            // Any child may open the folder, and so lock that.
+            let turn = super::open_private(&path.with_extension("lock"))?;
             turn.lock()?;
             config::replace(&path, &(new_line() + &config::read_text(&path)?))
         };

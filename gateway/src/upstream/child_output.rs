@@ -28,7 +28,7 @@ static TRAILER: LazyLock<Regex> = LazyLock::new(|| {
         r"(?x) ^[\s\W]*$ | ^\s+at\s | ^Node\.js\sv | ^Require\sstack: | ^-\s/ | ^note:\srun\swith
         | ^npm\s(notice|warn) | ^npm\s(error|ERR!)\s*($|A\scomplete\slog|code\s|errno\s|syscall\s)
         | ^\s*For\s(further|more)\sinformation | ^(See|Run|Try)\s.*-help | ^exit\sstatus\s\d+$
-        | ^\[signal\s",
+        | ^\[signal\s | ^\s*hint:\s",
     )
 });
 /// Go's stack traces have lines that aren't indented, and the process ends with them.

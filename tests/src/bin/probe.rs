@@ -72,6 +72,9 @@ fn attempt(words: &[&str], identity: &str) -> io::Result<String> {
         ["get", address] => get(TcpStream::connect(address)?, "/", address),
         ["proxy-get", address] => get(proxy()?, &format!("http://{address}/"), address),
         ["proxy-connect", address] => tunnel(address),
+        ["unix-read", path] => {
+            Ok(io::Read::read(&mut UnixStream::connect(path)?, &mut [0])?.to_string())
+        }
         ["start-processes", most] => start_processes(number(most)?),
         ["run", program, ref args @ ..] => {
             let output = Command::new(program).args(args).output()?;
@@ -105,6 +108,13 @@ fn act(words: &[&str]) -> io::Result<()> {
                 fs::rename(&top, &moved)?;
                 fs::rename(&above, &top)
             })
+        }
+        // It is never attached, so only this process ever has it.
+        ["make-file-system"] => {
+            use nix::sched::{CloneFlags, unshare};
+            unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
+            rustix::mount::fsopen("overlay", rustix::mount::FsOpenFlags::FSOPEN_CLOEXEC)?;
+            Ok(())
         }
         ["chmod", path] => fs::set_permissions(path, Permissions::from_mode(0o640)),
         // A process ignores this signal unless it has asked for it.

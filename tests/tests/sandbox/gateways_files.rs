@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use toolward_tests::{Authority, Folder, Port, Value, each, json, pairs};
 
-use crate::machine::{Machine, machines};
+use crate::machine::{Kernel, Machine, machines, with};
 use crate::probe::{Probe, child_with, upstream};
 
 const NO_KEYS: &str = "keys: []\n";
@@ -156,5 +156,38 @@ fn a_mounted_secret_stays_out_of_reach_when_kubernetes_swaps_its_folder() {
         for path in ["mount/token", "mount/..second/token", "mount/..first/token"] {
             child.is_kept_from(path, &free);
         }
+    });
+}
+
+#[test]
+fn a_child_cannot_make_an_overlay_through_which_it_could_write_beside_the_config() {
+    let cases = pairs(&with(Kernel::Whole), &["null", "{}"]);
+    each(cases, |(machine, sandbox)| {
+        let gateway = machine.start(child_with(sandbox.parse().unwrap()));
+        let (child, free) = Probe::pair(&gateway);
+        free.can(&["make-file-system"]);
+        child.cannot(&["make-file-system"]);
+    });
+}
+
+#[test]
+fn an_imported_secret_stays_hidden_when_the_config_no_longer_names_it() {
+    let setup = child_with(Value::Null).file("secrets/.gitignore", "*\n");
+    let gateway = machines()[0].start(setup.file("secrets/removed", "a token"));
+    let (child, free) = Probe::pair(&gateway);
+    child.is_kept_from("secrets/removed", &free);
+}
+
+/// Before ABI 9, Landlock doesn't keep a child from the socket. A link in `work` stands in for that.
+#[test]
+fn a_child_that_reaches_the_upgrade_socket_is_given_no_listener() {
+    each(machines(), |machine| {
+        let gateway = machine.start(child_with(Value::Null));
+        let (child, free) = Probe::pair(&gateway);
+        free.can(&["hard-link", "state/upgrade-0.sock", "work/socket"]);
+        child.can(&["unix-read", "work/socket"]);
+        gateway.wait_for_log("the new process is in a sandbox");
+        assert_eq!(child.can(&["unix-read", "work/socket"]), "0");
+        assert_ne!(free.can(&["unix-read", "work/socket"]), "0");
     });
 }

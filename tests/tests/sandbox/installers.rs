@@ -168,7 +168,7 @@ fn a_package_in_the_projects_node_modules_runs_with_no_registry() {
     assert_eq!(installed(&child), gateway.folder.path(&package));
     assert_eq!(child.can(&["read", ".env"]), "");
     assert!(!asked.is_open());
-    assert!(!gateway.folder.path("state/sandbox/packages").exists());
+    assert!(!gateway.folder.path("state/sandbox/packages/child").exists());
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn an_installer_does_not_run_on_settings_that_the_server_can_change() {
 }
 
 #[test]
-fn a_package_in_a_folder_is_installed_even_after_an_install_has_failed_half_way() {
+fn a_package_in_a_folder_is_installed_anew_after_a_failure_and_after_a_change() {
     let args = ["-y", "./package"];
     let folder = by_npx(json!({}))
         .set("upstreams.child.args", json!(args))
@@ -220,4 +220,12 @@ fn a_package_in_a_folder_is_installed_even_after_an_install_has_failed_half_way(
     let child = Probe::of(&gateway, "child");
     child.identity();
     assert!(installed(&child).starts_with(gateway.folder.path("state")));
+
+    gateway.folder.write("package/added", "");
+    gateway.restart();
+    assert!(
+        installed(&Probe::of(&gateway, "child"))
+            .join("added")
+            .exists()
+    );
 }

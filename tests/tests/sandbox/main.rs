@@ -18,6 +18,7 @@ mod parsers;
 mod probe;
 mod processes;
 mod reloads;
+mod resolver;
 mod unenforceable;
 mod users_files;
 

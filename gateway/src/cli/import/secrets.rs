@@ -9,8 +9,7 @@ use toolward_policy::scrub_text;
 
 use crate::config;
 
-/// The folder, beside the config, that secrets are moved to.
-pub(super) const SECRETS: &str = "secrets";
+pub(super) use crate::config::SECRETS;
 
 /// Writes each file that isn't there yet. The files get the config's owner, so that the gateway can
 /// read them after root has run the import.

@@ -9,7 +9,7 @@ use std::sync::Once;
 
 use super::Outcome;
 use super::temp::{Temp, delete_left_behind};
-use crate::store::create_private_dir;
+use crate::store::{create_private_dir, open_private};
 
 pub(super) const NAME: &str = "sandbox";
 /// Has a symbolic link to each folder that a confined child could ever write in.
@@ -35,6 +35,13 @@ impl Folders {
 
     pub(super) fn packages(&self, upstream: &str) -> Outcome<PathBuf> {
         self.make(&format!("packages/{upstream}"))
+    }
+
+    /// Waits for any other process's install to end. No installer can open the file.
+    pub(super) fn lock_packages(&self, upstream: &str) -> Outcome<fs::File> {
+        let path = self.make("packages")?.join(format!("{upstream}.lock"));
+        let locked = open_private(&path).and_then(|file| file.lock().map(|()| file));
+        locked.map_err(|error| format!("cannot lock {}: {error}", path.display()))
     }
 
     pub(super) fn temp(&self) -> Outcome<Temp> {

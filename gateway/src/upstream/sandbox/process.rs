@@ -12,11 +12,11 @@ use tokio::process::Child;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use toolward_sandbox::{Control, Granted, Network, Program, Spec, Started};
+use toolward_sandbox::{Control, FileId, Granted, Network, Program, Spec, Started};
 
 use super::egress::Egress;
 use super::temp::Temp;
-use super::{Outcome, Protection, on_blocking_thread};
+use super::{Outcome, Protection, on_blocking_thread, protection};
 use crate::config::OwnFiles;
 
 const WAIT_FOR_DELETION: Duration = Duration::from_millis(500);
@@ -42,7 +42,7 @@ pub(in crate::upstream) struct Leftovers {
     temp: Option<Temp>,
     /// Serve its connections.
     listeners: JoinSet<()>,
-    granted: Option<(Granted, Arc<OwnFiles>)>,
+    granted: Option<(Granted, Arc<OwnFiles>, Option<FileId>)>,
 }
 
 impl Process {
@@ -66,14 +66,17 @@ impl Process {
         let (control, helper) = Control::new().map_err(no_helper)?;
         let (reader, stdin) = stdin_pipe().map_err(no_helper)?;
         let child = spawn(helper).map_err(no_helper)?;
-        let (started, spec, temp) =
-            on_blocking_thread(move || Ok((control.start(&spec, reader.into())?, spec, temp)))
-                .await?;
+        let (started, resolver, spec) = on_blocking_thread(move || {
+            let has_dns = (spec.confinement.as_ref()).is_none_or(|it| it.network == Network::Open);
+            let resolver = has_dns.then(protection::resolver).flatten();
+            Ok((control.start(&spec, reader.into())?, resolver, spec))
+        })
+        .await?;
         let Started { granted, listeners } = started;
         let mut leftovers = Leftovers {
             temp,
             listeners: JoinSet::new(),
-            granted: Some((granted, basis)),
+            granted: Some((granted, basis, resolver)),
         };
         if let (Some(Network::Proxied(forwards)), Some(egress)) =
             (spec.confinement.map(|it| it.network), egress)

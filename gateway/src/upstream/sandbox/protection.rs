@@ -1,17 +1,18 @@
 //! Keeps the gateway's files from its children, while reloads and editors change which files those are.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use toolward_sandbox::{Granted, Protected};
+use toolward_sandbox::{FileId, Granted, Protected};
 
 use super::folders::{self, Folders};
 use crate::config::{Config, OwnFiles, Walk};
 
+pub(super) const RESOLVER: &str = "/etc/resolv.conf";
 /// How the names of the gateway's files in `state_dir` begin, for a `state_dir` that has other uses too.
 const STATE_NAMES: [&str; 9] = [
     "audit",
@@ -39,6 +40,8 @@ pub(crate) struct Protection {
 struct Running {
     upstream: Arc<str>,
     granted: Granted,
+    /// Its rule for [`RESOLVER`], if the rule is for that very file and not for a folder above it.
+    resolver: Option<FileId>,
     closed: CancellationToken,
 }
 
@@ -74,11 +77,12 @@ impl Protection {
     pub(super) fn watch(
         self: &Arc<Self>,
         upstream: &Arc<str>,
-        (granted, basis): (Granted, Arc<OwnFiles>),
+        (granted, basis, resolver): (Granted, Arc<OwnFiles>, Option<FileId>),
         closed: &CancellationToken,
     ) {
         let child = Arc::new(Running {
             upstream: upstream.clone(),
+            resolver: resolver.filter(|&file| granted.has_rule_for(file)),
             granted,
             closed: closed.clone(),
         });
@@ -90,6 +94,26 @@ impl Protection {
         let has_missed_a_load = !Arc::ptr_eq(&basis, &self.current.lock());
         if has_missed_a_load {
             tokio::spawn(self.clone().stop_exposing());
+        }
+    }
+
+    /// Stops the children that have lost DNS, because a new [`RESOLVER`] was renamed over the one that
+    /// they may read. NetworkManager and DHCP clients do that.
+    pub(crate) async fn follow_resolver(&self) {
+        let mut running = self.running.lock().clone();
+        running.retain(|child| child.resolver.is_some() && !child.closed.is_cancelled());
+        if running.is_empty() {
+            return;
+        }
+        let Ok(Some(now)) = tokio::task::spawn_blocking(resolver).await else {
+            return;
+        };
+        for child in running.iter().filter(|child| child.resolver != Some(now)) {
+            tracing::warn!(
+                upstream = &*child.upstream,
+                "a child is stopped, since it can't read the new {RESOLVER}"
+            );
+            child.closed.cancel();
         }
     }
 
@@ -142,6 +166,11 @@ impl Protection {
             .map(|name| self.state_dir.join(name))
             .collect()
     }
+}
+
+pub(super) fn resolver() -> Option<FileId> {
+    let file = std::fs::metadata(RESOLVER).ok()?;
+    Some((file.dev(), file.ino()))
 }
 
 /// Each path's target, and each link on the way to it, which could be pointed elsewhere.

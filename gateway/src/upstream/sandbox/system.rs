@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 
 use toolward_sandbox::{Access, Grant};
 
-const FOLDERS: [&str; 12] = [
+const FOLDERS: [&str; 14] = [
     "/bin",
     "/gnu/store",
     "/lib",
     "/lib32",
     "/lib64",
     "/nix/store",
+    // These replace their `resolv.conf` whenever the network changes.
+    "/run/resolvconf",
+    "/run/systemd/resolve",
     "/sbin",
     "/sys/devices/system",
     "/sys/fs/cgroup",

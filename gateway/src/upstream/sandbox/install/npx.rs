@@ -23,8 +23,10 @@ unset npm_config_script_shell
 printf '\0%s\0%s' "$PATH" "$2"
 "#;
 
-/// Runs npx, after it has deleted what a failed install left. npx would fail on that from then on.
-const TIDY: &str = r#"for folder in "$0"/_npx/*; do [ -e "$folder/package.json" ] || rm -rf "$folder"; done
+/// Runs npx, after it has deleted the installs that lack the file `$1`. npx would fail from then on with
+/// what a failed install left.
+const TIDY: &str = r#"for folder in "$0"/_npx/*; do [ -e "$folder/$1" ] || rm -rf "$folder"; done
+shift
 exec "$@""#;
 
 /// Whether the option's value is a script for the server's shell, which may hold its secrets.
@@ -120,7 +122,18 @@ pub(super) fn prepare(
     // A package in a folder is copied, since npm would otherwise change its files' modes in place.
     program.set_variable("npm_config_install_links", "true");
     let npx = std::mem::replace(&mut program.path, "/bin/sh".into());
-    let tidying = ["-c".into(), TIDY.into(), packages.into(), npx.into()];
+    // npx wouldn't notice that a package on this machine has changed, so no install of one is kept.
+    let kept_with = match line.packages(&cwd).next() {
+        Some(_) => "no such file",
+        None => "package.json",
+    };
+    let tidying = [
+        "-c".into(),
+        TIDY.into(),
+        packages.into(),
+        kept_with.into(),
+        npx.into(),
+    ];
     program.args.splice(..0, tidying);
     Ok(())
 }

@@ -34,6 +34,8 @@ struct Group(Pid);
 
 pub(super) async fn install(upstream: Arc<Subject>, confined: Confined) -> Outcome<Installed> {
     let subject = upstream.clone();
+    let take_turn = move || subject.protection.folders.lock_packages(&subject.name);
+    let (_turn, subject) = (on_blocking_thread(take_turn).await?, upstream.clone());
     let (plan, line, hosts, inheritance) = on_blocking_thread(move || {
         let (command, protected) = (&subject.command, subject.protection.resolve());
         // No use installing a server that won't start.
