@@ -10,6 +10,7 @@ mod files;
 mod helper;
 mod init;
 mod kernel;
+mod levels;
 mod loopback;
 mod mark;
 mod mounts;
@@ -22,8 +23,9 @@ mod syscalls;
 use std::fmt::Display;
 
 pub use control::{Control, Started};
-pub use helper::{confine_self, run_if_helper};
+pub use helper::run_if_helper;
 pub use kernel::{Kernel, Namespaces, require_landlock};
+pub use levels::confine_self;
 pub use loopback::{MOST_FORWARDED_HOSTS, PROXY};
 pub use mark::is_peer_sandboxed;
 pub use protected::{FileId, Granted, Identities, Protected};

@@ -23,7 +23,7 @@ use super::connection::{Channel, Connection};
 use super::failure::Failure;
 use super::mask::Mask;
 use super::router::Audience;
-use super::sandbox::{Leftovers, Process, Sandbox};
+use super::sandbox::{Process, Resources, Sandbox};
 use super::siblings::{Role, Sibling, Siblings};
 use super::{Services, Upstream, reaper};
 use crate::config::Command;
@@ -64,7 +64,7 @@ struct Supervisor {
     stderr: Arc<Pipe>,
     last_exit: Arc<Mutex<Option<Exit>>>,
     sibling: Arc<Sibling>,
-    leftovers: Leftovers,
+    resources: Resources,
     bounds: Option<&'static str>,
     _place: OwnedSemaphorePermit,
 }
@@ -107,7 +107,7 @@ impl Launcher {
         let Process {
             mut child,
             stdin,
-            mut leftovers,
+            mut resources,
         } = self.sandbox.start().await.map_err(Failure::Unreachable)?;
         let group = child
             .id()
@@ -137,7 +137,7 @@ impl Launcher {
                 ended: CancellationToken::new(),
             })
         };
-        leftovers.watch(
+        resources.watch(
             &shared.services.protection,
             &shared.name,
             &connection.closed,
@@ -150,7 +150,7 @@ impl Launcher {
             stderr: pipe("stderr"),
             last_exit: self.last_exit.clone(),
             sibling: sibling.clone(),
-            leftovers,
+            resources,
             bounds: self.sandbox.bounds(),
             _place: place,
         };
@@ -297,7 +297,7 @@ impl Supervisor {
         }
         let _gone = self.child.kill().await;
         reaper::release(group);
-        self.leftovers.clean_up().await;
+        self.resources.clean_up().await;
     }
 
     async fn report(&self, status: Option<ExitStatus>, ending: watch::Sender<Option<String>>) {

@@ -8,12 +8,12 @@ use toolward_sandbox::{
 };
 
 use super::code::Code;
+use super::default_level::own_env_file;
 use super::folders::Folders;
 use super::install::Tool;
 use super::listed::Listed;
 use super::process::Plan;
 use super::protection::Resolved;
-use super::shut_out::own_env_file;
 use super::temp::Temp;
 use super::{Outcome, program, system, unenforceable};
 use crate::config::{Command, Confined, HostRule, Hosts};

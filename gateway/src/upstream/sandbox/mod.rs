@@ -4,13 +4,13 @@
 
 mod code;
 mod confined;
+mod default_level;
 mod egress;
 mod folders;
 mod install;
 mod listed;
 mod process;
 mod protection;
-mod shut_out;
 mod summary;
 mod system;
 mod temp;
@@ -25,7 +25,7 @@ pub(crate) use self::egress::Refused;
 use self::egress::{Egress, Lookups, RefusalLog};
 use self::install::Installation;
 pub(crate) use self::install::Tool;
-pub(super) use self::process::{Leftovers, Process};
+pub(super) use self::process::{Process, Resources};
 pub(crate) use self::protection::Protection;
 pub(crate) use self::summary::Summary;
 use super::mask::Mask;
@@ -38,12 +38,12 @@ type Outcome<T> = Result<T, String>;
 
 /// One upstream's.
 pub(super) struct Sandbox {
-    upstream: Arc<Subject>,
+    upstream: Arc<UpstreamContext>,
     installation: Installation,
 }
 
 /// The upstream, as the tasks that start its processes need it.
-struct Subject {
+struct UpstreamContext {
     name: Arc<str>,
     command: Command,
     protection: Arc<Protection>,
@@ -60,7 +60,7 @@ impl Sandbox {
         services: &Services,
     ) -> Self {
         Self {
-            upstream: Arc::new(Subject {
+            upstream: Arc::new(UpstreamContext {
                 name: name.clone(),
                 command: command.clone(),
                 protection: services.protection.clone(),
@@ -77,7 +77,7 @@ impl Sandbox {
         let confined = match &upstream.command.sandbox {
             config::Sandbox::Off => return Process::unconfined(&program(&upstream.command)),
             config::Sandbox::Default => {
-                let plan = move || shut_out::plan(&upstream.command, &upstream.protection);
+                let plan = move || default_level::plan(&upstream.command, &upstream.protection);
                 return Process::start(on_blocking_thread(plan).await?, None).await;
             }
             config::Sandbox::Confined(confined) => confined.clone(),
@@ -85,7 +85,7 @@ impl Sandbox {
         let egress = upstream.egress(&confined.network, "network");
         let installed = self.installation.get(&upstream, &confined).await?;
         let plan = on_blocking_thread(move || {
-            let Subject { name, command, .. } = &*upstream;
+            let UpstreamContext { name, command, .. } = &*upstream;
             let protected = upstream.protection.resolve();
             let mut rights = Rights::of_server(command, &confined, &protected)?;
             if let Some(installed) = installed {
@@ -113,7 +113,7 @@ impl Sandbox {
     }
 }
 
-impl Subject {
+impl UpstreamContext {
     /// `setting` is where the operator would allow another host.
     fn egress(&self, hosts: &Hosts, setting: &'static str) -> Option<Arc<Egress>> {
         let Hosts::Listed(rules) = hosts else {

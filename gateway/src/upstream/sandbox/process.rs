@@ -33,12 +33,12 @@ pub(super) struct Plan {
 pub(in crate::upstream) struct Process {
     pub(in crate::upstream) child: Child,
     pub(in crate::upstream) stdin: pipe::Sender,
-    pub(in crate::upstream) leftovers: Leftovers,
+    pub(in crate::upstream) resources: Resources,
 }
 
 /// What is to be kept until the process has ended.
 #[derive(Default)]
-pub(in crate::upstream) struct Leftovers {
+pub(in crate::upstream) struct Resources {
     temp: Option<Temp>,
     /// Serve its connections.
     listeners: JoinSet<()>,
@@ -53,7 +53,7 @@ impl Process {
             Ok(Self {
                 child: spawn(command)?,
                 stdin,
-                leftovers: Leftovers::default(),
+                resources: Resources::default(),
             })
         };
         start().map_err(|error| program.start_failure(&error))
@@ -73,7 +73,7 @@ impl Process {
         })
         .await?;
         let Started { granted, listeners } = started;
-        let mut leftovers = Leftovers {
+        let mut resources = Resources {
             temp,
             listeners: JoinSet::new(),
             granted: Some((granted, basis, resolver)),
@@ -81,18 +81,18 @@ impl Process {
         if let (Some(Network::Proxied(forwards)), Some(egress)) =
             (spec.confinement.map(|it| it.network), egress)
         {
-            let served = leftovers.serve(listeners, forwards, &egress);
+            let served = resources.serve(listeners, forwards, &egress);
             served.map_err(|error| format!("cannot serve the child's connections: {error}"))?;
         }
         Ok(Self {
             child,
             stdin,
-            leftovers,
+            resources,
         })
     }
 }
 
-impl Leftovers {
+impl Resources {
     fn serve(
         &mut self,
         listeners: Vec<std::net::TcpListener>,

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use toolward_sandbox::Program;
 
+use super::default_level::own_env_file;
 use super::protection::Resolved;
-use super::shut_out::own_env_file;
 use super::{program, system};
 use crate::config::{Command, Confined, Endpoint, HostRule, Hosts};
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use toolward_sandbox::Program;
 
-use super::Needs;
 use super::command_line::{CommandLine, Tool, as_path};
+use super::installer::Needs;
 
 pub(super) const OPTIONS_WITH_VALUE: &str = "-p --package -c --call --before --cache --cafile
     --globalconfig --https-proxy --include --install-strategy --loglevel --min-release-age

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use toolward_sandbox::{Access, Grant};
 
 use super::command_line::{CommandLine, Tool};
-use super::{Inheritance, Installed, Installer, npx, uvx};
+use super::{ForServer, Installed, Installer, npx, uvx};
 use crate::config::{Confined, Hosts};
 use crate::net::Line;
 use crate::store::create_private_dir;
@@ -24,7 +24,7 @@ use crate::upstream::sandbox::confined::Rights;
 use crate::upstream::sandbox::folders::cannot_make;
 use crate::upstream::sandbox::process::Plan;
 use crate::upstream::sandbox::protection::Resolved;
-use crate::upstream::sandbox::{Outcome, Process, Subject, on_blocking_thread};
+use crate::upstream::sandbox::{Outcome, Process, UpstreamContext, on_blocking_thread};
 
 const LONGEST_INSTALL: Duration = Duration::from_secs(600);
 const LONGEST_REPORT: u64 = 256 << 10;
@@ -32,16 +32,19 @@ const LONGEST_REPORT: u64 = 256 << 10;
 /// Kills the installer's processes when it is dropped, or when the gateway is killed.
 struct Group(Pid);
 
-pub(super) async fn install(upstream: Arc<Subject>, confined: Confined) -> Outcome<Installed> {
-    let subject = upstream.clone();
-    let take_turn = move || subject.protection.folders.lock_packages(&subject.name);
-    let (_turn, subject) = (on_blocking_thread(take_turn).await?, upstream.clone());
-    let (plan, line, hosts, inheritance) = on_blocking_thread(move || {
-        let (command, protected) = (&subject.command, subject.protection.resolve());
+pub(super) async fn install(
+    upstream: Arc<UpstreamContext>,
+    confined: Confined,
+) -> Outcome<Installed> {
+    let context = upstream.clone();
+    let take_turn = move || context.protection.folders.lock_packages(&context.name);
+    let (_turn, context) = (on_blocking_thread(take_turn).await?, upstream.clone());
+    let (plan, line, hosts, for_server) = on_blocking_thread(move || {
+        let (command, protected) = (&context.command, context.protection.resolve());
         // No use installing a server that won't start.
         Rights::of_server(command, &confined, &protected)?;
         let installer = Installer::of(command, &confined, &protected)?;
-        (installer.ok_or("the command installs nothing")?).plan(&subject, protected)
+        (installer.ok_or("the command installs nothing")?).plan(&context, protected)
     })
     .await?;
 
@@ -51,21 +54,21 @@ pub(super) async fn install(upstream: Arc<Subject>, confined: Confined) -> Outco
     );
     let egress = upstream.egress(&hosts, "install_network");
     let Process {
-        child, leftovers, ..
+        child, resources, ..
     } = Process::start(plan, egress).await?;
     let report = timeout(LONGEST_INSTALL, report_of(child, &upstream)).await;
-    leftovers.clean_up().await;
+    resources.clean_up().await;
     let report = report.unwrap_or_else(|_| Err("it took over 10 minutes".to_owned()));
     let report = report.map_err(|cause| format!("cannot install the server's package: {cause}"))?;
-    installed(&line, &report, inheritance)
+    installed(&line, &report, for_server)
 }
 
 impl Installer {
     fn plan(
         mut self,
-        upstream: &Subject,
+        upstream: &UpstreamContext,
         protected: Resolved,
-    ) -> Outcome<(Plan, CommandLine, Hosts, Inheritance)> {
+    ) -> Outcome<(Plan, CommandLine, Hosts, ForServer)> {
         let folders = &upstream.protection.folders;
         let (temp, program) = (folders.temp()?, &mut self.rights.program);
         let home = temp.path.join("home");
@@ -73,9 +76,9 @@ impl Installer {
         if !self.needs.is_local {
             let packages = folders.packages(&upstream.name)?;
             (self.rights.exceptions).push(Grant::new(&packages, Access::Write));
-            self.inheritance.packages = Some(packages);
+            self.for_server.packages = Some(packages);
         }
-        let packages = self.inheritance.packages.as_ref().unwrap_or(&home);
+        let packages = self.for_server.packages.as_ref().unwrap_or(&home);
         let folders = program
             .variable("PATH")
             .into_iter()
@@ -91,12 +94,12 @@ impl Installer {
         }
         let hosts = self.rights.hosts.clone();
         let plan = self.rights.plan_in(&home, temp, protected)?;
-        Ok((plan, self.line, hosts, self.inheritance))
+        Ok((plan, self.line, hosts, self.for_server))
     }
 }
 
 /// What the installer prints on stdout. Its stderr is logged.
-async fn report_of(mut child: Child, upstream: &Subject) -> Outcome<Vec<u8>> {
+async fn report_of(mut child: Child, upstream: &UpstreamContext) -> Outcome<Vec<u8>> {
     let id = child.id().and_then(|id| id.try_into().ok());
     let (Some(id), Some(stdout), Some(stderr)) = (id, child.stdout.take(), child.stderr.take())
     else {
@@ -129,7 +132,7 @@ async fn report_of(mut child: Child, upstream: &Subject) -> Outcome<Vec<u8>> {
 }
 
 /// The report ends with the server's `PATH` and a word from the tool, each after a NUL.
-fn installed(line: &CommandLine, report: &[u8], inheritance: Inheritance) -> Outcome<Installed> {
+fn installed(line: &CommandLine, report: &[u8], for_server: ForServer) -> Outcome<Installed> {
     let fields = Vec::from_iter(report.rsplitn(3, |&byte| byte == 0));
     let [word, path, _] = fields[..] else {
         return Err("the installer ended, and named no program to run".to_owned());
@@ -143,7 +146,7 @@ fn installed(line: &CommandLine, report: &[u8], inheritance: Inheritance) -> Out
         program,
         args,
         path: OsString::from_vec(path.to_vec()),
-        inheritance,
+        for_server,
     })
 }
 

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use toolward_sandbox::Program;
 
+use super::Outcome;
 use super::command_line::{CommandLine, Tool};
-use super::{Needs, Outcome};
+use super::installer::Needs;
 
 pub(super) const OPTIONS_WITH_VALUE: &str = "--from -w --with --with-editable --with-requirements
     -c --constraint --constraints -b --build-constraint --build-constraints --override --overrides
