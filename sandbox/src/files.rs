@@ -5,7 +5,7 @@
 //! folders later has no rule, which is why a protected file stays protected when it is replaced.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
@@ -123,22 +123,24 @@ impl Descent<'_> {
             true => self.rules.add(&file, AccessFs::ReadDir.into())?,
             false => self.grant(path, &file, Access::Read)?,
         }
-        self.names_in(path).iter().try_for_each(|name| {
+        // The way down is known, since a user may enter a folder and not list it.
+        let below = protected.paths().flat_map(|it| it.strip_prefix(path));
+        let on_the_way = BTreeSet::from_iter(below.filter_map(|it| it.iter().next()));
+        for name in &on_the_way {
             let entry = Opened::inside(file.fd.as_fd(), name)?;
-            self.visit(&path.join(name), entry, access)
-        })
-    }
-
-    fn names_in(&self, folder: &Path) -> BTreeSet<OsString> {
-        let hidden = self.protected.hidden_in(folder);
-        let is_copy = |name: &OsStr| hidden.iter().any(|original| is_copy_of(name, original));
-        let listed = fs::read_dir(folder).into_iter().flatten().flatten();
-        // A folder may be entered by a user who can't list it.
-        let known = (self.protected.paths())
-            .filter_map(|path| path.strip_prefix(folder).ok()?.iter().next());
-        (listed.map(|it| it.file_name()).filter(|it| !is_copy(it)))
-            .chain(known.map(OsStr::to_owned))
-            .collect()
+            self.visit(&path.join(name), entry, access)?;
+        }
+        let hidden = protected.hidden_in(path);
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            if !on_the_way.contains(&*name)
+                && !hidden.iter().any(|original| is_copy_of(&name, original))
+                && let Some(sibling) = Opened::inside(file.fd.as_fd(), &name)?
+            {
+                self.grant(&entry.path(), &sibling, access)?;
+            }
+        }
+        Ok(())
     }
 
     fn grant(&mut self, path: &Path, file: &Opened, access: Access) -> Outcome<()> {
