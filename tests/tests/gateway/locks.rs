@@ -114,7 +114,7 @@ fn a_server_that_is_merely_broken_costs_no_session_its_child() {
     let gateway = setup.start();
     let alice = gateway.legacy("alice");
     let child = who(&alice, &upstream);
-    gateway.folder.write("broken", "");
+    gateway.folder.write("work/broken", "");
 
     assert_unavailable(&gateway.legacy("alice").call("up_who", json!({})));
     assert_eq!(who(&alice, &upstream), child);
