@@ -43,7 +43,7 @@ pub(crate) use lock::{Lock, Reviewed};
 pub(crate) use outline::{Outline, try_drafts};
 pub(crate) use own_files::{OwnFiles, SECRETS};
 pub(crate) use references::{Part, is_variable, parts};
-pub(crate) use sandbox::{Confined, Hosts, Sandbox};
+pub(crate) use sandbox::{Confined, Hosts, Sandbox, names_proxy};
 pub(crate) use secret::Secret;
 pub(crate) use server::{DEFAULT_LISTEN, DEFAULT_STATE_DIR};
 pub(crate) use settings::*;

@@ -12,7 +12,10 @@ use super::text::{OneOrMore, SwitchOr, Text};
 use super::values::{self, Parsed};
 use super::{HostRule, Secret, file};
 
-const PROXY_VARIABLES: [&str; 3] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"];
+/// Whether a variable in a confined child's `env` would name a proxy in place of the gateway's.
+pub(crate) fn names_proxy(variable: &str) -> bool {
+    ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"].contains(&&*variable.to_ascii_uppercase())
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Sandbox {
@@ -65,8 +68,8 @@ pub(super) fn sandbox(
         SwitchOr::Section(file) => file,
     };
     let network = hosts(&file.network, read)?;
-    let is_proxy = |name: &str| PROXY_VARIABLES.contains(&&*name.to_ascii_uppercase());
-    let own_proxy = (env.iter()).find(|(name, value)| is_proxy(name) && !value.expose().is_empty());
+    let own_proxy =
+        (env.iter()).find(|(name, value)| names_proxy(name) && !value.expose().is_empty());
     if let Some((name, _)) = own_proxy.filter(|_| network != Hosts::Any) {
         let wrong = format!("the gateway is this child's proxy, so its `env` can't set `{name}`");
         let fix =

@@ -349,6 +349,13 @@ pub(crate) struct Command {
     pub sandbox: Sandbox,
 }
 
+impl Command {
+    /// Whether `env` has the variable, as opposed to the gateway passing its own on.
+    pub(crate) fn sets(&self, variable: &str) -> bool {
+        self.env.iter().any(|(name, _)| name == variable)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Http {
     /// Replicas of one server: at least one, each http or https with a host and no user name.

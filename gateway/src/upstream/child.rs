@@ -105,19 +105,13 @@ impl Launcher {
     ) -> Result<Arc<Connection>, Failure> {
         let (shared, place) = (&upstream.shared, self.make_room(upstream).await?);
         let Process {
-            mut child,
+            child,
+            group,
             stdin,
+            stdout,
+            stderr,
             mut resources,
         } = self.sandbox.start().await.map_err(Failure::Unreachable)?;
-        let group = child
-            .id()
-            .and_then(|id| id.try_into().ok())
-            .map(Pid::from_raw);
-        let (Some(group), Some(stdout), Some(stderr)) =
-            (group, child.stdout.take(), child.stderr.take())
-        else {
-            return Err(Failure::Unreachable("the child has no pipes".into()));
-        };
         reaper::watch(group);
 
         let (lines, queued) = mpsc::channel(16);

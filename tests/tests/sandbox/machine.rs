@@ -96,3 +96,17 @@ pub fn with_home(folder: Folder, name: &str) -> Folder {
     let home = folder.path(name);
     folder.env("HOME", home.to_str().unwrap().trim_end_matches('/'))
 }
+
+/// Runs the gateway in a mount namespace of its own, in which `source` is mounted on `target`.
+pub fn with_mount(folder: Folder, source: &str, target: &str) -> Folder {
+    let script = format!(r#"mount --bind {source} {target} && exec "$@""#);
+    folder.through(&[
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        &script,
+        "sh",
+    ])
+}

@@ -7,7 +7,7 @@ use std::thread;
 
 use toolward_tests::{Tinyproxy, Value, each, json};
 
-use crate::machine::{Kernel, machines, with};
+use crate::machine::{Kernel, machines, with, with_mount};
 use crate::probe::{Probe, child_with, upstream};
 use crate::{PAGE, assert_has, page_server, shown};
 
@@ -169,18 +169,8 @@ fn a_list_of_hosts_works_where_parts_of_proc_are_masked_as_under_systemd() {
     let (listed, other) = (page_server(), page_server());
     let [listed, other] = [&listed, &other].map(|it| it.address.to_string());
     let machine = with(Kernel::Whole)[0];
-    let mask = r#"mount --bind /dev/null /proc/version && exec "$@""#;
-    let unshare = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        mask,
-        "sh",
-    ];
     let folder = machine.write(child_with(json!({ "network": [listed] })));
-    let gateway = machine.serve(folder.through(&unshare));
+    let gateway = machine.serve(with_mount(folder, "/dev/null", "/proc/version"));
     let (child, free) = Probe::pair(&gateway);
 
     assert_has(gateway.folder.run(&["check"]).ok(), "PID namespace");

@@ -2,7 +2,7 @@
 
 use toolward_tests::json;
 
-use crate::machine::{Kernel, with};
+use crate::machine::{Kernel, with, with_mount};
 use crate::probe::{Probe, child_with, upstream};
 
 #[test]
@@ -12,18 +12,7 @@ fn a_child_that_needs_dns_is_replaced_when_resolv_conf_is() {
         .set("upstreams.proxied", upstream(json!({})))
         .file("etc/resolv.conf", "the old settings")
         .file("etc/new", "the new settings");
-    // Only this gateway sees the test's folder as `/etc`.
-    let script = r#"mount --bind etc /etc && exec "$@""#;
-    let unshare = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        script,
-        "sh",
-    ];
-    let gateway = machine.serve(machine.write(setup).through(&unshare));
+    let gateway = machine.serve(with_mount(machine.write(setup), "etc", "/etc"));
     let [child, proxied] = ["child", "proxied"].map(|name| Probe::of(&gateway, name));
     let (before, read) = (proxied.identity(), ["read", "/etc/resolv.conf"]);
     assert_eq!(child.can(&read), "the old settings");

@@ -63,21 +63,24 @@ pub(super) struct ChildSecrets(Vec<String>);
 pub(super) fn inherited(command: &Command) -> Vec<(String, OsString)> {
     let passed_on = |(name, value): (OsString, OsString)| {
         let name = name.into_string().ok()?;
-        let is_named = |other: &str| other.eq_ignore_ascii_case(&name);
         if BASICS.contains(&name.as_str()) {
             return Some((name, value));
         }
         // Programs differ in which case of `https_proxy` wins, so `env` replaces both.
-        if command.env.iter().any(|(own, _)| is_named(own)) {
+        if command
+            .env
+            .iter()
+            .any(|(own, _)| own.eq_ignore_ascii_case(&name))
+        {
             return None;
         }
-        if AUTHORITIES.into_iter().chain(SETTINGS).any(is_named) {
+        if names_authorities(&name) || is_among(&SETTINGS, &name) {
             return Some((name, absolute(value)));
         }
         if mirrors::is_mirror(&name) {
             return mirrors::for_child(&name, &value).map(|value| (name, value));
         }
-        NETWORK.into_iter().any(is_named).then_some((name, value))
+        is_among(&NETWORK, &name).then_some((name, value))
     };
     std::env::vars_os().filter_map(passed_on).collect()
 }

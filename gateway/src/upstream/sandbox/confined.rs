@@ -56,12 +56,11 @@ impl Rights {
             return Err("`install_network` is only for npx and uvx".to_owned());
         }
         let mut program = program(command);
-        let is_own = |name: &str| command.env.iter().any(|(own, _)| own == name);
         let is_proxied = confined.network != Hosts::Any;
         program.env.retain(|(name, _)| {
             let is_replaced = name == "HOME" || name == "TMPDIR";
             let is_withheld = is_for_installers(name) || (is_proxied && is_for_proxy(name));
-            is_own(name) || !(is_replaced || is_withheld)
+            command.sets(name) || !(is_replaced || is_withheld)
         });
         let read = confined.read.iter().map(|path| (path, Access::Read));
         let write = confined.write.iter().map(|path| (path, Access::Write));
@@ -143,24 +142,12 @@ impl Rights {
             .cloned()
             .chain(self.authorities(&protected));
         grants.extend(readable.map(|path| Grant::new(path, Access::Read)));
-        for path in &self.listed {
-            grants.push(path.grant(&protected)?);
-        }
+        let listed = self.listed.iter().map(|path| path.grant(&protected));
+        let listed = listed.collect::<Outcome<Vec<_>>>()?;
         // The user may mean to share a project's own settings.
-        let is_listed = |file: &Path| {
-            (self.listed.iter()).any(|it| {
-                protected
-                    .follow(&it.written)
-                    .is_some_and(|it| file.starts_with(it))
-            })
-        };
-        let withheld = Vec::from_iter(
-            self.withheld
-                .iter()
-                .filter(|file| !is_listed(file))
-                .cloned(),
-        );
-        protected.paths.hidden.extend(withheld);
+        let withheld = self.withheld.iter().filter(|file| !covers(&listed, file));
+        protected.paths.hidden.extend(withheld.cloned());
+        grants.extend(listed);
         // A folder comes before what is in it.
         grants.sort();
         self.exceptions.push(Grant::new(&temp.path, Access::Full));
@@ -197,8 +184,6 @@ impl Rights {
     ) -> Vec<PathBuf> {
         let folders = self.program.cwd.ancestors().chain(home.ancestors());
         let files = folders.filter_map(|folder| protected.follow(&folder.join(".env")));
-        let covers =
-            |grants: &[Grant], file: &Path| grants.iter().any(|it| file.starts_with(&it.path));
         let is_readable = |file: &Path| {
             covers(&self.exceptions, file) || (covers(grants, file) && !protected.paths.hides(file))
         };
@@ -251,4 +236,8 @@ impl Rights {
         };
         paths.iter().filter_map(link).collect()
     }
+}
+
+fn covers(grants: &[Grant], file: &Path) -> bool {
+    grants.iter().any(|grant| file.starts_with(&grant.path))
 }

@@ -50,11 +50,14 @@ impl Listed {
     }
 
     pub(super) fn grant(&self, protected: &Resolved) -> Outcome<Grant> {
-        if self.check(protected)?.is_none() {
-            create_private_dir(&self.written)
-                .map_err(|error| cannot_make(&self.written, &error))?;
-        }
-        let path = (self.check(protected)?).ok_or_else(|| self.mistake("which has gone"))?;
+        let path = match self.check(protected)? {
+            Some(path) => path,
+            None => {
+                create_private_dir(&self.written)
+                    .map_err(|error| cannot_make(&self.written, &error))?;
+                (self.check(protected)?).ok_or_else(|| self.mistake("which has gone"))?
+            }
+        };
         let is_socket = path
             .symlink_metadata()
             .is_ok_and(|it| it.file_type().is_socket());

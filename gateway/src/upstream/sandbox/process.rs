@@ -6,15 +6,17 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::unistd::Pid;
 use tokio::net::TcpListener;
 use tokio::net::unix::pipe;
-use tokio::process::Child;
+use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use toolward_sandbox::{Control, FileId, Granted, Network, Program, Spec, Started};
+use toolward_sandbox::{Control, Network, Program, Spec, Started};
 
 use super::egress::Egress;
+use super::protection::StartedWith;
 use super::temp::Temp;
 use super::{Outcome, Protection, on_blocking_thread, protection};
 use crate::config::OwnFiles;
@@ -28,11 +30,13 @@ pub(super) struct Plan {
     pub(super) basis: Arc<OwnFiles>,
 }
 
-/// It leads a process group, so that what a wrapper such as `npx` starts can be stopped with it. Its
-/// stdout and stderr are piped.
+/// It leads a process group, so that what a wrapper such as `npx` starts can be stopped with it.
 pub(in crate::upstream) struct Process {
     pub(in crate::upstream) child: Child,
+    pub(in crate::upstream) group: Pid,
     pub(in crate::upstream) stdin: pipe::Sender,
+    pub(in crate::upstream) stdout: ChildStdout,
+    pub(in crate::upstream) stderr: ChildStderr,
     pub(in crate::upstream) resources: Resources,
 }
 
@@ -42,7 +46,7 @@ pub(in crate::upstream) struct Resources {
     temp: Option<Temp>,
     /// Serve its connections.
     listeners: JoinSet<()>,
-    granted: Option<(Granted, Arc<OwnFiles>, Option<FileId>)>,
+    started_with: Option<StartedWith>,
 }
 
 impl Process {
@@ -50,13 +54,30 @@ impl Process {
         let start = || {
             let (mut command, (reader, stdin)) = (program.command(), stdin_pipe()?);
             command.process_group(0).stdin(reader);
-            Ok(Self {
-                child: spawn(command)?,
-                stdin,
-                resources: Resources::default(),
-            })
+            Self::spawn(command, stdin)
         };
         start().map_err(|error| program.start_failure(&error))
+    }
+
+    fn spawn(command: std::process::Command, stdin: pipe::Sender) -> io::Result<Self> {
+        let mut child = tokio::process::Command::from(command)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
+        let id = child.id().and_then(|id| id.try_into().ok());
+        let (Some(id), Some(stdout), Some(stderr)) = (id, child.stdout.take(), child.stderr.take())
+        else {
+            return Err(io::Error::other("it has no pipes"));
+        };
+        Ok(Self {
+            child,
+            group: Pid::from_raw(id),
+            stdin,
+            stdout,
+            stderr,
+            resources: Resources::default(),
+        })
     }
 
     /// `egress` serves the listeners of a process whose network is proxied.
@@ -65,7 +86,7 @@ impl Process {
         let no_helper = |error| format!("cannot start the sandbox's helper: {error}");
         let (control, helper) = Control::new().map_err(no_helper)?;
         let (reader, stdin) = stdin_pipe().map_err(no_helper)?;
-        let child = spawn(helper).map_err(no_helper)?;
+        let process = Self::spawn(helper, stdin).map_err(no_helper)?;
         let (started, resolver, spec) = on_blocking_thread(move || {
             let has_dns = (spec.confinement.as_ref()).is_none_or(|it| it.network == Network::Open);
             let resolver = has_dns.then(protection::resolver).flatten();
@@ -76,7 +97,11 @@ impl Process {
         let mut resources = Resources {
             temp,
             listeners: JoinSet::new(),
-            granted: Some((granted, basis, resolver)),
+            started_with: Some(StartedWith {
+                granted,
+                basis,
+                resolver,
+            }),
         };
         if let (Some(Network::Proxied(forwards)), Some(egress)) =
             (spec.confinement.map(|it| it.network), egress)
@@ -85,9 +110,8 @@ impl Process {
             served.map_err(|error| format!("cannot serve the child's connections: {error}"))?;
         }
         Ok(Self {
-            child,
-            stdin,
             resources,
+            ..process
         })
     }
 }
@@ -120,8 +144,8 @@ impl Resources {
         upstream: &Arc<str>,
         closed: &CancellationToken,
     ) {
-        if let Some(granted) = self.granted.take() {
-            protection.watch(upstream, granted, closed);
+        if let Some(started_with) = self.started_with.take() {
+            protection.watch(upstream, started_with, closed);
         }
     }
 
@@ -137,12 +161,4 @@ impl Resources {
 fn stdin_pipe() -> io::Result<(PipeReader, pipe::Sender)> {
     let (reader, writer) = io::pipe()?;
     Ok((reader, pipe::Sender::from_owned_fd(writer.into())?))
-}
-
-fn spawn(command: std::process::Command) -> io::Result<Child> {
-    tokio::process::Command::from(command)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
 }

@@ -12,7 +12,7 @@ use toolward_sandbox::{FileId, Granted, Protected};
 use super::folders::{self, Folders};
 use crate::config::{Config, OwnFiles, Walk};
 
-pub(super) const RESOLVER: &str = "/etc/resolv.conf";
+const RESOLVER: &str = "/etc/resolv.conf";
 /// How the names of the gateway's files in `state_dir` begin, for a `state_dir` that has other uses too.
 const STATE_NAMES: [&str; 9] = [
     "audit",
@@ -35,6 +35,14 @@ pub(crate) struct Protection {
     at_start: OwnFiles,
     current: Mutex<Arc<OwnFiles>>,
     running: Mutex<Vec<Arc<Running>>>,
+}
+
+/// A child's rules, and what the files were when the rules were made.
+pub(super) struct StartedWith {
+    pub(super) granted: Granted,
+    pub(super) basis: Arc<OwnFiles>,
+    /// `None` for a child that doesn't resolve names itself.
+    pub(super) resolver: Option<FileId>,
 }
 
 struct Running {
@@ -77,7 +85,11 @@ impl Protection {
     pub(super) fn watch(
         self: &Arc<Self>,
         upstream: &Arc<str>,
-        (granted, basis, resolver): (Granted, Arc<OwnFiles>, Option<FileId>),
+        StartedWith {
+            granted,
+            basis,
+            resolver,
+        }: StartedWith,
         closed: &CancellationToken,
     ) {
         let child = Arc::new(Running {
@@ -197,11 +209,7 @@ impl Resolved {
     /// Whether a confined child could ever have written it. `path` has no link before its last part.
     pub(super) fn may_be_childs(&self, path: &Path) -> bool {
         let is_inside = |folder: &PathBuf| path.starts_with(folder) && path != folder;
-        self.is_written_by_children(path) || self.ever_written.iter().any(is_inside)
-    }
-
-    /// `path` has no link before its last part.
-    pub(super) fn is_written_by_children(&self, path: &Path) -> bool {
         (self.written_by_children.iter()).any(|written| path.starts_with(written))
+            || self.ever_written.iter().any(is_inside)
     }
 }

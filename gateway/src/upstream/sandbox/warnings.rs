@@ -47,9 +47,8 @@ pub(super) fn of_confined(
         .chain(system::grants().map(|grant| grant.path));
     let granted = Vec::from_iter(granted);
     let mut program = program(command);
-    let is_own = |name: &String| command.env.iter().any(|(own, _)| own == name);
     // An import sets that variable for every server, and few use it.
-    (program.env).retain(|(name, _)| is_own(name) && name != "CLAUDE_PROJECT_DIR");
+    (program.env).retain(|(name, _)| command.sets(name) && name != "CLAUDE_PROJECT_DIR");
     let named = named_paths(&program).into_iter();
     let unlisted = (named.flat_map(|path| path.canonicalize()))
         .filter(|path| !granted.iter().any(|above| path.starts_with(above)))

@@ -8,10 +8,9 @@ use toolward_sandbox::MOST_FORWARDED_HOSTS;
 use super::Started;
 use super::known::Known;
 use crate::cli::import::node::Node;
-use crate::config::{Endpoint, HostRule};
+use crate::config::{Endpoint, HostRule, names_proxy};
 use crate::upstream::Tool;
 
-const PROXY_VARIABLES: [&str; 3] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"];
 /// How the options and variables begin that tell npx and uvx where packages are.
 const FOR_INSTALLER: [&str; 8] = [
     "--default-index",
@@ -51,7 +50,7 @@ impl Hosts {
             let upper = name.to_ascii_uppercase();
             let is_for_installer = value.starts_with("git+")
                 || (FOR_INSTALLER.iter()).any(|it| name.starts_with(it) || upper.starts_with(it));
-            if PROXY_VARIABLES.contains(&&*upper) {
+            if names_proxy(name) {
                 hosts.open(OWN_PROXY);
             } else if value.starts_with("mongodb+srv://") {
                 hosts.open(BY_DNS);

@@ -29,7 +29,6 @@ pub(in crate::upstream::sandbox) struct Installer {
 }
 
 /// What a tool needs beyond its command line.
-#[derive(Default)]
 pub(super) struct Needs {
     /// Files that may name a mirror, and hold its credentials. Some may be missing.
     pub(super) settings: Vec<PathBuf>,
@@ -144,13 +143,12 @@ fn keep_installers_variables(
     is_open: bool,
 ) {
     program.env.retain(|(name, _)| {
-        let is_own = command.env.iter().any(|(own, _)| own == name);
         let upper = name.to_ascii_uppercase();
         match name.as_str() {
             "HOME" | "TMPDIR" => false,
             _ if is_for_proxy(name) => is_open,
             _ => {
-                !is_own
+                !command.sets(name)
                     || names_authorities(name)
                     || INSTALLER_VARIABLES.iter().any(|it| upper.starts_with(it))
                     || (settings.iter()).any(|text| text.contains(&format!("${{{name}}}")))

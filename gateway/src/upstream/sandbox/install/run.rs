@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::io::{AsyncReadExt, BufReader};
-use tokio::process::Child;
+use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::time::timeout;
 use toolward_sandbox::{Access, Grant};
 
@@ -54,9 +54,15 @@ pub(super) async fn install(
     );
     let egress = upstream.egress(&hosts, "install_network");
     let Process {
-        child, resources, ..
+        mut child,
+        group,
+        stdout,
+        stderr,
+        resources,
+        ..
     } = Process::start(plan, egress).await?;
-    let report = timeout(LONGEST_INSTALL, report_of(child, &upstream)).await;
+    let report = report_of(&mut child, group, (stdout, stderr), &upstream);
+    let report = timeout(LONGEST_INSTALL, report).await;
     resources.clean_up().await;
     let report = report.unwrap_or_else(|_| Err("it took over 10 minutes".to_owned()));
     let report = report.map_err(|cause| format!("cannot install the server's package: {cause}"))?;
@@ -99,13 +105,13 @@ impl Installer {
 }
 
 /// What the installer prints on stdout. Its stderr is logged.
-async fn report_of(mut child: Child, upstream: &UpstreamContext) -> Outcome<Vec<u8>> {
-    let id = child.id().and_then(|id| id.try_into().ok());
-    let (Some(id), Some(stdout), Some(stderr)) = (id, child.stdout.take(), child.stderr.take())
-    else {
-        return Err("the installer has no pipes".to_owned());
-    };
-    let group = Group::new(Pid::from_raw(id));
+async fn report_of(
+    child: &mut Child,
+    group: Pid,
+    (stdout, stderr): (ChildStdout, ChildStderr),
+    upstream: &UpstreamContext,
+) -> Outcome<Vec<u8>> {
+    let group = Group::new(group);
     let (name, secrets) = (upstream.name.clone(), upstream.secrets.clone());
     let (mut log, mut report) = (
         Output::new(name, "installer", secrets, Arc::default()),
