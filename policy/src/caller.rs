@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::claims::Claims;
 use crate::yaml::{non_empty, present};
 
 /// A signed-in caller, as the transport established it.
@@ -27,6 +28,8 @@ pub struct Caller {
     pub name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub email: Option<String>,
+    #[serde(skip)]
+    pub claims: Claims,
 }
 
 impl Caller {
@@ -116,5 +119,20 @@ fn percent<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<u8>, D::
     match present::<D, u32>(input)?.map(u8::try_from) {
         Some(Ok(share @ 0..=100)) => Ok(Some(share)),
         _ => Err(serde::de::Error::custom("a percent is from 0 to 100")),
+    }
+}
+
+impl Who {
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        let within = |wide: &[String], narrow: &[String]| {
+            wide.is_empty() || !narrow.is_empty() && narrow.iter().all(|value| wide.contains(value))
+        };
+        within(&self.subjects, &other.subjects)
+            && within(&self.groups, &other.groups)
+            && within(&self.scopes, &other.scopes)
+            && within(&self.tenants, &other.tenants)
+            && within(&self.clients, &other.clients)
+            && within(&self.issuers, &other.issuers)
+            && self.percent.unwrap_or(100) >= other.percent.unwrap_or(100)
     }
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::caller::Who;
 use crate::limits::Rate;
+use crate::lint::Warning;
 use crate::masks::Masks;
 use crate::redact::{Action, Detector, Direction};
 use crate::tools::Arguments;
@@ -258,8 +259,7 @@ pub(crate) struct Context<'a> {
     pub upstreams: &'a [&'a str],
     /// Whether any expression so far reads `tool.annotations`.
     pub reads_annotations: Cell<bool>,
-    /// The expressions with a regular expression that seems not to be written for RE2.
-    pub doubtful_patterns: RefCell<BTreeSet<Place>>,
+    pub warnings: RefCell<BTreeSet<Warning>>,
 }
 
 impl Context<'_> {

@@ -4,6 +4,7 @@
 
 mod approval;
 mod caller;
+mod claims;
 mod condition;
 mod decision;
 mod document;
@@ -25,6 +26,7 @@ mod tools;
 mod yaml;
 
 pub use caller::{Caller, Who};
+pub use claims::Claims;
 pub use condition::Evidence;
 pub use decision::{Authorized, Decision, Pending, Permit, Request, Verdict};
 pub use explain::Note;

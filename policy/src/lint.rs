@@ -2,11 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use crate::caller::Who;
 use crate::names::{Kind, Name, Pattern, Target};
 use crate::policy::Policy;
 use crate::rules::{Effect, Rule};
 use crate::yaml::{Located, Mistake, Place, closest};
+
+/// Found while the policy is compiled, and kept for `check`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Warning {
+    pub(crate) place: Place,
+    pub(crate) message: String,
+    pub(crate) help: String,
+}
 
 impl Policy {
     /// Patterns that match nothing, rules that can never matter, and regular expressions that seem
@@ -23,10 +30,9 @@ impl Policy {
                 .iter()
                 .filter_map(|rule| self.idle_rule(rule, &catalog)),
         );
-        warnings.extend(self.doubtful_patterns.iter().map(|place| {
-            let message = r"in RE2, `\<`, `\>` and `\b{…}`, and `&&`, `--`, `~~` and `[` in a class, are plain characters";
-            let help = r"write `\b` for a word's edge, and list a class's members; for the characters themselves, write `<`, or `\&` or `\[`";
-            (*place, self.source().mistake(*place, message).help(help))
+        warnings.extend(self.warnings.iter().map(|found| {
+            let warning = self.source().mistake(found.place, &found.message);
+            (found.place, warning.help(&found.help))
         }));
         warnings.sort_by_key(|(place, _)| place.line());
         warnings
@@ -175,20 +181,5 @@ impl<'a> Catalog<'a> {
         self.names
             .iter()
             .filter(|name| name.kind == pattern.kind && pattern.upstream.matches(name.upstream))
-    }
-}
-
-impl Who {
-    fn includes(&self, other: &Self) -> bool {
-        let within = |wide: &[String], narrow: &[String]| {
-            wide.is_empty() || !narrow.is_empty() && narrow.iter().all(|value| wide.contains(value))
-        };
-        within(&self.subjects, &other.subjects)
-            && within(&self.groups, &other.groups)
-            && within(&self.scopes, &other.scopes)
-            && within(&self.tenants, &other.tenants)
-            && within(&self.clients, &other.clients)
-            && within(&self.issuers, &other.issuers)
-            && self.percent.unwrap_or(100) >= other.percent.unwrap_or(100)
     }
 }

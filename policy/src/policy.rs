@@ -11,6 +11,7 @@ use crate::decision::{Decision, Permit, Request, UnknownMode, Verdict};
 use crate::document::{Context, Document, VERSION};
 use crate::flows::Flow;
 use crate::limits::Limit;
+use crate::lint::Warning;
 use crate::names::{Kind, Name, Target};
 use crate::redact::{Direction, Redacted, Redactions};
 use crate::rules::{Rules, Ruling, rule_on};
@@ -23,7 +24,7 @@ pub struct Policy {
     pub(crate) tools: Tools,
     pub(crate) redactions: Redactions,
     pub(crate) reads_annotations: bool,
-    pub(crate) doubtful_patterns: BTreeSet<Place>,
+    pub(crate) warnings: BTreeSet<Warning>,
     limits: Vec<Arc<Limit>>,
     flows: Vec<Flow>,
     file_name: String,
@@ -54,7 +55,7 @@ impl Policy {
             source: Source::new(file_name, text),
             upstreams,
             reads_annotations: false.into(),
-            doubtful_patterns: RefCell::default(),
+            warnings: RefCell::default(),
         };
         let document: Document = context.source.read_versioned(VERSION)?;
         let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
@@ -65,7 +66,7 @@ impl Policy {
             limits: Limit::compile_all(&document.limits, &context)?,
             flows: Flow::compile_all(document.flows, &context)?,
             reads_annotations: context.reads_annotations.get(),
-            doubtful_patterns: context.doubtful_patterns.take(),
+            warnings: context.warnings.take(),
             file_name: file_name.to_owned(),
             text: text.to_owned(),
             digest: hex::encode(digest),

@@ -94,6 +94,7 @@ fn reason(entry: &StoredRecord) -> String {
         (Decision::Unauthenticated, ..) => "It had no credential, or one that is not valid.",
         (Decision::Limited, _, Some(limit)) => return format!("The limit `{limit}` was reached."),
         (Decision::Limited, ..) => "Its address had sent too many wrong credentials.",
+        (Decision::Confirm, ..) => "The caller had to confirm it, and had not yet.",
         (Decision::Approval, ..) => "It needs a person's approval, and had not been given it.",
         (Decision::Deny, _, Some(switches::RULE)) => {
             "An admin had disabled this tool. The caller was told only that it is not allowed."

@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use toolward_policy::{Caller, Evidence, Kind, Target};
 
-use super::Decision;
 use super::chain::check_version;
+use super::{CheckRecord, Decision};
 
 /// A record as it was written. Reading it doesn't check the chain.
 #[derive(Debug, Deserialize)]
@@ -48,6 +48,10 @@ pub(crate) struct StoredRecord<'a> {
     pub(crate) rule: Option<Cow<'a, str>>,
     pub(crate) policy_digest: Option<&'a str>,
     pub(crate) approval_id: Option<&'a str>,
+    #[serde(default)]
+    pub(crate) confirmed: bool,
+    #[serde(default)]
+    pub(crate) checks: Vec<CheckRecord>,
     #[serde(default)]
     pub(crate) idempotent_replay: bool,
     /// Written before forwarding; the request's own record follows unless the gateway died.

@@ -7,6 +7,7 @@ mod ahead;
 mod arguments;
 mod chain;
 mod checkpoint;
+mod checks;
 mod entry;
 mod files;
 mod filter;
@@ -46,6 +47,7 @@ use crate::text::{printable, scrub_within};
 
 pub(crate) use ahead::{Finished, Running};
 pub(crate) use arguments::Arguments;
+pub(crate) use checks::*;
 pub(crate) use entry::StoredRecord;
 pub(crate) use files::files;
 pub(crate) use filter::Filter;

@@ -12,8 +12,8 @@ use serde_json::Value;
 use toolward_policy::{Caller, Kind};
 use toolward_protocol::{Method, Sent};
 
-use super::Arguments;
 use super::filter::READINGS;
+use super::{Arguments, CheckRecord};
 use crate::store::Keyring;
 use crate::text::scrub_within;
 
@@ -46,6 +46,10 @@ pub(crate) struct Record {
     pub(crate) shadow: Vec<Arc<str>>,
     pub(crate) policy_digest: Option<String>,
     pub(crate) approval_id: Option<String>,
+    /// The caller agreed to these arguments.
+    pub(crate) confirmed: bool,
+    /// What each service that was asked said, in order.
+    pub(crate) checks: Vec<CheckRecord>,
     pub(crate) idempotent_replay: bool,
     /// The request was allowed, and ended in an error or a result with `isError`.
     pub(crate) failed: bool,
@@ -72,6 +76,7 @@ pub(crate) enum Decision {
     #[default]
     Deny,
     Approval,
+    Confirm,
     Limited,
     Unauthenticated,
 }
@@ -82,6 +87,7 @@ impl Decision {
             Self::Allow => "allow",
             Self::Deny => "deny",
             Self::Approval => "approval",
+            Self::Confirm => "confirm",
             Self::Limited => "limited",
             Self::Unauthenticated => "unauthenticated",
         }
@@ -163,6 +169,12 @@ impl Record {
             )?;
             optional(map, "policyDigest", self.policy_digest.as_deref())?;
             optional(map, "approvalId", self.approval_id.as_deref())?;
+            flag(map, "confirmed", self.confirmed)?;
+            optional(
+                map,
+                "checks",
+                Some(&self.checks).filter(|checks| !checks.is_empty()),
+            )?;
             if ahead {
                 return flag(map, "ahead", true);
             }

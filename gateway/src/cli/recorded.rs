@@ -81,7 +81,7 @@ impl<'a> Recorded<'a> {
         let outcome = match entry.decision? {
             _ if entry.approval_id.is_some() => Outcome::Approval,
             Decision::Allow => Outcome::Allow,
-            Decision::Approval => Outcome::Approval,
+            Decision::Approval | Decision::Confirm => Outcome::Approval,
             // The others are a schema's, a limit's or a sign-in's doing.
             Decision::Deny
                 if matches!(

@@ -14,6 +14,7 @@ use super::library::{self, Call};
 use super::number::{Arithmetic, Number};
 use super::{EvaluationError, Expression, arithmetic, places, re2};
 use crate::document::Context;
+use crate::lint::Warning;
 use crate::yaml::{Located, Mistake, Place, Source};
 
 const MAX_LEN: usize = 16 * 1024;
@@ -103,7 +104,7 @@ pub(super) fn compile(written: &Located<String>, context: &Context) -> Result<Ex
         place: written.place,
         locals: Vec::new(),
         read: Vec::new(),
-        doubtful_patterns: &context.doubtful_patterns,
+        warnings: &context.warnings,
     };
     if written.len() > MAX_LEN {
         return Err(compiler.mistake(format!("an expression is at most {MAX_LEN} bytes")));
@@ -145,7 +146,7 @@ pub(super) fn compile(written: &Located<String>, context: &Context) -> Result<Ex
 struct Compiler<'a> {
     source: Source<'a>,
     place: Place,
-    doubtful_patterns: &'a RefCell<BTreeSet<Place>>,
+    warnings: &'a RefCell<BTreeSet<Warning>>,
     locals: Vec<&'a str>,
     read: Vec<Fact>,
 }
@@ -341,7 +342,11 @@ impl<'a> Compiler<'a> {
             );
         };
         if re2::looks_like_another_dialect(pattern.inner()) {
-            self.doubtful_patterns.borrow_mut().insert(self.place);
+            self.warnings.borrow_mut().insert(Warning {
+                place: self.place,
+                message: r"in RE2, `\<`, `\>` and `\b{…}`, and `&&`, `--`, `~~` and `[` in a class, are plain characters".into(),
+                help: r"write `\b` for a word's edge, and list a class's members; for the characters themselves, write `<`, or `\&` or `\[`".into(),
+            });
         }
         re2::compile(pattern.inner()).map_err(|cause| {
             self.mistake("this is not a regular expression in RE2's syntax")
