@@ -1,9 +1,7 @@
 //! Appending to a chain. After the start, only the writer thread runs this.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +13,7 @@ use super::chain::{Head, Key, Opening};
 use super::files::{Opened, is_disk_full};
 use super::folder::Folder;
 use super::latest::Latest;
+use super::printer::Printer;
 use super::prune::Expired;
 use super::queue::{Batch, Outcome, Size};
 use super::record::Members;
@@ -31,7 +30,9 @@ pub(super) struct Log {
     /// Whether no line has been written under `key` yet. Only stdout goes by this.
     is_key_new: bool,
     head: Head,
-    sink: Sink,
+    /// At least one of these two is there.
+    folder: Option<Folder>,
+    printer: Option<Printer>,
     /// Records taken from the queue and not written yet.
     backlog: VecDeque<(Timestamp, Members)>,
     /// The lines being written, and where each ends.
@@ -41,12 +42,6 @@ pub(super) struct Log {
     /// The last `keptFrom` that an event has recorded.
     kept_from: u64,
     written: Arc<Mutex<Written>>,
-}
-
-enum Sink {
-    Folder(Folder),
-    /// A descriptor of its own: a write that hangs must not hold the lock on `io::stdout`.
-    Stdout(File),
 }
 
 /// What the writer tells the rest of the process. Nobody holds its lock during I/O.
@@ -66,12 +61,14 @@ impl Log {
         keyring: &Keyring,
         written: Arc<Mutex<Written>>,
     ) -> io::Result<Self> {
-        let new = |sink, head| Self {
+        let printer = settings.stdout.then(Printer::open).transpose()?;
+        let new = |folder, head| Self {
             keyring: keyring.clone(),
             key: Key::new(keyring.keys().current()),
             is_key_new: true,
             head,
-            sink,
+            folder,
+            printer,
             backlog: VecDeque::new(),
             text: Vec::new(),
             ends: Vec::new(),
@@ -80,11 +77,14 @@ impl Log {
             written,
         };
         let AuditSink::Dir(dir) = &settings.sink else {
-            let stdout = io::stdout().as_fd().try_clone_to_owned()?;
-            return Ok(new(Sink::Stdout(stdout.into()), Head::default()));
+            return Ok(new(None, Head::default()));
         };
-        let (folder, found) = Folder::open(dir, settings.rotate, settings.keep)?;
-        let mut log = new(Sink::Folder(folder), found.head);
+        let (mut folder, found) = Folder::open(dir, settings.rotate, settings.keep)?;
+        // Only a file's first record has the previous hash, which a capture needs to be verified.
+        if settings.stdout {
+            folder.end_file();
+        }
+        let mut log = new(Some(folder), found.head);
         if let Some(key) = secrets::last_key(&found.files, keyring) {
             log.key = key;
         }
@@ -107,7 +107,7 @@ impl Log {
         Ok(log)
     }
 
-    /// `None` for stdout. Call it before the first [`Self::write`].
+    /// `None` for stdout alone. Call it before the first [`Self::write`].
     pub(super) fn opened(&self) -> Option<Opened> {
         self.folder().map(Folder::opened)
     }
@@ -126,10 +126,7 @@ impl Log {
     }
 
     fn folder(&self) -> Option<&Folder> {
-        match &self.sink {
-            Sink::Folder(folder) => Some(folder),
-            Sink::Stdout(_) => None,
-        }
+        self.folder.as_ref()
     }
 
     /// Old files are deleted at the start, when a new file begins, and when the disk is full.
@@ -162,7 +159,7 @@ impl Log {
         let new = Key::new(keys.current());
         let detail = format!("from {} to {}", self.key.secret_id, new.secret_id);
         (self.key, self.is_key_new) = (new, true);
-        if let Sink::Folder(folder) = &mut self.sink {
+        if let Some(folder) = &mut self.folder {
             folder.end_file();
         }
         self.queue_first(Members::upkeep("secret_rotated", Some(&detail), &[]));
@@ -202,12 +199,14 @@ impl Log {
     }
 
     fn append_backlog(&mut self) -> io::Result<()> {
+        self.print()?;
         loop {
-            if let Sink::Folder(folder) = &mut self.sink {
+            if let Some(folder) = &mut self.folder {
                 self.is_time_to_prune |= folder.prepare(self.head.seq.saturating_add(1))?;
             }
             if !self.backlog.is_empty() {
                 self.append_some()?;
+                self.print()?;
             }
             if self.backlog.is_empty() {
                 return Ok(());
@@ -215,10 +214,14 @@ impl Log {
         }
     }
 
+    fn print(&mut self) -> io::Result<()> {
+        self.printer.as_mut().map_or(Ok(()), Printer::flush)
+    }
+
     fn append_some(&mut self) -> io::Result<()> {
-        let mut opening = match &self.sink {
-            Sink::Folder(folder) => folder.opening(),
-            Sink::Stdout(_) => self.is_key_new.then_some(Opening { chain_id: None }),
+        let mut opening = match &self.folder {
+            Some(folder) => folder.opening(),
+            None => self.is_key_new.then_some(Opening { chain_id: None }),
         };
         let mut head = self.head;
         self.text.clear();
@@ -230,10 +233,11 @@ impl Log {
                 break;
             }
         }
-        let file = match &mut self.sink {
-            Sink::Folder(folder) => Some(folder.append(&self.text)?),
-            Sink::Stdout(stdout) => stdout.write_all(&self.text).map(|()| None)?,
-        };
+        let file = self.folder.as_mut().map(|it| it.append(&self.text));
+        let file = file.transpose()?;
+        if let Some(printer) = &mut self.printer {
+            printer.add(&self.text);
+        }
         (self.head, self.is_key_new) = (head, false);
         let mut written = self.written.lock();
         (written.head, written.file) = (head, file);

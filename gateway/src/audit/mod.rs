@@ -18,6 +18,7 @@ mod lines;
 mod location;
 mod log;
 mod merge;
+mod printer;
 mod prune;
 mod queue;
 mod record;
@@ -63,7 +64,7 @@ pub(crate) fn folder_of(config: &Config) -> miette::Result<PathBuf> {
     match &config.audit.sink {
         AuditSink::Dir(dir) => Ok(dir.clone()),
         AuditSink::Stdout => Err(miette::miette!(
-            "there is no audit folder: `audit.stdout` sends the records to stdout"
+            "there is no audit folder: `audit.stdout` sends the records to stdout, and `audit.dir` is not set"
         )),
     }
 }
@@ -72,7 +73,7 @@ pub(crate) struct Audit {
     queue: Arc<Queue>,
     written: Arc<Mutex<Written>>,
     strangers: Arc<Strangers>,
-    /// `None` if the records go to stdout.
+    /// `None` if the records go only to stdout.
     checkpoints: Option<Checkpoints>,
     keyring: Keyring,
     write_ahead: WriteAhead,
@@ -238,7 +239,7 @@ impl Audit {
         }
     }
 
-    /// `None` if the records go to stdout.
+    /// `None` if the records go only to stdout.
     pub(crate) fn folder(&self) -> Option<&Path> {
         self.checkpoints.as_ref().map(Checkpoints::dir)
     }

@@ -10,7 +10,7 @@ use toolward_policy::Caller;
 use super::output::note;
 use crate::accounts::{Accounts, Parts, Query};
 use crate::audit::Audit;
-use crate::config::{AuditSink, Config};
+use crate::config::Config;
 use crate::store::{Keyring, Store};
 use crate::telemetry::Metrics;
 use crate::text::{Person, printable};
@@ -140,7 +140,7 @@ pub(super) async fn borrow(
     if upstreams.is_empty() || accounts.until_recorded().await? {
         return Ok(());
     }
-    if config.audit.sink == AuditSink::Stdout {
+    if config.audit.stdout {
         note("No gateway is running, so the use of the account is recorded when one starts.");
         return Ok(());
     }

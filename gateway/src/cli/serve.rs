@@ -14,7 +14,7 @@ use super::connect::{how_to_connect, how_to_sign_in};
 use super::{Global, Outcome, output, running};
 use crate::admin::Admin;
 use crate::app::{self, upgrade};
-use crate::config::{self, AuditSink, Loaded};
+use crate::config::{self, Loaded};
 use crate::edge::Edge;
 use crate::gateway::Gateway;
 use crate::net::handover::{self, Offer, Predecessor};
@@ -178,8 +178,8 @@ async fn announce(gateway: Arc<Gateway>, admin: Option<SocketAddr>) {
         Some(sign_in) => how_to_sign_in(&url, &sign_in.provider.issuer.issuer),
         None => how_to_connect(&url, None),
     };
-    match config.audit.sink {
-        AuditSink::Stdout => output::note(text),
-        AuditSink::Dir(_) => drop(output::print(text)),
+    match config.audit.stdout {
+        true => output::note(text),
+        false => drop(output::print(text)),
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use miette::miette;
 
 use super::{Global, Outcome, running};
-use crate::config::{self, AuditSink};
+use crate::config;
 use crate::{app, edge};
 
 #[derive(clap::Args)]
@@ -18,9 +18,9 @@ pub(super) struct Args {
 pub(super) fn run(Args { subject }: Args, global: &Global) -> Outcome {
     let loaded = config::load(&global.config)?;
     super::tools::caller(&loaded.config, &subject)?;
-    if loaded.config.audit.sink == AuditSink::Stdout {
+    if loaded.config.audit.stdout {
         return Err(miette!(
-            help = "Use `audit.dir` in this config.",
+            help = "Use `audit.dir` alone in this config.",
             "`audit.stdout` can't be used here, since stdout carries the protocol"
         ));
     }

@@ -241,7 +241,7 @@ pub(super) struct Store {
 pub(super) struct Audit {
     /// Default: `audit` in `state_dir`.
     pub dir: Option<Text>,
-    /// Write records to standard output, in place of `dir`.
+    /// Print records on standard output. Files are then written only if `dir` is given.
     pub stdout: Option<Text<bool>>,
     /// A new file is begun at this size. Default: 256MiB.
     pub rotate: Option<Text<Size>>,

@@ -237,16 +237,14 @@ pub(super) fn filled_who(written: &Who, place: Place, read: Reader<'_>) -> Check
 }
 
 fn audit(file: &file::Audit, state_dir: &Path, read: Reader<'_>) -> Checked<Audit> {
-    let sink = match (read.or(&file.stdout, values::switch, false)?, &file.dir) {
-        (false, dir) => AuditSink::Dir(read.path(dir, state_dir.join("audit"))?),
-        (true, None) => AuditSink::Stdout,
-        (true, Some(dir)) => {
-            let wrong = "the audit log goes to `dir` or to `stdout`, not to both";
-            return Err(read.mistake(dir.place, wrong, "take one of them out"));
-        }
+    let stdout = read.or(&file.stdout, values::switch, false)?;
+    let sink = match &file.dir {
+        None if stdout => AuditSink::Stdout,
+        dir => AuditSink::Dir(read.path(dir, state_dir.join("audit"))?),
     };
     Ok(Audit {
         sink,
+        stdout,
         rotate: read.or(&file.rotate, values::size, 256 << 20)? as u64,
         keep: read.optional(&file.keep, values::period)?,
         write_ahead: match read.optional(&file.write_ahead, values::switch)? {

@@ -279,6 +279,8 @@ pub(crate) struct Introspection {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Audit {
     pub sink: AuditSink,
+    /// Whether records are printed: as the sink, or as a copy of what goes to the folder.
+    pub stdout: bool,
     /// Bytes after which a new file is begun.
     pub rotate: u64,
     /// `None`: files are never deleted.

@@ -71,7 +71,6 @@ fn each_wrong_setting_is_refused_with_its_cause() {
         ("threads: 0", "not a count"),
         ("bounds: { request: lots }", "not a size"),
         ("bounds: { session_idle: 30 }", "not a length of time"),
-        ("audit: { dir: log, stdout: true }", "not to both"),
         (
             "admin: { listen: '127.0.0.1:8090' }",
             "the same as `listen`",

@@ -218,6 +218,29 @@ fn records_can_go_to_stdout_and_be_verified_from_a_capture() {
 }
 
 #[test]
+fn with_a_folder_and_stdout_both_get_the_same_lines_and_each_runs_capture_verifies() {
+    let (shop, _) = shop();
+    let both = json!({ "dir": "state/audit", "stdout": true });
+    let gateway = setup(&shop, "").set("audit", both).start();
+    let mut printed = String::new();
+    for _run in 0..2 {
+        gateway.modern("alice").call("search", json!({})).result();
+        gateway.stop();
+        printed += &gateway.stdout();
+        gateway.folder.write("captured", gateway.stdout());
+        gateway.folder.run(&["audit", "verify", "captured"]).ok();
+        gateway.restart();
+    }
+
+    let printed = printed
+        .lines()
+        .map(|line| line.parse::<toolward_tests::Value>().unwrap());
+    assert_eq!(Vec::from_iter(printed), gateway.folder.audit());
+    assert_eq!(records(&gateway, "method", "tools/call").len(), 2);
+    gateway.folder.run(&["audit", "verify"]).ok();
+}
+
+#[test]
 fn tail_shows_the_latest_records_that_match_and_cannot_drive_a_terminal() {
     let (shop, _) = shop();
     let gateway = setup(&shop, "").set("audit.rotate", "1KiB").start();
