@@ -8,20 +8,21 @@ import { messageOf } from "./format.js";
  * @typedef {{ subject: string, name?: string, email?: string }} Person
  * @typedef {Person & { issuer: string, tenant?: string, client?: string,
  *   groups?: string[], scopes?: string[] }} Caller
- * @typedef {{ caller: Caller, admin: boolean }} Session
- * @typedef {{ served: number, failed: number, refused: number }} Requests
+ * @typedef {{ caller: Caller, admin: boolean, approver: boolean }} Session
+ * @typedef {{ served: number, failed: number, refused: number, asked?: number }} Requests
  * @typedef {{ callCount: number, errorCount: number, refusedCount: number,
  *   avgLatencyMs: number }} Counts
  * @typedef {Counts & { id: string, upstream: string, name: string, status: "active" | "disabled",
- *   listedAs?: string, description: string, withheld: boolean, disabledBy?: string,
- *   disabledAt?: string, withheldBecause?: string, mended?: string[] }} Tool
+ *   listedAs?: string, description: string, allowed: boolean, withheld: boolean,
+ *   disabledBy?: string, disabledAt?: string, disabledReason?: string, withheldBecause?: string,
+ *   mended?: string[] }} Tool
  * @typedef {{ tools: Tool[], partial?: boolean }} Tools
  * @typedef {{ id: string, name: string, version: string, policyDigest: string,
  *   reloadFailed: boolean }} Replica
  * @typedef {Counts & { requests: Requests, topTools: (Counts & { id: string })[],
  *   minutes: (Requests & { start: string })[], disabledTools: number, approvalsWaiting: number,
  *   latestDenials: AuditRecord[], replicas: Replica[], auditWritable: boolean,
- *   partial?: boolean }} Stats
+ *   countedSince?: string, partial?: boolean }} Stats
  * @typedef {{ destination: string, reason: string, allow: string, count: number,
  *   at: string }} RefusedConnection
  * @typedef {{ name: string, status: "up" | "down" | "unknown", error: string | null,
@@ -38,6 +39,9 @@ import { messageOf } from "./format.js";
  */
 
 const REFUSED = { key: "Your key or token is no longer valid.", proof: "Your session has ended." };
+
+/** Longer than any search of the log. An action is never given up, since it may still be done. */
+const READING_MS = 180_000;
 
 export class ApiError extends Error {
   /**
@@ -135,7 +139,8 @@ export function pathOf(group, id, verb) {
  */
 async function send(credential, method, path, body) {
   const headers = { ...headersOf(credential), "content-type": "application/json" };
-  const response = await fetch(`api/mcp/${path}`, { method, headers, body }).catch(() => {
+  const signal = method === "GET" ? AbortSignal.timeout(READING_MS) : undefined;
+  const response = await fetch(`api/mcp/${path}`, { method, headers, body, signal }).catch(() => {
     throw new ApiError(0, "The gateway can't be reached.");
   });
   if (response.ok) return JSON.parse(await response.text(), exactly);

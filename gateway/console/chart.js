@@ -5,11 +5,40 @@ import { clock, count } from "./format.js";
 
 /** @typedef {import("./api.js").Stats["minutes"][number]} Minute */
 
-const SERIES = /** @type {const} */ (["served", "failed", "refused"]);
+const SERIES = /** @type {const} */ (["served", "failed", "refused", "asked"]);
 
-/** @returns {HTMLElement} */
-export function legend() {
-  return el("ul", { class: "legend" }, ...SERIES.map((name) => el("li", { class: name }, name)));
+const TITLES = {
+  served: "Served",
+  failed: "Failed",
+  refused: "Refused",
+  asked: "Asked to confirm",
+};
+
+/**
+ * @param {Minute[]} minutes
+ * @param {readonly (typeof SERIES)[number][]} [series]
+ * @returns {number}
+ */
+export function total(minutes, series = SERIES) {
+  const counts = minutes.flatMap((minute) => series.map((name) => minute[name] ?? 0));
+  return counts.reduce((sum, more) => sum + more, 0);
+}
+
+/**
+ * Many policies never ask for confirmation, so that series is shown only if it has a request.
+ * @param {Minute[]} minutes
+ */
+function seriesIn(minutes) {
+  return SERIES.filter((name) => name !== "asked" || total(minutes, [name]) > 0);
+}
+
+/**
+ * @param {Minute[]} minutes
+ * @returns {HTMLElement}
+ */
+export function legend(minutes) {
+  const items = seriesIn(minutes).map((name) => el("li", { class: name }, TITLES[name]));
+  return el("ul", { class: "legend" }, ...items);
 }
 
 /**
@@ -17,7 +46,7 @@ export function legend() {
  * @returns {HTMLElement}
  */
 export function chart(minutes) {
-  const most = Math.max(...minutes.map((minute) => minute.served + minute.failed + minute.refused));
+  const most = Math.max(...minutes.map((minute) => total([minute])));
   const step = 10 ** Math.floor(Math.log10(Math.max(most, 1)));
   const top = Math.max(2, Math.ceil(most / step / 2) * 2) * step;
   const at = (/** @type {Minute} */ minute) => clock(new Date(minute.start), "short");
@@ -26,11 +55,13 @@ export function chart(minutes) {
     let y = 100;
     const parts = SERIES.filter((name) => minute[name]).map((name) => {
       // One refusal among thousands of calls must still show.
-      const height = Math.max((minute[name] / top) * 100, 1);
+      const height = Math.max((total([minute], [name]) / top) * 100, 1);
       y -= height;
       return svg("rect", { class: name, x: x + 0.14, y, width: 0.72, height });
     });
-    const counts = SERIES.map((name) => `${count(minute[name])} ${name}`).join(", ");
+    const counts = seriesIn([minute])
+      .map((name) => `${count(total([minute], [name]))} ${TITLES[name].toLowerCase()}`)
+      .join(", ");
     const column = svg("rect", { class: "column", x, y: 0, width: 1, height: 100 });
     return svg("g", {}, svg("title", {}, `${at(minute)}: ${counts}`), column, ...parts);
   });

@@ -1,12 +1,11 @@
 // Making elements. A string only ever becomes text, with its invisible characters spelt out.
 
+import { splitHidden } from "./invisible.js";
+
 /**
  * @typedef {Node | string | false | null | undefined} Child
  * @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => unknown)>} Attributes
  */
-
-// Whatever has no glyph or reorders its neighbours, but for line breaks and tabs.
-const INVISIBLE = /((?:(?![\t\n]|\r\n)[\p{C}\p{Zl}\p{Zp}\p{DI}\u2800])+)/u;
 
 /**
  * A function among the attributes listens for the event of that name.
@@ -42,7 +41,7 @@ export function fill(element, ...children) {
       if (child) element.append(child);
       continue;
     }
-    child.split(INVISIBLE).forEach((part, index) => {
+    splitHidden(child).forEach((part, index) => {
       if (part) element.append(index % 2 ? marked(part) : part);
     });
   }

@@ -3,6 +3,7 @@
 import { giveUp, signIn, signOut } from "./api.js";
 import { kept, onChangeElsewhere } from "./credential.js";
 import { el, fill, svg } from "./dom.js";
+import { watchGateway } from "./heartbeat.js";
 import { accounts } from "./pages/accounts.js";
 import { approvals } from "./pages/approvals.js";
 import { audit } from "./pages/audit.js";
@@ -15,7 +16,7 @@ import { tool } from "./pages/tool.js";
 import { tools } from "./pages/tools.js";
 import { upstreams } from "./pages/upstreams.js";
 import { why } from "./pages/why.js";
-import { href, person, stacked } from "./parts.js";
+import { code, href, notice, person, stacked } from "./parts.js";
 import { isOffered, takeOutcome } from "./single-sign-on.js";
 
 /**
@@ -97,7 +98,7 @@ async function leave(reason) {
 
 function navigate() {
   if (!session) return;
-  const { admin, caller } = session;
+  const { admin, approver, caller } = session;
   const allowed = PAGES.filter((page) => admin || page.name === "approvals");
   const [, name, query] = /^#\/([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
   const page = allowed.find((page) => page.name === name) ?? allowed[0];
@@ -107,12 +108,17 @@ function navigate() {
   document.title = `${page.title} · Toolward`;
 
   const content = page.draw({ query: new URLSearchParams(query), signal: openPage.signal });
-  const main = el("main", { tabindex: -1, class: "stack" }, ...content);
+  const main = el(
+    "main",
+    { tabindex: -1, class: "stack" },
+    !admin && !approver && noRole(),
+    ...content,
+  );
   const items = allowed.filter(({ icon }) => icon).map((item) => menuItem(item, page));
   const account = el(
     "footer",
     {},
-    stacked(person(caller), admin ? "Admin" : "Not an admin"),
+    stacked(person(caller), admin ? "Admin" : approver ? "Approver" : "No access"),
     el("button", { type: "button", click: () => signOut() }, "Sign out"),
   );
   const menu = el("nav", { "aria-label": "Pages" }, ...items);
@@ -120,6 +126,21 @@ function navigate() {
   // The keyboard and screen readers go on from the page, not from the top of the menu.
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
+}
+
+/** @returns {HTMLElement} */
+function noRole() {
+  const words = el(
+    "span",
+    {},
+    el("b", {}, "You are neither an admin nor an approver."),
+    " You don't match ",
+    code("admin.who"),
+    " in the config, and no approval in the policy names you. Sign out, and sign in as an admin. ",
+    code("toolward key new NAME --group admin"),
+    " makes a key for one.",
+  );
+  return notice("warn", words);
 }
 
 /**
@@ -140,6 +161,7 @@ function menuItem(item, shown) {
 addEventListener("hashchange", navigate);
 addEventListener("signedout", (event) => leave(/** @type {CustomEvent} */ (event).detail));
 onChangeElsewhere(() => location.reload());
+watchGateway(document.getElementById("outage") ?? el("div"));
 
 const { proof, failure } = takeOutcome();
 /** @type {import("./credential.js").Credential | undefined} */

@@ -1,8 +1,8 @@
 // The pieces that pages are made of.
 
-import { el, fill } from "./dom.js";
+import { el } from "./dom.js";
 import { eventTitle } from "./events.js";
-import { duration, messageOf, target, time } from "./format.js";
+import { duration, target, time } from "./format.js";
 
 /**
  * @typedef {import("./dom.js").Child} Child
@@ -15,11 +15,15 @@ import { duration, messageOf, target, time } from "./format.js";
  * @typedef {{ title: string, cell: (row: Row) => Child, class?: string }} Column
  */
 
+/** How many columns fit on a phone. */
+const MOST_UNFOLDED = 4;
+
 /** @type {Record<string, [string, Tone]>} */
 export const DECISIONS = {
   allow: ["Allowed", "good"],
   deny: ["Denied", "bad"],
   approval: ["Needs approval", "warn"],
+  confirm: ["Asked to confirm", "warn"],
   limited: ["Limited", "warn"],
   unauthenticated: ["Not signed in", "bad"],
 };
@@ -160,7 +164,7 @@ export function table(rows, columns) {
     el("thead", {}, el("tr", {}, ...titles)),
     el("tbody", {}, ...rows.map(line)),
   );
-  return el("div", { class: "scrolls" }, whole);
+  return el("div", { class: columns.length > MOST_UNFOLDED ? "scrolls folds" : "scrolls" }, whole);
 }
 
 /**
@@ -237,57 +241,4 @@ export function records(entries) {
     },
     { title: "Explain", class: "action", cell: more },
   ]);
-}
-
-/**
- * A listener that ignores the second click of a double click, which lands on whatever the first
- * has put under the pointer.
- * @param {() => void} act
- * @returns {(event: Event) => void}
- */
-export function once(act) {
-  return (event) => {
-    if (!(event instanceof UIEvent && event.detail > 1)) act();
-  };
-}
-
-/**
- * Lists move as rows come and go, so the click that counts is on something that stays still.
- * @param {{ question: string, verb: string, act: () => void }} choice
- * @param {...Child} body What will be done, and to whom.
- */
-export function confirmFirst({ question, verb, act }, ...body) {
-  const close = () => {
-    dialog.remove();
-    if (dialog.returnValue === verb) act();
-  };
-  const answer = (/** @type {string} */ value) => once(() => dialog.close(value));
-  /** @type {HTMLDialogElement} */
-  const dialog = el(
-    "dialog",
-    { class: "card padded stack", "aria-label": question, close },
-    el("h2", {}, question),
-    ...body,
-    el(
-      "div",
-      { class: "row end" },
-      el("button", { autofocus: true, click: answer("") }, "Cancel"),
-      el("button", { class: "primary", click: answer(verb) }, verb),
-    ),
-  );
-  document.querySelector("main")?.append(dialog);
-  dialog.showModal();
-}
-
-/**
- * Runs an action and says how it went, aloud too.
- * @param {() => Promise<string>} action
- */
-export async function announce(action) {
-  const toast = await action().then(
-    (done) => notice("good", done),
-    (error) => notice("bad", messageOf(error)),
-  );
-  fill(document.getElementById("toasts") ?? document.body, toast);
-  setTimeout(() => toast.remove(), 8000);
 }

@@ -1,5 +1,6 @@
 // A part of a page that keeps itself current.
 
+import { holdingMoved } from "./actions.js";
 import { el, fill } from "./dom.js";
 import { messageOf } from "./format.js";
 import { notice } from "./parts.js";
@@ -12,6 +13,7 @@ import { notice } from "./parts.js";
  */
 
 const EVERY_MS = 5000;
+const SLOW_MS = 10_000;
 
 /**
  * Draws what `load` gives, and again whenever that changes. If a load fails, the last drawing
@@ -34,21 +36,32 @@ export function view(signal, load, draw, polls = () => true) {
   const redraw = () => {
     if (shown) replace(body, draw(shown.data));
   };
+  /** @type {(tone: import("./parts.js").Tone, message: string) => void} */
+  const warn = (tone, message) =>
+    holdingMoved(() =>
+      fill(trouble, notice(tone, message, shown && " What follows may be out of date.")),
+    );
   const reload = async () => {
     const turn = ++asked;
+    const slow = setTimeout(() => {
+      if (turn === asked) warn("warn", "The gateway is slow to answer.");
+    }, SLOW_MS);
     try {
       const data = await load();
       if (turn !== asked) return;
-      fill(trouble);
       const text = JSON.stringify(data);
-      if (text === shown?.text) return;
-      shown = { data, text };
-      redraw();
+      holdingMoved(() => {
+        fill(trouble);
+        if (text === shown?.text) return;
+        shown = { data, text };
+        redraw();
+      });
     } catch (error) {
       if (turn !== asked) return;
-      fill(trouble, notice("bad", messageOf(error), shown && " What follows may be out of date."));
+      warn("bad", messageOf(error));
       if (!shown) fill(body);
     } finally {
+      clearTimeout(slow);
       answered = Math.max(answered, turn);
     }
   };
@@ -63,7 +76,7 @@ export function view(signal, load, draw, polls = () => true) {
 }
 
 /**
- * Keeps the keyboard's place and what is unfolded, by `data-key`.
+ * Keeps the keyboard's place and what is unfolded, by `data-key`, and how far each table is scrolled.
  * @param {HTMLElement} body
  * @param {Child[]} children
  */
@@ -72,7 +85,10 @@ function replace(body, children) {
   const keyOf = (/** @type {Element} */ element) => element.getAttribute("data-key");
   const focused = keyed().filter((element) => element === document.activeElement);
   const unfolded = keyed().filter((element) => element.matches("details[open] > summary"));
+  const tables = () => Array.from(body.querySelectorAll(".scrolls"));
+  const scrolled = tables().map((table) => table.scrollLeft);
   fill(body, ...children);
+  for (const [index, table] of tables().entries()) table.scrollLeft = scrolled[index] ?? 0;
   const twin = (/** @type {Element} */ old) => keyed().find((made) => keyOf(made) === keyOf(old));
   for (const summary of unfolded) twin(summary)?.parentElement?.setAttribute("open", "");
   for (const old of focused) {

@@ -16,6 +16,24 @@ impl Policy {
         self.standing(caller, target, definition).is_open()
     }
 
+    /// Whether there could be a caller who sees `target` in a list. If not, every call is refused.
+    pub fn lists_for_anyone(&self, target: Target, definition: Option<&str>) -> bool {
+        let (Ok(name), anyone) = (Name::new(target), Caller::default()) else {
+            return false;
+        };
+        let facts = Facts::new(&anyone, target.upstream, &name.exact, definition);
+        // A condition that mentions the caller may hold for one caller and not for another.
+        let is_met = |rule: &Rule| match &rule.when {
+            Some(when) if when.text.contains("caller") => rule.effect == Effect::Allow,
+            _ => rule.condition_is_met(&facts, UnknownMode::Lenient),
+        };
+        let names_it = |rule: &Rule| rule.patterns.iter().any(|pattern| pattern.matches(&name));
+        let (allows, denies): (Vec<_>, Vec<_>) = (self.rules.all.iter())
+            .filter(|rule| !rule.shadow && names_it(rule) && is_met(rule))
+            .partition(|rule| rule.effect == Effect::Allow);
+        (allows.iter()).any(|allow| !denies.iter().any(|deny| deny.who.includes(&allow.who)))
+    }
+
     /// Whether some resource that the template expands to could be read.
     pub fn lists_template(&self, caller: &Caller, upstream: &str, template: &str) -> bool {
         let Some(template) = Template::new(upstream, template) else {

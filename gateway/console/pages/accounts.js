@@ -1,18 +1,16 @@
+import { announce, confirmFirst, rowButton } from "../actions.js";
 import { request } from "../api.js";
 import { el, fill } from "../dom.js";
 import { count, time } from "../format.js";
 import {
-  announce,
   badge,
   card,
   code,
-  confirmFirst,
   empty,
   heading,
   href,
   link,
   notice,
-  once,
   person,
   stacked,
   table,
@@ -159,15 +157,13 @@ function list({ accounts, inUse }, reload) {
   };
   const where = (/** @type {Account} */ { upstream, since }) =>
     stacked(upstream, el("span", {}, "since ", time(since)));
-  const rows = table(accounts, [
+  return table(accounts, [
     { title: "Caller", class: "who", cell: who },
     { title: "Upstream", cell: where },
     { title: "State", class: "tight", cell: state },
     { title: "Access", cell: access },
     { title: "Disconnect", class: "action", cell: (account) => button(account, reload) },
   ]);
-  rows.classList.add("folds");
-  return rows;
 }
 
 /**
@@ -214,5 +210,5 @@ function button(account, reload) {
       el("p", {}, "They can connect again, unless you block them."),
     );
   const key = `disconnect ${upstream} ${issuer} ${subject}`;
-  return el("button", { "data-key": key, click: once(ask) }, "Disconnect…");
+  return rowButton(key, ask, {}, "Disconnect…");
 }

@@ -1,18 +1,8 @@
+import { announce, confirmFirst, rowButton } from "../actions.js";
 import { pathOf, request } from "../api.js";
 import { el } from "../dom.js";
 import { time } from "../format.js";
-import {
-  announce,
-  card,
-  code,
-  confirmFirst,
-  empty,
-  facts,
-  heading,
-  json,
-  notice,
-  person,
-} from "../parts.js";
+import { card, code, empty, facts, heading, json, notice, person } from "../parts.js";
 import { view } from "../view.js";
 
 /**
@@ -63,8 +53,8 @@ function held(approval, reload) {
     ? el(
         "div",
         { class: "row" },
-        el("button", { "data-key": `deny ${id}`, click: () => decide("deny") }, "Deny"),
-        el("button", { "data-key": `approve ${id}`, class: "primary", click: approve }, "Approve…"),
+        rowButton(`deny ${id}`, () => decide("deny"), {}, "Deny"),
+        rowButton(`approve ${id}`, approve, { class: "primary" }, "Approve…"),
       )
     : el("small", {}, "The policy names other approvers for this call.");
   return card(

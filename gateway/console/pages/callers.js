@@ -1,7 +1,8 @@
+import { announce, rowButton } from "../actions.js";
 import { request } from "../api.js";
 import { el, fill } from "../dom.js";
 import { time } from "../format.js";
-import { announce, card, empty, heading, link, stacked, table } from "../parts.js";
+import { card, empty, heading, link, stacked, table } from "../parts.js";
 import { view } from "../view.js";
 
 /**
@@ -82,8 +83,7 @@ function list(blocks, reload) {
       await set({ issuer, subject, status: "active" }).finally(reload);
       return `${subject} of ${issuer} is unblocked.`;
     };
-    const attributes = { "data-key": `${issuer} ${subject}`, click: () => announce(unblock) };
-    return el("button", attributes, "Unblock");
+    return rowButton(`unblock ${issuer} ${subject}`, () => announce(unblock), {}, "Unblock");
   };
   // Two columns, so that the button is in sight on a phone.
   const about = (/** @type {Block} */ { issuer, subject, reason, blockedAt, blockedBy }) =>

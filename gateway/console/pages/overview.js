@@ -1,7 +1,7 @@
 import { request } from "../api.js";
-import { chart, legend } from "../chart.js";
+import { chart, legend, total } from "../chart.js";
 import { el } from "../dom.js";
-import { count, counted, latency, target, time } from "../format.js";
+import { clock, count, counted, latency, target, time } from "../format.js";
 import {
   badge,
   card,
@@ -66,7 +66,7 @@ function alerts(stats, upstreams) {
       withheld > 0,
       "warn",
       `${counted(withheld, "tool")} withheld from clients.`,
-      link("See the changes", "pins"),
+      link("See why", "pins"),
     ],
     [
       stats.approvalsWaiting > 0,
@@ -81,22 +81,32 @@ function alerts(stats, upstreams) {
 }
 
 /**
+ * The time that `minutes` is known to cover.
+ * @param {Stats} stats
+ * @returns {string}
+ */
+function periodOf({ countedSince }) {
+  return countedSince ? `since ${clock(new Date(countedSince), "short")}` : "in the last hour";
+}
+
+/**
  * @param {Stats} stats
  * @param {Upstream[]} upstreams
  * @returns {HTMLElement}
  */
 function figures(stats, upstreams) {
-  const { served, failed, refused } = stats.requests;
-  const all = served + failed + refused;
+  const { minutes } = stats;
+  const [all, period] = [total(minutes), periodOf(stats)];
+  const [failed, refused] = [total(minutes, ["failed"]), total(minutes, ["refused"])];
   const share = (/** @type {number} */ part) => (all ? ((100 * part) / all).toFixed(1) : "0");
   const up = upstreams.filter(({ status }) => status === "up").length;
   const idle = upstreams.filter(awaitsUser).length;
   const disabled = `${counted(stats.disabledTools, "tool")} disabled`;
   return tiles([
-    ["Requests", count(all), counted(stats.callCount, "tool call")],
-    ["Refused", count(refused), `${share(refused)}% of requests`],
-    ["Failed", count(failed), `${share(failed)}% of requests`],
-    ["Latency", latency(stats), "mean of tool calls"],
+    ["Requests", count(all), period],
+    ["Refused", count(refused), `${share(refused)}% ${period}`],
+    ["Failed", count(failed), `${share(failed)}% ${period}`],
+    ["Latency", latency(stats), `all-time mean of ${counted(stats.callCount, "tool call")}`],
     [
       "Upstreams up",
       `${up} of ${upstreams.length - idle}`,
@@ -109,13 +119,21 @@ function figures(stats, upstreams) {
  * @param {Stats} stats
  * @returns {HTMLElement}
  */
-function traffic({ minutes }) {
+function traffic(stats) {
+  const { minutes, countedSince } = stats;
   const title = "Requests a minute";
-  if (minutes.some(({ served, failed, refused }) => served + failed + refused)) {
-    return card(title, legend(), chart(minutes));
-  }
+  const gap =
+    countedSince &&
+    el(
+      "small",
+      { class: "padded remark" },
+      "Requests and denials before ",
+      time(countedSince),
+      " are not known here: the gateway has started since, and its audit log goes only to stdout or has not been read that far back.",
+    );
+  if (total(minutes)) return card(title, legend(minutes), chart(minutes), gap);
   const advice = ["Point a client at the gateway, or try one of the ", link("tools", "tools"), "."];
-  return card(title, null, empty("No requests in the last hour", ...advice));
+  return card(title, null, empty(`No requests ${periodOf(stats)}`, ...advice), gap);
 }
 
 /**
@@ -129,15 +147,16 @@ function busiest({ topTools }) {
     { title: "Errors", class: "number", cell: (tool) => count(tool.errorCount) },
     { title: "Latency", class: "number", cell: latency },
   ]);
-  const none = empty("No tool has been called", "The ones used most will be listed here.");
-  return card("Busiest tools", link("All tools", "tools"), topTools.length ? rows : none);
+  const none = empty("No tool call has been counted", "The ones used most will be listed here.");
+  return card("Busiest tools, all time", link("All tools", "tools"), topTools.length ? rows : none);
 }
 
 /**
  * @param {Stats} stats
  * @returns {HTMLElement}
  */
-function denials({ latestDenials: entries }) {
+function denials(stats) {
+  const { latestDenials: entries, minutes } = stats;
   const rows = table(entries, [
     { title: "Time", class: "tight", cell: (entry) => time(entry.timestamp) },
     {
@@ -151,7 +170,17 @@ function denials({ latestDenials: entries }) {
       cell: ({ requestId: id }) => id && link("Why?", "why", { id }),
     },
   ]);
-  const none = empty("Nothing denied lately", "Denied requests show here, each with its reason.");
+  // Only the end of the log is searched for these, and not every refusal is a denial.
+  const refused = total(minutes, ["refused"]);
+  const none = refused
+    ? empty(
+        "No denial among the latest records",
+        `The audit trail has the ${counted(refused, "refusal")} ${periodOf(stats)}.`,
+      )
+    : empty(
+        `Nothing denied ${periodOf(stats)}`,
+        "Denied requests show here, each with its reason.",
+      );
   const all = link("All denials", "audit", { decision: "deny" });
   return card("Latest denials", all, entries.length ? rows : none);
 }

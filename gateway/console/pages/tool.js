@@ -1,6 +1,7 @@
 import { pathOf, request } from "../api.js";
 import { el, fill } from "../dom.js";
-import { count, duration, latency, messageOf, time } from "../format.js";
+import { count, duration, latency, messageOf } from "../format.js";
+import { splitHidden } from "../invisible.js";
 import {
   badge,
   card,
@@ -16,7 +17,7 @@ import {
   tiles,
 } from "../parts.js";
 import { view } from "../view.js";
-import { killSwitch, statusOf } from "./tools.js";
+import { backToTools, disabling, killSwitch, statusOf } from "./tools.js";
 
 /**
  * An upstream wrote the definition, so any part of it may be missing or of another type.
@@ -56,7 +57,7 @@ export function tool({ query, signal }) {
   ];
   // Drawn once, or what the reader has typed would be lost.
   const details = view(signal, loadDefinition, draw, () => false);
-  return [el("div", { class: "back" }, link("← Tools", "tools")), state.element, details.element];
+  return [el("div", { class: "back" }, backToTools()), state.element, details.element];
 }
 
 /**
@@ -71,10 +72,12 @@ function summary(tool, reload) {
     link("in the audit trail", "audit", { tool: tool.id, decision });
   return [
     heading(tool.id, lead, control),
-    tool.disabledAt &&
+    tool.disabledAt && notice("bad", el("span", {}, ...disabling(tool))),
+    !tool.allowed &&
       notice(
-        "bad",
-        el("span", {}, `Disabled by ${tool.disabledBy} at `, time(tool.disabledAt), "."),
+        "plain",
+        el("span", {}, "The policy allows this tool for nobody, so no client can list or call it."),
+        link("See the policy", "policy"),
       ),
     tool.withheld &&
       notice(
@@ -84,10 +87,10 @@ function summary(tool, reload) {
       ),
     tool.mended && notice("warn", el("span", {}, `Mended for clients: ${tool.mended.join("; ")}.`)),
     tiles([
-      ["Calls", count(tool.callCount), trail("allow")],
-      ["Errors", count(tool.errorCount), "among those calls"],
-      ["Refused", count(tool.refusedCount), trail("")],
-      ["Latency", latency(tool), "mean of calls"],
+      ["Calls, all time", count(tool.callCount), trail("allow")],
+      ["Errors, all time", count(tool.errorCount), "among those calls"],
+      ["Refused, all time", count(tool.refusedCount), trail("")],
+      ["Latency, all time", latency(tool), "mean of calls"],
     ]),
   ];
 }
@@ -126,11 +129,11 @@ function testForm(id, definition, reload) {
   const blank = Object.fromEntries(needed.map(({ name, schema }) => [name, example(schema)]));
   const text = el("textarea", { rows: 7, spellcheck: "false" });
   // The form is run as it stands, so nothing in it may be invisible.
-  text.value = JSON.stringify(blank, null, 2).replace(
-    /(?!\n)[\p{C}\p{DI}\p{Zl}\p{Zp}]/gu,
-    (hidden) =>
-      hidden.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
-  );
+  const escaped = (/** @type {string} */ unit) =>
+    `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  text.value = splitHidden(JSON.stringify(blank, null, 2))
+    .map((part, index) => (index % 2 ? part.replace(/[\s\S]/g, escaped) : part))
+    .join("");
   const run = el("button", { class: "primary" }, "Run");
   const result = el("div", { class: "stack", role: "status" });
   const submit = async (/** @type {Event} */ event) => {

@@ -1,18 +1,8 @@
+import { announce, confirmFirst, rowButton } from "../actions.js";
 import { pathOf, request } from "../api.js";
 import { el } from "../dom.js";
-import { count, latency } from "../format.js";
-import {
-  announce,
-  badge,
-  card,
-  code,
-  empty,
-  heading,
-  link,
-  notice,
-  stacked,
-  table,
-} from "../parts.js";
+import { count, latency, time } from "../format.js";
+import { badge, card, code, empty, heading, href, link, notice, stacked, table } from "../parts.js";
 import { view } from "../view.js";
 import { isUnlisted } from "./upstreams.js";
 
@@ -23,17 +13,32 @@ import { isUnlisted } from "./upstreams.js";
 
 const MOST_ROWS = 200;
 
+/** What the list was last filtered by, for the way back from a tool. */
+let lastFilter = "";
+
+/** @returns {HTMLElement} */
+export function backToTools() {
+  return link("← Tools", "tools", lastFilter ? { q: lastFilter } : undefined);
+}
+
 /**
  * @param {import("../view.js").PageContext} context
  * @returns {Child[]}
  */
 export function tools({ query, signal }) {
+  lastFilter = query.get("q") ?? "";
+  const filter = () => {
+    lastFilter = search.value;
+    listing.redraw();
+    history.replaceState(null, "", href("tools", lastFilter ? { q: lastFilter } : undefined));
+  };
+  /** @type {HTMLInputElement} */
   const search = el("input", {
     type: "search",
     placeholder: "Filter by name, description or status",
     "aria-label": "Filter tools",
-    value: query.get("q") ?? "",
-    input: () => listing.redraw(),
+    value: lastFilter,
+    input: filter,
   });
   const load = async () => {
     /** @type {[import("../api.js").Tools, { upstreams: import("../api.js").Upstream[] }]} */
@@ -65,7 +70,8 @@ export function tools({ query, signal }) {
         el("small", {}, `The first ${MOST_ROWS} of ${count(found.length)}. Filter to find others.`),
     ];
   });
-  const lead = "All that upstreams offer. A tool that you switch off is gone for every client.";
+  const lead =
+    "All that upstreams offer, with all-time counts. A tool that you switch off is gone for every client.";
   return [heading("Tools", lead, search), listing.element];
 }
 
@@ -75,7 +81,8 @@ export function tools({ query, signal }) {
  */
 export function statusOf(tool) {
   if (tool.status === "disabled") return ["Disabled", "bad"];
-  return tool.withheld ? ["Withheld", "warn"] : ["Active", "good"];
+  if (tool.withheld) return ["Withheld", "warn"];
+  return tool.allowed ? ["Active", "good"] : ["Not allowed", "plain"];
 }
 
 /**
@@ -85,20 +92,55 @@ export function statusOf(tool) {
  */
 export function killSwitch(tool, reload) {
   const isOn = tool.status === "active";
-  const flip = async () => {
-    const body = JSON.stringify({ status: isOn ? "disabled" : "active" });
-    await request("PUT", pathOf("tools", tool.id, "status"), body);
-    await reload();
-    return `${tool.id} is ${isOn ? "disabled for every client" : "enabled again"}.`;
+  const flip = (reason = "") =>
+    announce(async () => {
+      const setting = { status: isOn ? "disabled" : "active", reason: reason.trim() || undefined };
+      await request("PUT", pathOf("tools", tool.id, "status"), JSON.stringify(setting));
+      await reload();
+      return `${tool.id} is ${isOn ? "disabled for every client" : "enabled again"}.`;
+    });
+  const disable = () => {
+    const reason = el("input", {
+      maxlength: 500,
+      placeholder: "For admins. Callers aren't told it",
+    });
+    confirmFirst(
+      { question: "Disable this tool?", verb: "Disable", act: () => flip(reason.value) },
+      el("p", {}, code(tool.id), " leaves every client's list, and calls of it are refused."),
+      el("label", {}, "Reason (optional)", reason),
+    );
   };
-  return el("button", {
-    type: "button",
+  return rowButton(`switch ${tool.id}`, isOn ? disable : flip, {
     role: "switch",
     "aria-checked": String(isOn),
     "aria-label": `${tool.id} enabled`,
-    "data-key": `switch ${tool.id}`,
-    click: () => announce(flip),
   });
+}
+
+/**
+ * Who disabled the tool, when and why, if it is disabled.
+ * @param {Tool} tool
+ * @returns {Child[]}
+ */
+export function disabling({ disabledAt, disabledBy, disabledReason }) {
+  if (!disabledAt) return [];
+  const why = disabledReason ? [": ", el("bdi", {}, disabledReason)] : ["."];
+  return ["Disabled by ", el("bdi", {}, disabledBy), " at ", time(disabledAt), ...why];
+}
+
+/**
+ * @param {Tool} tool
+ * @returns {HTMLElement}
+ */
+function identity(tool) {
+  const { id, description, listedAs, disabledAt, withheldBecause } = tool;
+  return el(
+    "div",
+    {},
+    stacked(link(code(id), "tool", { id }), listedAs ? description : "Not offered at present."),
+    disabledAt && el("small", { class: "cause" }, ...disabling(tool)),
+    withheldBecause && el("small", { class: "cause" }, `Withheld: ${withheldBecause}.`),
+  );
 }
 
 /**
@@ -108,16 +150,12 @@ export function killSwitch(tool, reload) {
  */
 function list(tools, reload) {
   return table(tools, [
-    {
-      title: "Tool",
-      cell: ({ id, description, listedAs }) =>
-        stacked(link(code(id), "tool", { id }), listedAs ? description : "Not offered at present."),
-    },
+    { title: "Tool", class: "who", cell: identity },
     { title: "Status", class: "tight", cell: (tool) => badge(...statusOf(tool)) },
     { title: "Calls", class: "number", cell: (tool) => count(tool.callCount) },
     { title: "Errors", class: "number", cell: (tool) => count(tool.errorCount) },
     { title: "Refused", class: "number", cell: (tool) => count(tool.refusedCount) },
     { title: "Latency", class: "number", cell: latency },
-    { title: "Enabled", class: "number", cell: (tool) => killSwitch(tool, reload) },
+    { title: "Enabled", class: "action", cell: (tool) => killSwitch(tool, reload) },
   ]);
 }

@@ -43,7 +43,7 @@ export function upstreams({ signal }) {
 function list(upstreams) {
   return table(upstreams, [
     { title: "Health", class: "tight", cell: health },
-    { title: "Upstream", cell: identity },
+    { title: "Upstream", class: "who", cell: identity },
     {
       title: "Reached by",
       class: "tight",

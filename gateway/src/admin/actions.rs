@@ -18,9 +18,12 @@ use crate::gateway::Gateway;
 use crate::net::Exchange;
 use crate::pipeline::Pipeline;
 use crate::request::{Outbound, Transport};
+use crate::text::scrub_within;
 
 const SWITCH_BODY: usize = 4096;
 const LONGEST_ID: usize = 1024;
+/// In bytes, as in the audit log.
+const LONGEST_REASON: usize = 2048;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -63,9 +66,10 @@ pub(super) async fn switch(
 
     let (audit, disabled) = (&gateway.audit, status == Status::Disabled);
     audit.flush().await?;
+    let kept = (reason.as_deref()).map(|reason| scrub_within(reason, LONGEST_REASON));
     let outcome = gateway
         .switches
-        .set(id, disabled, &actor.caller().subject, None)
+        .set(id, disabled, &actor.caller().subject, kept.as_deref())
         .await;
     let name = if disabled {
         "tool_disabled"

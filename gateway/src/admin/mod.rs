@@ -10,6 +10,8 @@ mod callers;
 mod console;
 mod explain;
 mod health;
+mod history;
+mod pins;
 mod reply;
 mod route;
 mod settings;
@@ -26,6 +28,7 @@ use serde_json::json;
 use toolward_protocol::Refusal;
 
 use self::actor::{Actor, Readings};
+use self::history::History;
 use self::reply::{Answer, Reply};
 use self::route::{Api, Reading, Route};
 use self::sign_in::{Visit, session};
@@ -43,6 +46,7 @@ pub(crate) struct Admin {
     /// For the client's address behind trusted proxies, and for the pipeline that runs test calls.
     edge: Arc<Edge>,
     readings: Readings,
+    history: History,
 }
 
 impl Handler for Admin {
@@ -57,6 +61,7 @@ impl Handler for Admin {
 impl Admin {
     pub(crate) fn new(gateway: Arc<Gateway>, edge: Arc<Edge>) -> Self {
         Self {
+            history: History::read(gateway.audit.folder()),
             gateway,
             edge,
             readings: Readings::default(),
@@ -116,7 +121,11 @@ impl Admin {
                 // If the audit log is down, the record waits for it. The sign-in still succeeds, so
                 // that the console can show what is wrong.
                 let _ = gateway.audit.event(&actor.event("admin_sign_in")).await;
-                Reply::json(&json!({ "caller": actor.caller(), "admin": actor.is_admin }))
+                let (caller, snapshot) = (actor.caller(), gateway.snapshot());
+                let approver = snapshot.policy.approvers().any(|by| by.matches(caller));
+                Reply::json(
+                    &json!({ "caller": caller, "admin": actor.is_admin, "approver": approver }),
+                )
             }
             Api::Approvals => approvals::list(gateway, actor, &self.readings).await,
             Api::Decide(id, status) => approvals::decide(gateway, actor, &id, status).await,
@@ -140,10 +149,10 @@ impl Admin {
                     Reading::Tool(id) => tools::definition(gateway, &id).await,
                     Reading::Callers => callers::list(gateway).await,
                     Reading::Accounts => accounts::list(gateway, &query).await,
-                    Reading::Stats => stats::stats(gateway).await,
+                    Reading::Stats => stats::stats(gateway, &self.history).await,
                     Reading::Upstreams => stats::upstreams(gateway).await,
                     Reading::Policy => settings::policy(gateway),
-                    Reading::Pins => settings::pins(gateway).await,
+                    Reading::Pins => pins::compare(gateway).await,
                     Reading::Audit => trail::list(gateway, &query).await,
                     Reading::Explain(id) => explain::request(gateway, id).await,
                 }

@@ -1,12 +1,15 @@
 //! The gateway at a glance: its traffic, its replicas, and its upstreams' health.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use toolward_protocol::Json;
 
+use super::history::{DENIALS, Earlier, History};
 use super::reply::{Answer, Reply};
 use super::tools::{Counts, disabled};
 use crate::audit::{Decision, Filter};
@@ -14,12 +17,11 @@ use crate::catalog::Stock;
 use crate::cluster::{HEARTBEAT, Pulse};
 use crate::config::Transport;
 use crate::gateway::Gateway;
-use crate::telemetry::counters::{MINUTES, Requests, Usage, this_minute};
+use crate::telemetry::counters::{MINUTES, Minutes, Requests, Usage, minute_of, this_minute};
 use crate::text::scrub_within;
 use crate::trail::{self, Depth};
 
 const TOP: usize = 10;
-const DENIALS: usize = 5;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +32,9 @@ struct Stats<'a> {
     counts: Counts,
     top_tools: Vec<Top<'a>>,
     minutes: Vec<Minute>,
+    /// Present if `minutes` may lack the requests before this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counted_since: Option<Timestamp>,
     latest_denials: Vec<Box<RawValue>>,
     disabled_tools: usize,
     approvals_waiting: usize,
@@ -54,24 +59,31 @@ struct Minute {
     requests: Requests,
 }
 
-pub(super) async fn stats(gateway: &Gateway) -> Answer {
+pub(super) async fn stats(gateway: &Gateway, history: &History) -> Answer {
     let denied = Filter {
         decision: Some(Decision::Deny),
         ..Filter::default()
     };
-    let (totals, others, denials, waiting, switches) = tokio::join!(
+    let (totals, others, denials, waiting, switches, earlier) = tokio::join!(
         gateway.counters.totals(&gateway.store),
         gateway.reports.other_pulses(),
         trail::search(gateway, DENIALS, denied, Depth::Glance),
         gateway.approvals.waiting(),
         gateway.switches.positions(),
+        history.earlier(),
     );
     let partial = totals.partial || others.is_err() || waiting.is_err();
     let mut pulses = others.unwrap_or_default();
     pulses.sort_by(|a, b| a.name.cmp(&b.name));
     pulses.insert(0, gateway.pulse());
 
-    let denials = denials.into_iter().flat_map(|found| found.entries);
+    let since = earlier.as_ref().map(|earlier| earlier.since);
+    // In a shared store, a replica's pulse outlasts the replica by an hour.
+    let is_in_pulses = gateway.store.is_shared() && pulses.len() > 1;
+    let counted_since = Some(since.unwrap_or(history.began))
+        .filter(|since| !is_in_pulses && minute_of(*since) > this_minute() - MINUTES);
+    let earlier = earlier.unwrap_or_default();
+    let denials = denials.map(|found| found.entries).unwrap_or_default();
     let mut all = Usage::default();
     totals.tools.values().for_each(|usage| all.add(*usage));
     let mut top = Vec::from_iter(&totals.tools);
@@ -89,8 +101,9 @@ pub(super) async fn stats(gateway: &Gateway) -> Answer {
         requests: totals.requests,
         counts: all.into(),
         top_tools: top.collect(),
-        minutes: last_hour(&pulses),
-        latest_denials: denials.flat_map(RawValue::from_string).collect(),
+        minutes: last_hour(&pulses, &earlier.minutes, minute_of(history.began)),
+        counted_since,
+        latest_denials: latest_denials(denials, earlier),
         disabled_tools: switches.map_or(0, |switches| disabled(&switches).len()),
         approvals_waiting: waiting.unwrap_or_default(),
         replicas: running.map(|(_, pulse)| replica(pulse)).collect(),
@@ -140,11 +153,25 @@ fn upstream(stock: &Stock) -> Value {
     })
 }
 
-fn last_hour(pulses: &[Pulse]) -> Vec<Minute> {
+/// `pulses` begins with this process's own. What was served up to the minute in which it `began` may
+/// be both in the other pulses and `logged` in the audit folder, so only the fuller of the two counts.
+fn last_hour(pulses: &[Pulse], logged: &Minutes, began: i64) -> Vec<Minute> {
     let now = this_minute();
-    let minutes = (now - MINUTES + 1..=now).map(|minute| {
+    let hour = now - MINUTES + 1..=now;
+    let total = |minutes: &Minutes| -> u64 {
+        let before = (*hour.start()..=began).filter_map(|minute| minutes.get(&minute));
+        before.map(Requests::total).sum()
+    };
+    let reported = pulses.iter().skip(1).map(|pulse| total(&pulse.minutes));
+    let is_log_fuller = total(logged) > reported.sum();
+    let minutes = hour.map(|minute| {
+        let mut sources = Vec::from_iter(pulses.iter().map(|pulse| &pulse.minutes));
+        if is_log_fuller && minute <= began {
+            sources.truncate(1);
+            sources.push(logged);
+        }
         let mut requests = Requests::default();
-        let counts = pulses.iter().filter_map(|pulse| pulse.minutes.get(&minute));
+        let counts = sources.iter().filter_map(|minutes| minutes.get(&minute));
         counts.for_each(|more| requests.add(*more));
         Minute {
             start: Timestamp::from_second(minute * 60).unwrap_or_default(),
@@ -152,6 +179,18 @@ fn last_hour(pulses: &[Pulse]) -> Vec<Minute> {
         }
     });
     minutes.collect()
+}
+
+/// A glance at the log has `found` the newest, and may not have reached those from before the start.
+fn latest_denials(found: Vec<String>, earlier: Earlier) -> Vec<Box<RawValue>> {
+    let earlier = earlier.denials.into_iter().rev().map(|(_, text)| text);
+    let field = |text: &str, name| Json::new(text).string(name).map(String::from);
+    let (mut all, mut seen) = (found, HashSet::new());
+    all.extend(earlier);
+    all.retain(|text| seen.insert(field(text, "hash")));
+    all.sort_by_cached_key(|text| Reverse(field(text, "timestamp")));
+    let latest = all.into_iter().take(DENIALS);
+    latest.flat_map(RawValue::from_string).collect()
 }
 
 fn is_running(pulse: &Pulse) -> bool {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
+use toolward_policy::Target;
 use toolward_protocol::{Dialect, Json, object};
 
 use super::reply::{Answer, Reply};
@@ -46,6 +47,8 @@ struct Tool<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     listed_as: Option<&'a str>,
     description: String,
+    /// Whether the policy lets anybody call it.
+    allowed: bool,
     withheld: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     withheld_because: Option<&'static str>,
@@ -55,6 +58,8 @@ struct Tool<'a> {
     disabled_by: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     disabled_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disabled_reason: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -97,6 +102,7 @@ pub(super) async fn list(gateway: &Gateway) -> Answer {
     let tools = rows.iter().map(|(id, shown)| {
         let (upstream, name) = id.split_once('/').unwrap_or_default();
         let off = switches.get(id).filter(|switch| switch.disabled);
+        let definition = shown.map(|shown| &*shown.entry().text);
         Tool {
             id,
             upstream,
@@ -105,11 +111,13 @@ pub(super) async fn list(gateway: &Gateway) -> Answer {
             counts: totals.tools.get(id).copied().unwrap_or_default().into(),
             listed_as: shown.map(Shown::name),
             description: shown.map(summary).unwrap_or_default(),
+            allowed: (snapshot.policy).lists_for_anyone(Target::tool(upstream, name), definition),
             withheld: shown.is_some_and(Shown::is_withheld),
             withheld_because: shown.and_then(Shown::withheld_because),
             mended: shown.map_or(&[], |shown| shown.entry().mends()),
             disabled_by: off.map(|switch| &*switch.by),
             disabled_at: off.map(|switch| switch.at),
+            disabled_reason: off.and_then(|switch| switch.reason.as_deref()),
         }
     });
     let left_out = stocks.iter().flat_map(|stock| {

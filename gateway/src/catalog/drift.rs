@@ -155,7 +155,7 @@ fn short_digest(parts: &Value) -> String {
     format!("{whole:.DIGEST_LENGTH$}")
 }
 
-fn kind_name(kind: Pinned) -> &'static str {
+pub(super) fn kind_name(kind: Pinned) -> &'static str {
     match kind {
         Pinned::Instructions => "instructions",
         Pinned::Prompt => "prompt",

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use tokio::time::{Instant, timeout_at};
-use toolward_protocol::{ListKind, Profile, quote};
+use toolward_protocol::{ListKind, Profile};
 
+use super::Catalog;
 use super::cache::ListCache;
 use super::gather::SLOW_UPSTREAM_WAIT;
 use super::offers::{NOT_AS_PINNED, Naming, Shown};
-use super::pins::{Fingerprint, Pinned};
-use super::{Catalog, Survey};
 use crate::upstream::{Upstream, UpstreamClient};
 
 pub(crate) struct Stock {
@@ -82,45 +81,10 @@ impl Catalog {
         });
         join_all(stocks).await
     }
-
-    /// For each upstream, the definitions that are withheld because the lock file doesn't have
-    /// them. Unlike [`Catalog::survey`], this leaves every connection as it is.
-    pub(crate) async fn unreviewed(&self) -> Vec<(String, Survey)> {
-        let surveys = self.caches.iter().map(|cache| async {
-            let upstream = cache.upstream.name();
-            let (mut survey, mut seen) = (Survey::default(), HashSet::new());
-            let mut is_new =
-                |print: Fingerprint| !self.pins.admits(upstream, &print) && seen.insert(print);
-            for kind in [ListKind::Tools, ListKind::Prompts] {
-                freshen(cache, kind).await;
-                let lists = cache.known_lists(kind);
-                let differing = cache.pin_check.differences.on_connections(kind);
-                let pins = cache.pin_check.pins();
-                // A list from before a definition was accepted may still have the one before that.
-                let listed = lists.iter().flat_map(|(list, asked)| {
-                    list.entries.iter().filter(|entry| {
-                        (pins.as_ref()).is_none_or(|pins| !entry.is_outdated(pins, *asked))
-                    })
-                });
-                let entries = listed.chain(&differing);
-                let new = entries.filter(|entry| entry.fingerprint.is_some_and(&mut is_new));
-                survey.entries[kind as usize] = new.cloned().collect();
-            }
-            let instructions = cache
-                .known_negotiated()
-                .and_then(|negotiated| negotiated.instructions.clone());
-            survey.instructions.extend(
-                instructions
-                    .filter(|text| is_new(Fingerprint::of(Pinned::Instructions, &quote(text)))),
-            );
-            (upstream.to_string(), survey)
-        });
-        join_all(surveys).await
-    }
 }
 
 /// An upstream that is down or hangs must not hold up the page that would show it.
-async fn freshen(cache: &ListCache, kind: ListKind) {
+pub(super) async fn freshen(cache: &ListCache, kind: ListKind) {
     if cache.upstream.trouble().is_none() {
         let upstream_client = UpstreamClient::gateway(Profile::default());
         let since = cache

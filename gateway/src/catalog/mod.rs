@@ -6,6 +6,7 @@
 mod apps;
 mod cache;
 mod claims;
+mod comparison;
 mod connect;
 mod differences;
 pub(crate) mod drift;

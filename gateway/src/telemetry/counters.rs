@@ -55,6 +55,9 @@ pub(crate) struct Requests {
     pub(crate) served: u64,
     pub(crate) failed: u64,
     pub(crate) refused: u64,
+    /// The caller was asked to confirm. The call that follows a yes is a request of its own.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) asked: u64,
 }
 
 /// A tool's calls. Only allowed calls add to the time and the errors.
@@ -90,26 +93,20 @@ impl Counters {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static SHARD: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS);
 
-        // Users who have yet to connect are no outage.
-        let allowed = record.decision == Decision::Allow
-            && record.category != Some(Category::AuthRequired.name());
-        let (failed, refused) = (u64::from(allowed && record.failed), u64::from(!allowed));
+        let request = Requests::one(record.decision, record.category, record.failed);
+        let refused = request.refused;
         let mut fresh = self.shards[SHARD.with(|shard| *shard)].0.lock();
-        fresh.requests.add(Requests {
-            served: 1 - failed - refused,
-            failed,
-            refused,
-        });
+        fresh.requests.add(request);
         let (Some("tools/call"), Some(upstream), Some((Kind::Tool, name))) = (
             record.method.as_deref(),
-            record.upstream.as_deref().filter(|_| !record.unlisted),
+            (record.upstream.as_deref()).filter(|_| !record.unlisted && request.asked == 0),
             &record.target,
         ) else {
             return;
         };
         let call = Usage {
             calls: 1 - refused,
-            errors: failed,
+            errors: request.failed,
             refused,
             micros: (1 - refused) * u64::try_from(record.duration.as_micros()).unwrap_or(0),
         };
@@ -178,7 +175,15 @@ impl Counters {
 }
 
 pub(crate) fn this_minute() -> i64 {
-    Timestamp::now().as_second() / 60
+    minute_of(Timestamp::now())
+}
+
+pub(crate) fn minute_of(time: Timestamp) -> i64 {
+    time.as_second() / 60
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Unsaved {
@@ -214,17 +219,37 @@ impl Totals {
 }
 
 impl Requests {
+    pub(crate) fn one(decision: Decision, category: Option<&str>, failed: bool) -> Self {
+        let mut one = Self::default();
+        let count = match decision {
+            // Users who have yet to connect are no outage.
+            Decision::Allow if category == Some(Category::AuthRequired.name()) => &mut one.refused,
+            Decision::Allow if failed => &mut one.failed,
+            Decision::Allow => &mut one.served,
+            Decision::Confirm => &mut one.asked,
+            _ => &mut one.refused,
+        };
+        *count = 1;
+        one
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        self.served + self.failed + self.refused + self.asked
+    }
+
     pub(crate) fn add(&mut self, more: Self) {
         self.served += more.served;
         self.failed += more.failed;
         self.refused += more.refused;
+        self.asked += more.asked;
     }
 
-    fn fields(&mut self) -> [(&'static str, &mut u64); 3] {
+    fn fields(&mut self) -> [(&'static str, &mut u64); 4] {
         [
             ("served", &mut self.served),
             ("failed", &mut self.failed),
             ("refused", &mut self.refused),
+            ("asked", &mut self.asked),
         ]
     }
 }

@@ -86,6 +86,7 @@ try {
     assert.ok((await call("shop_search", "{}")).result);
     await open("Tools");
     await toggle(true).press("Space");
+    await press("Disable");
     await toggle(false).and(page.locator(":focus")).waitFor();
     const { error } = await call("shop_search", JSON.stringify({ query: markup }));
     assert.equal(error?.message, "Tool not allowed: shop_search");

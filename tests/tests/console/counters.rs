@@ -1,6 +1,6 @@
 use toolward_tests::{Gateway, Value, json};
 
-use crate::{each, get, setup, shop, tool};
+use crate::{POLICY, each, get, setup, shop, tool};
 
 fn counts(gateway: &Gateway, name: &str) -> [Value; 3] {
     let tool = tool(gateway, name);
@@ -100,4 +100,46 @@ fn calls_from_many_threads_are_all_counted_and_the_count_outlives_a_restart() {
     assert!(gateway.stop().success());
     gateway.restart();
     assert_eq!(counts(&gateway, "search"), [81, 0, 0]);
+    let served = each(&get(&gateway, "stats")["minutes"], "/served");
+    let served = served.as_array().unwrap().iter().filter_map(Value::as_u64);
+    assert_eq!(served.sum::<u64>(), 81);
+}
+
+#[test]
+fn a_tool_is_allowed_if_the_policy_could_let_some_caller_call_it() {
+    let gateway = setup(&shop()).start();
+    let (allow, deny) = (
+        "allow: { tools: [shop/export] }",
+        "deny: { tools: [shop/export] }",
+    );
+    let staff = "who: { groups: [staff] }";
+    for (rules, is_allowed) in [
+        (vec![format!("{allow}, {staff}")], true),
+        (vec![format!("{allow}, when: 'args.n > 1'")], true),
+        (
+            vec![format!("{allow}, when: 'caller.subject == \"x\"'")],
+            true,
+        ),
+        (vec![format!("{allow}, when: 'tool.name == \"x\"'")], false),
+        (vec![allow.into(), format!("{deny}, {staff}")], true),
+        (vec![allow.into(), format!("{deny}, shadow: true")], true),
+        (
+            vec![
+                allow.into(),
+                format!("{deny}, when: 'caller.subject != \"x\"'"),
+            ],
+            true,
+        ),
+        (
+            vec![format!("{allow}, {staff}"), format!("{deny}, {staff}")],
+            false,
+        ),
+    ] {
+        let named =
+            (rules.iter().enumerate()).map(|(n, rule)| format!("  - {{ name: r{n}, {rule} }}\n"));
+        let policy = POLICY.replace("rules:\n", &format!("rules:\n{}", String::from_iter(named)));
+        gateway.set_policy(&policy);
+        assert_eq!(get(&gateway, "policy")["text"], policy);
+        assert_eq!(tool(&gateway, "export")["allowed"], is_allowed, "{rules:?}");
+    }
 }

@@ -8,6 +8,8 @@ mod blocks;
 mod browser;
 mod counters;
 mod explain;
+mod invisible;
+mod pages;
 mod replicas;
 mod settings;
 mod switches;
