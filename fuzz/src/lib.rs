@@ -5,6 +5,7 @@
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a panic is a finding")]
 
+pub mod conditions;
 pub mod events;
 pub mod frames;
 pub mod redaction;

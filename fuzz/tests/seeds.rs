@@ -3,12 +3,13 @@
 
 use std::fs;
 
-use toolward_fuzz::{events, frames, redaction, sealed};
+use toolward_fuzz::{conditions, events, frames, redaction, sealed};
 
 #[test]
 fn every_seed_passes_its_targets_checks() {
     let targets = [
-        ("events", events::check as fn(&[u8])),
+        ("conditions", conditions::check as fn(&[u8])),
+        ("events", events::check),
         ("frames", frames::check),
         ("redaction", redaction::check),
         ("sealed", sealed::check),

@@ -1,6 +1,6 @@
 //! What is valid in a policy but probably not meant.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::names::{Kind, Name, Pattern, Target};
 use crate::policy::Policy;
@@ -16,8 +16,8 @@ pub(crate) struct Warning {
 }
 
 impl Policy {
-    /// Patterns that match nothing, rules that can never matter, and regular expressions that seem
-    /// to be written in another dialect.
+    /// Patterns that match nothing, rules that can never matter, conditions that have a way round
+    /// them, and regular expressions that seem to be written in another dialect.
     ///
     /// `offers` is all that the upstreams in `answered` list, with resource templates as resources.
     /// A pattern for any other upstream is assumed to match something.
@@ -30,7 +30,8 @@ impl Policy {
                 .iter()
                 .filter_map(|rule| self.idle_rule(rule, &catalog)),
         );
-        warnings.extend(self.warnings.iter().map(|found| {
+        let ways_round = self.ways_round();
+        warnings.extend(self.warnings.union(&ways_round).map(|found| {
             let warning = self.source().mistake(found.place, &found.message);
             (found.place, warning.help(&found.help))
         }));
@@ -39,6 +40,14 @@ impl Policy {
             .into_iter()
             .map(|(_, warning)| warning.warning())
             .collect()
+    }
+
+    fn ways_round(&self) -> BTreeSet<Warning> {
+        let of_rules = (self.rules.all.iter())
+            .filter_map(|rule| Some(rule.when.as_ref()?.ways_round(rule.effect == Effect::Allow)));
+        let of_approvals = (self.tools.all.iter())
+            .filter_map(|entry| Some(entry.approval.as_ref()?.when.as_ref()?.ways_round(false)));
+        of_rules.chain(of_approvals).flatten().collect()
     }
 
     fn unmatched_patterns(&self, catalog: &Catalog) -> Vec<(Place, Mistake)> {

@@ -5,9 +5,9 @@
 
 use std::mem::discriminant;
 
-use super::compile::{Binary, Loop, Node};
 use super::facts::Fact;
 use super::number::{Arithmetic, Number};
+use super::tree::{Binary, Loop, Node, Optional};
 
 /// The error says what to write instead.
 pub(super) fn check(root: &Node) -> Result<(), String> {
@@ -20,7 +20,7 @@ enum Type {
     Int(Option<i64>),
     Uint,
     Double,
-    /// Any part of the arguments or the annotations. If it is a number, it is a double.
+    /// Any part of the arguments, the annotations or the claims. If it is a number, it is a double.
     Json,
 }
 
@@ -39,8 +39,7 @@ impl Checker {
             Node::Number(Number::Int(int)) => only(Type::Int(Some(*int))),
             Node::Number(Number::Uint(_)) => only(Type::Uint),
             Node::Number(_) => only(Type::Double),
-            Node::Fact(Fact::Arguments | Fact::Annotations) => only(Type::Json),
-            Node::Null | Node::Bool(_) | Node::Text(_) | Node::Fact(_) => Vec::new(),
+            Node::Fact(Fact::Arguments | Fact::Annotations | Fact::Claims) => only(Type::Json),
             Node::Local(depth) => self.locals.get(*depth).cloned().unwrap_or_default(),
             Node::List(items) => nested(self.any_of(items)?),
             Node::Map(entries) => {
@@ -91,14 +90,53 @@ impl Checker {
                     _ => Vec::new(),
                 }
             }
-            Node::Has(operand, _)
-            | Node::IsNull(operand)
-            | Node::Not(operand)
-            | Node::Matches(operand, _)
-            | Node::InLiterals(operand, _) => self.numbers(operand).map(|_| Vec::new())?,
-            Node::And(operands) | Node::Or(operands) | Node::Binary(_, operands) => {
-                self.any_of(&operands[..]).map(|_| Vec::new())?
+            Node::OnStrings(function, operands) => {
+                for (position, operand) in operands.iter().enumerate() {
+                    let is_double = |it: &_| matches!(it, (Type::Json | Type::Double, 0));
+                    if self.numbers(operand)?.iter().any(is_double)
+                        && function.takes_int_at(position)
+                    {
+                        return Err("a position or a count is an int, and a JSON number is a double: wrap it in `int()`".into());
+                    }
+                }
+                Vec::from_iter(function.gives_int().then_some((Type::Int(None), 0)))
             }
+            Node::ValueOf(optional, default) => {
+                let mut numbers = self.optional(optional)?;
+                for number in self.any_of(default.as_deref())? {
+                    add(&mut numbers, number);
+                }
+                numbers
+            }
+            Node::Binary(Binary::Equals, operands)
+                if let [Node::TypeOf(value), other] | [other, Node::TypeOf(value)] =
+                    &**operands =>
+            {
+                self.numbers(other)?;
+                match (&self.numbers(value)?[..], other) {
+                    (_, Node::Text(_)) => {
+                        Err("a type has no quotes, as in `type(args.x) == string`")
+                    }
+                    ([(Type::Json, 0)], Node::TypeName("int" | "uint")) => {
+                        Err("a JSON number is a double, even `5`: write `type(args.n) == double`")
+                    }
+                    _ => Ok(Vec::new()),
+                }?
+            }
+            other => self.any_of(other.operands()).map(|_| Vec::new())?,
+        })
+    }
+
+    fn optional(&mut self, optional: &Optional) -> Result<Numbers, String> {
+        Ok(match optional {
+            Optional::Fact(fact) => self.numbers(fact)?,
+            Optional::Member(owner, key) => {
+                self.numbers(key).and(self.numbers(owner)).map(members)?
+            }
+            Optional::Chained(owner, key) => {
+                self.numbers(key).and(self.optional(owner)).map(members)?
+            }
+            Optional::Or(both) => [self.optional(&both[0])?, self.optional(&both[1])?].concat(),
         })
     }
 

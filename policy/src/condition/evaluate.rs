@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::compile::{Binary, Loop, Node};
 use super::facts::Fact;
 use super::number::Arithmetic;
+use super::tree::{Binary, Loop, Node, Optional, TextTest};
 use super::value::{Value, any, every};
-use super::{Budget, EvaluationError, Facts, library};
+use super::{Budget, EvaluationError, Facts, library, sql};
 
 pub(super) const REPEATED_KEY: &str = "an object has the same key twice";
 
@@ -76,7 +76,22 @@ impl<'f> Evaluator<'f> {
                 Value::Map(members) => members.len(),
                 other => return Err(other.is_not("a string, a list or an object")),
             }),
-            Node::Matches(operand, regex) => {
+            Node::TypeName(name) => Value::Type(name),
+            Node::TypeOf(operand) => Value::Type(self.evaluate(operand)?.type_name()?),
+            Node::Strings(operand) => {
+                let mut all = Vec::new();
+                (self.evaluate(operand)?).strings(&mut all, &mut self.budget)?;
+                Value::List(all.into())
+            }
+            Node::IsReadOnlySql(operand) => {
+                let text = self.evaluate(operand)?;
+                Value::Bool(sql::is_read_only(text.as_str()?, &mut self.budget)?)
+            }
+            Node::Glob(operand, globs) => {
+                let path = self.evaluate(operand)?;
+                Value::Bool(globs.matches(path.as_str()?, &mut self.budget)?)
+            }
+            Node::Matches(operand, regex, _) => {
                 let operand = self.evaluate(operand)?;
                 self.budget.read(operand.as_str()?.len())?;
                 Value::Bool(regex.is_match(operand.as_str()?.as_bytes()))
@@ -104,7 +119,41 @@ impl<'f> Evaluator<'f> {
             }
             Node::Loop(kind, operands) => self.repeat(*kind, &operands[0], &operands[1])?,
             Node::Library(call, operands) => call.apply(&self.each(operands)?, &mut self.budget)?,
+            Node::OnStrings(function, operands) => {
+                function.apply(&self.each(operands)?, &mut self.budget)?
+            }
+            Node::HasValue(optional) => Value::Bool(self.optional(optional)?.is_some()),
+            Node::ValueOf(optional, default) => match (self.optional(optional)?, default) {
+                (Some(value), _) => value.known()?,
+                (None, Some(default)) => self.evaluate(default)?,
+                (None, None) => {
+                    return Err(EvaluationError::Failed(
+                        "an optional value is missing".into(),
+                    ));
+                }
+            },
         })
+    }
+
+    fn optional(&mut self, optional: &'f Optional) -> Result<Option<Value<'f>>, EvaluationError> {
+        let (owner, key) = match optional {
+            Optional::Fact(fact) => {
+                return Ok(Some(self.evaluate(fact)?).filter(|it| !matches!(it, Value::Absent)));
+            }
+            Optional::Or(both) => {
+                return match self.optional(&both[0])? {
+                    None => self.optional(&both[1]),
+                    found => Ok(found),
+                };
+            }
+            Optional::Member(owner, key) => (self.evaluate(owner)?, key),
+            Optional::Chained(owner, key) => match self.optional(owner)? {
+                Some(owner) => (owner, key),
+                None => return Ok(None),
+            },
+        };
+        let key = self.evaluate(key)?;
+        Ok(index(&owner, &key, &mut self.budget)?.cloned())
     }
 
     fn map(&mut self, entries: &'f [(Node, Node)]) -> Result<Value<'f>, EvaluationError> {
@@ -143,7 +192,10 @@ impl<'f> Evaluator<'f> {
         let budget = &mut self.budget;
         Ok(Value::Bool(match (operator, &a, &b) {
             (Binary::Calculate(operator), _, _) => return calculate(operator, &a, &b, budget),
-            (Binary::Index, _, _) => return index(&a, &b, budget),
+            (Binary::Index, _, _) => {
+                let missing = || EvaluationError::Failed("there is nothing at that index".into());
+                return index(&a, &b, budget)?.ok_or_else(missing)?.known();
+            }
             (Binary::Equals, _, _) => a.equals(&b, budget)?,
             (Binary::Compare(wanted), _, _) => wanted(a.compare(&b, budget)?),
             (Binary::In, _, Value::List(items)) => {
@@ -155,7 +207,11 @@ impl<'f> Evaluator<'f> {
             (Binary::Text(test), _, _) => {
                 let (text, part) = (a.as_str()?, b.as_str()?);
                 budget.read(text.len() + part.len())?;
-                test(text, part)
+                match test {
+                    TextTest::Contains => text.contains(part),
+                    TextTest::StartsWith => text.starts_with(part),
+                    TextTest::EndsWith => text.ends_with(part),
+                }
             }
             (Binary::Place(test), _, _) => {
                 let places = if let Value::List(places) = &b {
@@ -255,12 +311,12 @@ fn calculate<'a>(
     }
 }
 
-fn index<'a>(
-    owner: &Value<'a>,
+fn index<'v, 'a>(
+    owner: &'v Value<'a>,
     key: &Value<'a>,
     budget: &mut Budget,
-) -> Result<Value<'a>, EvaluationError> {
-    let found = match (owner, key) {
+) -> Result<Option<&'v Value<'a>>, EvaluationError> {
+    Ok(match (owner, key) {
         (Value::List(items), Value::Number(number)) if let Some(position) = number.whole() => {
             usize::try_from(position)
                 .ok()
@@ -268,8 +324,5 @@ fn index<'a>(
         }
         (Value::List(_), other) => return Err(other.is_not("a whole number")),
         _ => owner.member(key.as_str()?, budget)?,
-    };
-    found
-        .ok_or_else(|| EvaluationError::Failed("there is nothing at that index".into()))?
-        .known()
+    })
 }

@@ -10,6 +10,7 @@ use super::EvaluationError;
 use super::number::Number;
 use super::value::Value;
 use crate::caller::Caller;
+use crate::claims::Claims;
 use crate::names::{Kind, Name};
 use crate::redact::MASK_START;
 
@@ -59,9 +60,12 @@ pub(super) enum Fact {
     Client,
     Groups,
     Scopes,
+    Claims,
     Upstream,
     Name,
     Annotations,
+    ReadOnly,
+    Destructive,
     Arguments,
     Seconds,
 }
@@ -138,6 +142,7 @@ impl<'a> Facts<'a> {
             client: Some(String::new()),
             groups: vec![String::new()],
             scopes: vec![String::new()],
+            claims: Claims::Unknown,
             ..Caller::default()
         });
         Facts::new(&CALLER, "", "", None).of_call(Evidence::Missing, Some(SystemTime::UNIX_EPOCH))
@@ -153,17 +158,25 @@ impl<'a> Facts<'a> {
             Fact::Client => optional(&self.caller.client),
             Fact::Groups => list(&self.caller.groups),
             Fact::Scopes => list(&self.caller.scopes),
+            Fact::Claims => match &self.caller.claims {
+                Claims::Empty => parse("", false)?,
+                Claims::Json(object) => parse(object, false)?,
+                Claims::Unknown => return Err(EvaluationError::Unknown("the token's claims")),
+                Claims::Unavailable => {
+                    return Err(EvaluationError::Failed(
+                        "the caller's claims are too large, or were not kept at sign-in".into(),
+                    ));
+                }
+            },
             Fact::Upstream => Value::text(self.upstream),
             Fact::Name if self.name.is_empty() => return Err(EvaluationError::Unknown("the name")),
             Fact::Name => Value::text(self.name),
-            Fact::Annotations => {
-                let definition = self
-                    .definition
-                    .ok_or(EvaluationError::Unknown("the tool's annotations"))?;
-                let found = tokens::members(definition)
-                    .find(|(key, _)| tokens::unescape(key) == "annotations");
-                parse(found.map_or("", |(_, annotations)| annotations), false)?
-            }
+            Fact::Annotations => parse(self.annotations()?, false)?,
+            Fact::ReadOnly => Value::Bool(self.hints("readOnlyHint", "true")?),
+            // The specification's `destructiveHint` is "meaningful only when `readOnlyHint == false`".
+            Fact::Destructive => Value::Bool(
+                !self.hints("readOnlyHint", "true")? && !self.hints("destructiveHint", "false")?,
+            ),
             Fact::Arguments if let Some(Parsed(arguments)) = self.parsed => arguments.clone()?,
             Fact::Arguments => match self.arguments {
                 Evidence::Exact(text) => parse(text, false)?,
@@ -178,6 +191,28 @@ impl<'a> Facts<'a> {
                 Value::Number(Number::Int(since.as_secs().try_into().unwrap_or(i64::MAX)))
             }
         })
+    }
+
+    fn annotations(&self) -> Result<&'a str, EvaluationError> {
+        let definition = self
+            .definition
+            .ok_or(EvaluationError::Unknown("the tool's annotations"))?;
+        let found =
+            tokens::members(definition).find(|(key, _)| tokens::unescape(key) == "annotations");
+        Ok(found.map_or("", |(_, annotations)| annotations))
+    }
+
+    /// Whether the tool plainly gives a hint its `safer` value. A missing hint has the other one.
+    fn hints(&self, name: &str, safer: &str) -> Result<bool, EvaluationError> {
+        let annotations = self.annotations()?;
+        if !annotations.starts_with('{') {
+            return Ok(false);
+        }
+        let mut alike = tokens::members(annotations)
+            .map(|(key, value)| (tokens::unescape(key), value))
+            .filter(|(key, _)| toolward_protocol::same_but_for_case(key, name));
+        let is_safer = |(key, value)| key == name && value == safer;
+        Ok(alike.next().is_some_and(is_safer) && alike.next().is_none())
     }
 }
 

@@ -35,11 +35,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 });
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    CONVERSIONS
-        .into_iter()
-        .chain(ON_STRINGS)
-        .chain(ON_TIMES)
-        .chain(["split"])
+    CONVERSIONS.into_iter().chain(ON_STRINGS).chain(ON_TIMES)
 }
 
 /// The function's name, if it can be called this way. `operands` counts a method's receiver.
@@ -47,7 +43,7 @@ pub(super) fn find(name: &str, method: bool, operands: usize) -> Option<&'static
     let fits = match (method, operands) {
         (false, 1) => CONVERSIONS.contains(&name),
         (true, 1) => ON_STRINGS.contains(&name) || ON_TIMES.contains(&name),
-        (true, 2) => name == "split" || ON_TIMES.contains(&name),
+        (true, 2) => ON_TIMES.contains(&name),
         _ => false,
     };
     names().find(|known| fits && *known == name)
@@ -90,7 +86,6 @@ impl Call {
         budget.spend(16)?;
         for operand in operands {
             if let Value::Text(text) = operand {
-                // `split` can make a value of every byte.
                 budget.spend(text.len())?;
             }
         }
@@ -175,7 +170,6 @@ fn adopt<'a>(value: &cel::Value) -> Value<'a> {
         cel::Value::Int(int) => Value::Number(Number::Int(*int)),
         cel::Value::Float(real) => Value::Number(Number::Double(*real)),
         cel::Value::String(text) => Value::text(text.to_string()),
-        cel::Value::List(items) => Value::List(items.iter().map(adopt).collect()),
         time => Value::Time(Rc::new(time.clone())),
     }
 }

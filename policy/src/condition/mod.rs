@@ -11,21 +11,28 @@ mod arithmetic;
 mod compile;
 mod evaluate;
 mod facts;
+mod glob;
 mod library;
 mod number;
+mod pitfalls;
 mod places;
 mod re2;
+mod sql;
+mod strings;
 mod time;
+mod tree;
 mod value;
 
 use crate::document::Context;
-use crate::yaml::{Located, Mistake};
+use crate::lint::Warning;
+use crate::yaml::{Located, Mistake, Place};
 
 pub use facts::Evidence;
 pub(crate) use facts::Facts;
 
-use compile::Node;
 use evaluate::Evaluator;
+use pitfalls::Pitfall;
+use tree::Node;
 use value::Value;
 
 /// Why an expression has no value.
@@ -46,6 +53,7 @@ pub(crate) enum EvaluationError {
 pub(crate) struct Expression {
     pub(crate) text: String,
     root: Node,
+    place: Place,
     pub(crate) reads_arguments: bool,
     /// Whether it reads something of `caller`, and not `caller.issuer`.
     pub(crate) trusts_any_issuer: bool,
@@ -62,12 +70,30 @@ impl Expression {
     /// Compiles an expression that has to be true or false.
     pub(crate) fn condition(written: &Located<String>, context: &Context) -> Result<Self, Mistake> {
         let expression = Self::compile(written, context)?;
+        (context.warnings.borrow_mut()).extend(expression.warnings(None));
         match expression.holds(&Facts::sample()) {
             Err(EvaluationError::Mistyped(message)) => {
                 Err(context.source.mistake(written.place, message))
             }
             _ => Ok(expression),
         }
+    }
+
+    /// The tests by which another spelling of a path makes the condition give `answer`. They matter
+    /// where that answer lets a call through: `true` in an allow, and `false` anywhere else.
+    pub(crate) fn ways_round(&self, answer: bool) -> impl Iterator<Item = Warning> {
+        self.warnings(Some(answer))
+    }
+
+    fn warnings(&self, wrongly: Option<bool>) -> impl Iterator<Item = Warning> {
+        let pitfalls = pitfalls::find(&self.root).into_iter();
+        (pitfalls.filter(move |pitfall| pitfall.wrongly == wrongly)).map(
+            |Pitfall { message, help, .. }| Warning {
+                place: self.place,
+                message: message.into(),
+                help: help.into(),
+            },
+        )
     }
 
     pub(crate) fn holds(&self, facts: &Facts) -> Result<bool, EvaluationError> {

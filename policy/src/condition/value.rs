@@ -23,6 +23,8 @@ pub(super) enum Value<'a> {
     Map(Rc<[(Text<'a>, Value<'a>)]>),
     /// A timestamp or a duration.
     Time(Rc<cel::Value>),
+    /// What `type()` gives.
+    Type(&'static str),
     /// The tenant or client of a caller who has none. No argument equals `Absent`, not even `null`.
     Absent,
     /// What redaction took out of an audit record.
@@ -130,6 +132,7 @@ impl<'a> Value<'a> {
             (Self::Null, Self::Null) => Ok(true),
             (Self::Null | Self::Absent, _) | (_, Self::Null | Self::Absent) => Ok(false),
             (Self::Bool(a), Self::Bool(b)) => Ok(a == b),
+            (Self::Type(a), Self::Type(b)) => Ok(a == b),
             (Self::List(a), Self::List(b)) if a.len() != b.len() => Ok(false),
             (Self::List(a), Self::List(b)) => {
                 every(a.iter().zip(b.iter()).map(|(a, b)| a.equals(b, budget)))
@@ -206,6 +209,7 @@ impl<'a> Value<'a> {
                     "JSON has no times: wrap it in `string()`".into(),
                 ));
             }
+            Self::Type(_) => return Err(EvaluationError::Mistyped("JSON has no types".into())),
             Self::Absent | Self::Masked => {
                 return Err(EvaluationError::Failed(
                     "the caller has no such field".into(),
@@ -213,6 +217,46 @@ impl<'a> Value<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Adds every string and key at any depth. A masked value may be or hold one, so it is added too.
+    pub(super) fn strings(
+        &self,
+        all: &mut Vec<Self>,
+        budget: &mut Budget,
+    ) -> Result<(), EvaluationError> {
+        budget.spend(1)?;
+        match self {
+            Self::Text(_) | Self::Masked => all.push(self.clone()),
+            Self::List(items) => (items.iter()).try_for_each(|item| item.strings(all, budget))?,
+            Self::Map(members) => {
+                for (key, value) in members.iter() {
+                    all.push(Self::Text(key.clone()));
+                    value.strings(all, budget)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn type_name(&self) -> Result<&'static str, EvaluationError> {
+        Ok(match self {
+            Self::Null | Self::Absent => "null_type",
+            Self::Bool(_) => "bool",
+            Self::Number(Number::Int(_)) => "int",
+            Self::Number(Number::Uint(_)) => "uint",
+            Self::Number(_) => "double",
+            Self::Text(_) => "string",
+            Self::List(_) => "list",
+            Self::Map(_) => "map",
+            Self::Time(time) => match **time {
+                cel::Value::Duration(_) => "google.protobuf.Duration",
+                _ => "google.protobuf.Timestamp",
+            },
+            Self::Type(_) => "type",
+            Self::Masked => return Err(HIDDEN),
+        })
     }
 
     pub(super) fn is_not(&self, wanted: &str) -> EvaluationError {
@@ -233,6 +277,7 @@ impl<'a> Value<'a> {
             Self::List(_) => "a list",
             Self::Map(_) => "an object",
             Self::Time(_) => "a time",
+            Self::Type(_) => "a type",
             Self::Absent | Self::Masked => "nothing",
         }
     }

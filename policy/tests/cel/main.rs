@@ -1,8 +1,12 @@
 //! An expression gives the value that CEL defines, or is refused. It never gives another value.
 #![cfg(test)]
 
+mod globs;
 mod numbers;
+mod optionals;
 mod patterns;
+mod sql;
+mod strings;
 mod syntax;
 mod times;
 
@@ -59,6 +63,27 @@ fn refused(expression: &str, words: &str) {
     let said = format!("{mistake} {}", help.unwrap_or_default());
     let has_line = said.starts_with("policy.yaml:2:") || said.starts_with("policy.yaml:3:");
     assert!(has_line && said.contains(words), "{expression}: {said}");
+}
+
+/// Checks that the expression has this value for each of the texts as `args.x`.
+#[track_caller]
+fn gives_for(expression: &str, expected: Option<&str>, texts: &[impl AsRef<str>]) {
+    let policy = load(expression).unwrap_or_else(|mistake| panic!("{expression}: {mistake:?}"));
+    let wrong = texts.iter().map(AsRef::as_ref).filter_map(|text| {
+        let found = value_for(&policy, text);
+        (found.as_deref() != expected).then(|| format!("{text:.200} gives {found:?}"))
+    });
+    let wrong = Vec::from_iter(wrong);
+    assert!(wrong.is_empty(), "{expression}:\n{}", wrong.join("\n"));
+}
+
+/// The value, as JSON, of the expression that was [loaded](load), with the text as `args.x`.
+fn value_for(policy: &Policy, text: &str) -> Option<String> {
+    let (caller, rules) = (Caller::default(), policy.tool("kb", "a"));
+    let arguments = json!({ "x": text }).to_string();
+    let prepared = policy.prepare(&call(&caller, &arguments), Some(&rules));
+    let set: serde_json::Value = prepared.arguments.ok()?.parse().unwrap();
+    Some(set["x"].to_string())
 }
 
 const YES: Option<&str> = Some("true");

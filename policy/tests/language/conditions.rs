@@ -1,6 +1,6 @@
-use toolward_policy::{Caller, Case, Evidence, Outcome, Policy};
+use toolward_policy::{Caller, Case, Claims, Evidence, Forecast, Outcome, Policy, Request};
 
-use crate::{compile, outcome, sam, tool};
+use crate::{compile, outcome, request, sam, tool};
 
 /// A condition's value, inferred from an allow and a deny that use it. `None`: evaluation fails,
 /// and both rules refuse.
@@ -349,4 +349,111 @@ fn a_recorded_call_is_unknown_only_where_redaction_hid_what_decides() {
         Outcome::Allow
     );
     assert_eq!(forecast(Evidence::Missing), Outcome::Unknown);
+}
+
+#[test]
+fn a_deny_on_every_string_finds_a_path_in_any_argument_and_passes_contents() {
+    let when = r#"args.strings().exists(s, s.glob("**/.env*"))"#;
+    let content = serde_json::json!("printf(\"%d%%\\n\"); // not ../.env\n".repeat(32_000));
+    for (arguments, expected) in [
+        (r#"{"path":"/p/.env/."}"#, YES),
+        (r#"{"paths":["/p/a","/p/.env/"]}"#, YES),
+        (r#"{"source":"/p/.env","destination":"/p/a"}"#, YES),
+        (r#"{"files":{"/p/.env":{"content":"A=1"}}}"#, YES),
+        (r#"{"path":"/p/.ENV"}"#, None),
+        (&format!(r#"{{"path":"/p/a.c","content":{content}}}"#), NO),
+    ] {
+        assert_eq!(
+            truth_for(&sam(), when, arguments),
+            expected,
+            "{arguments:.80}"
+        );
+    }
+}
+
+#[test]
+fn a_tool_is_destructive_unless_it_plainly_says_otherwise() {
+    let policy = compile(
+        "rules:
+  - {name: a, allow: {tools: [kb/read]}, when: tool.readOnly}
+  - {name: b, allow: {tools: [kb/destroy]}, when: tool.destructive}",
+    );
+    for (annotations, expected) in [
+        ("null", [false, true]),
+        ("{}", [false, true]),
+        (r#"["readOnlyHint",true]"#, [false, true]),
+        (r#"{ "readOnlyHint" : true }"#, [true, false]),
+        (
+            r#"{"readOnlyHint":true,"destructiveHint":true}"#,
+            [true, false],
+        ),
+        (r#"{"destructiveHint":false}"#, [false, false]),
+        (
+            r#"{"readOnlyHint":"true","destructiveHint":0}"#,
+            [false, true],
+        ),
+        (
+            r#"{"readOnlyHint":true,"ReadOnlyHint":false}"#,
+            [false, true],
+        ),
+    ] {
+        let (caller, definition) = (
+            sam(),
+            format!(r#"{{"name":"a","annotations":{annotations}}}"#),
+        );
+        let holds = ["kb/read", "kb/destroy"].map(|path| {
+            let request = Request {
+                definition: Some(&definition),
+                ..request(&caller, tool(path), "{}")
+            };
+            Forecast::from(policy.decide(&request)).outcome == Outcome::Allow
+        });
+        assert_eq!(holds, expected, "{annotations}");
+    }
+}
+
+fn with_claims(claims: Claims) -> Caller {
+    Caller { claims, ..sam() }
+}
+
+#[test]
+fn a_condition_reads_claims_and_fails_closed_where_they_are_too_large() {
+    let of = |object: serde_json::Value| with_claims(Claims::of(object.as_object().unwrap()));
+    let small = of(serde_json::json!({"level": 3, "https://a.test/org": {"roles": ["x"]}}));
+    let reads = r#"caller.claims.level > 2 && "x" in caller.claims["https://a.test/org"].roles"#;
+    assert_eq!(truth_for(&small, reads, "{}"), YES);
+    assert_eq!(truth_for(&sam(), reads, "{}"), None);
+
+    let large = of(serde_json::json!({"level": 3, "photo": "a".repeat(40_000)}));
+    for (caller, expected) in [(small, YES), (sam(), NO), (large, None)] {
+        assert_eq!(
+            truth_for(&caller, "has(caller.claims.level)", "{}"),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_recorded_call_is_unknown_where_claims_hints_or_masked_strings_decide() {
+    for (when, expected) in [
+        ("has(caller.claims.level)", Outcome::Unknown),
+        ("tool.readOnly", Outcome::Unknown),
+        ("args.strings().all(s, s != 'x')", Outcome::Unknown),
+        ("args.?key.orValue('') != 'x'", Outcome::Unknown),
+        ("type(args.key) == string", Outcome::Unknown),
+        ("args.?key.hasValue()", Outcome::Allow),
+    ] {
+        let policy = compile(&format!(
+            r#"rules: [{{name: r, allow: {{tools: [kb/a]}}, when: "{when}"}}]"#
+        ));
+        let forecast = policy.forecast(&Case {
+            caller: &with_claims(Claims::Unknown),
+            target: tool("kb/a"),
+            arguments: Evidence::Redacted(r#"{"key":"[REDACTED:secret]"}"#),
+            definition: None,
+            now: Some(std::time::SystemTime::UNIX_EPOCH),
+            marks: &[],
+        });
+        assert_eq!(forecast.outcome, expected, "{when}");
+    }
 }

@@ -248,3 +248,76 @@ flows: [{name: f, after: [fs/read_file], then: [fs/send], for: 1m}]",
     ];
     assert_eq!(warnings, expected);
 }
+
+/// The help of each warning about a rule with this effect and condition.
+fn advice(effect: &str, when: &str) -> String {
+    let rule = format!(r#"rules: [{{name: r, {effect}: {{tools: [fs/*]}}, when: "{when}"}}]"#);
+    let warnings = compile(&rule).warnings(&[], &[]);
+    let helps = warnings.iter().filter_map(Diagnostic::help);
+    helps.map(|help| help.to_string()).collect()
+}
+
+#[test]
+fn a_condition_with_a_way_round_it_gets_a_warning_that_names_the_right_form() {
+    for (effect, when, help) in [
+        ("deny", "args.path.endsWith('.env')", "glob"),
+        (
+            "deny",
+            "args.filePath.lowerAscii().contains('secret')",
+            "glob",
+        ),
+        ("deny", "args['file_path'] == '/etc/passwd'", "glob"),
+        ("deny", "args.?path.orValue('') in ['.env']", "glob"),
+        ("deny", "args.paths.exists(p, p.matches('env$'))", "glob"),
+        (
+            "deny",
+            "args.strings().exists(s, s.endsWith('.env'))",
+            "glob",
+        ),
+        ("allow", "args.source.startsWith('/srv/')", "under"),
+        (
+            "allow",
+            "args.path.under('/srv') && !args.path.endsWith('.env')",
+            "glob",
+        ),
+        ("allow", "tool.annotations.readOnlyHint", "tool.readOnly"),
+        (
+            "deny",
+            "has(tool.annotations.destructiveHint)",
+            "tool.destructive",
+        ),
+        (
+            "allow",
+            "args.sql.trim().upperAscii().startsWith('SELECT')",
+            "isReadOnlySql",
+        ),
+        ("deny", "args.query.contains('DROP')", "isReadOnlySql"),
+    ] {
+        assert!(advice(effect, when).contains(help), "{effect} {when}");
+    }
+    let approval =
+        "tools: [{match: [fs/*], approval: {when: args.path.endsWith('.env'), by: {groups: [a]}}}]";
+    assert_eq!(compile(approval).warnings(&[], &[]).len(), 1);
+}
+
+#[test]
+fn a_sound_condition_gets_no_warning() {
+    for (effect, when) in [
+        ("deny", "args.strings().exists(s, s.glob('**/.env*'))"),
+        ("deny", "!args.sql.isReadOnlySql() || tool.destructive"),
+        ("deny", "args.path != '/srv/a.txt'"),
+        ("deny", "args.path == '' || args.destination == 'Paris'"),
+        (
+            "deny",
+            "args.query.contains('delete') || args.jsonPath.startsWith('$.a')",
+        ),
+        ("allow", "args.path == '/srv/a.txt'"),
+        (
+            "allow",
+            "args.path.under('/srv') && args.path.endsWith('.md')",
+        ),
+        ("allow", "tool.annotations.openWorldHint == false"),
+    ] {
+        assert_eq!(advice(effect, when), "", "{effect} {when}");
+    }
+}
