@@ -1,5 +1,6 @@
 //! Builds the gateway's parts and hands each what it uses, runs their upkeep, and stops them.
 
+mod changes;
 mod reload;
 mod state;
 pub(crate) mod upgrade;
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolward_policy::Caller;
 
+pub(crate) use self::changes::key_id;
 use self::reload::SnapshotParts;
 pub(crate) use self::reload::follow;
 use self::state::StateWatch;
@@ -39,6 +41,7 @@ const REPORT_EVERY: Duration = Duration::from_secs(1);
 pub(crate) async fn start(loaded: Loaded, bound: SocketAddr) -> Result<Arc<Pipeline>, Report> {
     let gateway = Arc::new(build(loaded, bound)?);
     let state = StateWatch::start(gateway.clone()).await?;
+    changes::record(&gateway, &gateway.snapshot().config.state_dir, None).await;
     let pipeline = Arc::new(Pipeline::new(gateway.clone()));
     gateway.sessions.hear_other_replicas();
     let (draining, stop) = (gateway.draining.clone(), gateway.services.stop.clone());

@@ -44,9 +44,13 @@ pub(crate) async fn follow(gateway: Arc<Gateway>, mut watcher: Watcher) {
             own_files = own_files.and(&loaded.config.own_files);
         }
         gateway.services.protection.protect(own_files).await;
+        let before = gateway.snapshot();
         let outcome = next.map(|loaded| reload(&gateway, loaded?, &started_with));
         if !matches!(outcome, Some(Ok(()))) {
             apply_revocations(&gateway, &started_with, &watcher).await;
+        }
+        if !Arc::ptr_eq(&before, &gateway.snapshot()) {
+            super::changes::record(&gateway, &started_with.state_dir, Some(before)).await;
         }
         let Some(outcome) = outcome else { continue };
         let failure = outcome.err().map(|report| config::describe(&report));

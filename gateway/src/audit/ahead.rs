@@ -51,6 +51,10 @@ impl Running {
         record.ahead
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Gives up the records that were written before `time`, oldest first.
     pub(crate) fn release(&mut self, time: Timestamp) -> Vec<Vec<u8>> {
         let due = self.0.extract_if(|_, (written, ..)| *written < time);

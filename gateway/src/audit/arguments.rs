@@ -2,22 +2,21 @@
 
 use serde_json::value::RawValue;
 use toolward_policy::{Policy, Target};
-use toolward_protocol::{Json, quote};
+use toolward_protocol::Json;
 
+use super::cut::cut;
 use crate::store::Keyring;
 
-/// Arguments up to this many bytes are kept whole.
-const WHOLE: usize = 8 * 1024;
-/// Of longer ones, each member up to this many bytes is kept while there is room.
-const MEMBER: usize = 2 * 1024;
-const TOO_LONG: &str = r#""[REDACTED:too_long]""#;
+/// Arguments up to this many bytes are kept whole. It holds some 500 paths.
+const ROOM: usize = 32 * 1024;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Arguments {
     pub(super) json: Box<RawValue>,
     pub(super) digest: String,
     pub(super) masked: bool,
-    pub(super) capped: bool,
+    /// How many bytes were sent, if some are left out.
+    pub(super) capped_from: Option<usize>,
 }
 
 impl Arguments {
@@ -28,8 +27,10 @@ impl Arguments {
         target: Option<Target<'_>>,
         keyring: &Keyring,
     ) -> Self {
-        let short = (json.text().len() > WHOLE).then(|| cap(json));
-        let kept = short.as_deref().unwrap_or(json.text());
+        let sent = json.text();
+        let short = (sent.len() > ROOM).then(|| cut(sent, ROOM));
+        let (kept, is_cut) =
+            (short.as_ref()).map_or((sent, false), |(kept, is_cut)| (kept, *is_cut));
         let scrubbed = policy.scrub_arguments(target, kept);
         // In JSON a bare line break is only ever white space; in the log it would end the record.
         let one_line = match memchr::memchr2(b'\n', b'\r', scrubbed.as_bytes()) {
@@ -38,28 +39,9 @@ impl Arguments {
         };
         Self {
             json: RawValue::from_string(one_line).unwrap_or_default(),
-            digest: keyring.digest("audit arguments", &[json.text()]),
+            digest: keyring.digest("audit arguments", &[sent]),
             masked: scrubbed != kept,
-            capped: short.is_some(),
+            capped_from: is_cut.then_some(sent.len()),
         }
     }
-}
-
-/// Values are kept whole or not at all: half a secret would no longer be recognised, and half a
-/// path would mislead `replay`.
-fn cap(json: Json<'_>) -> String {
-    if !json.is_object() {
-        return TOO_LONG.to_owned();
-    }
-    let mut room = WHOLE;
-    let mut kept = Vec::new();
-    for (name, value) in json.members() {
-        let whole = Some(value.text()).filter(|value| value.len() <= MEMBER.min(room / 2));
-        let member = format!("{}:{}", quote(&name), whole.unwrap_or(TOO_LONG));
-        if let Some(left) = room.checked_sub(member.len() + 1) {
-            room = left;
-            kept.push(member);
-        }
-    }
-    format!("{{{}}}", kept.join(","))
 }

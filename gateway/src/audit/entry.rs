@@ -40,9 +40,13 @@ pub(crate) struct StoredRecord<'a> {
     pub(crate) tool_digest: Option<&'a str>,
     #[serde(borrow)]
     pub(crate) arguments: Option<&'a RawValue>,
-    /// Some top-level argument reads `[REDACTED:too_long]`, or is missing.
+    /// Some of the arguments are left out, for want of room.
     #[serde(default)]
     pub(crate) arguments_capped: bool,
+    /// The size of capped arguments as they were sent. Earlier versions didn't write it.
+    pub(crate) arguments_bytes: Option<u64>,
+    #[serde(default)]
+    pub(crate) arguments_masked: bool,
     pub(crate) decision: Option<Decision>,
     #[serde(default, borrow, deserialize_with = "borrowed")]
     pub(crate) rule: Option<Cow<'a, str>>,
@@ -65,16 +69,34 @@ pub(crate) struct StoredRecord<'a> {
     /// `no`, `yes` or `unknown`.
     pub(crate) sent: Option<&'a str>,
     pub(crate) duration_ms: Option<f64>,
+    pub(crate) result_bytes: Option<u64>,
+    /// In an event about an API key.
+    pub(super) key: Option<Holder>,
     #[serde(default, borrow, deserialize_with = "borrowed")]
     pub(crate) detail: Option<Cow<'a, str>>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Holder {
+    pub(super) subject: String,
 }
 
 impl<'a> StoredRecord<'a> {
     pub(crate) fn parse(line: &'a [u8]) -> io::Result<Self> {
         // Checked at once, or serde_json checks each string apart.
-        let entry: Self = serde_json::from_str(str::from_utf8(line).map_err(io::Error::other)?)?;
+        let text =
+            str::from_utf8(line).map_err(|it| io::Error::new(io::ErrorKind::InvalidData, it))?;
+        let entry: Self = serde_json::from_str(text)?;
         check_version(entry.v)?;
         Ok(entry)
+    }
+
+    /// Whether it records a request to call a tool, get a prompt or read a resource.
+    pub(crate) fn is_call(&self) -> bool {
+        matches!(
+            self.method.as_deref(),
+            Some("tools/call" | "prompts/get" | "resources/read")
+        )
     }
 
     /// Whether it records a notification, which is no request of a client's.

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// Far longer than any record.
-const LONGEST: usize = 4 * 1024 * 1024;
+pub(super) const LONGEST: usize = 4 * 1024 * 1024;
 const BLOCK: usize = 64 * 1024;
 
 pub(super) struct Forwards {
@@ -122,12 +122,12 @@ impl Iterator for Backwards {
 }
 
 /// A copy that went through an editor may have gained a byte order mark and CRLF.
-fn trim(line: &[u8]) -> &[u8] {
+pub(super) fn trim(line: &[u8]) -> &[u8] {
     line.strip_prefix("\u{feff}".as_bytes())
         .unwrap_or(line)
         .trim_ascii_end()
 }
 
-fn too_long() -> io::Error {
+pub(super) fn too_long() -> io::Error {
     io::Error::other("it has a line of 4 MiB or more, which no record is")
 }

@@ -17,6 +17,8 @@ use super::record::Members;
 /// that had already run when the outage began.
 const MOST_RECORDS: usize = 4096;
 const MOST_BYTES: usize = 16 << 20;
+/// It is also full at this size, however few the records.
+const MOST_BYTES_OF_LONG: usize = 64 << 20;
 /// For this long after a write that succeeded, the log counts as writable without another look.
 const READY_FOR: Duration = Duration::from_millis(100);
 
@@ -82,9 +84,8 @@ impl Queue {
     pub(super) fn push(&self, members: Members) -> Result<(), Unwritable> {
         let mut state = self.state.lock();
         let State { waiting, taken, .. } = *state;
-        if waiting.records + taken.records >= MOST_RECORDS
-            && waiting.bytes + taken.bytes >= MOST_BYTES
-        {
+        let (records, bytes) = (waiting.records + taken.records, waiting.bytes + taken.bytes);
+        if records >= MOST_RECORDS && bytes >= MOST_BYTES || bytes >= MOST_BYTES_OF_LONG {
             state.lost += 1;
             self.failures.inc();
             return Err(Unwritable);

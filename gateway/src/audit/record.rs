@@ -107,11 +107,29 @@ pub(crate) struct Event<'a> {
     pub(crate) policy_digest: Option<&'a str>,
     pub(crate) failed: bool,
     pub(crate) detail: Option<&'a str>,
+    /// Members that only this kind of event has. They are written as they are, with no scrubbing.
+    pub(crate) fields: &'a [(&'static str, Value)],
 }
 
 impl Record {
     pub(crate) fn session_digest(&self, keyring: &Keyring) -> Option<String> {
         Some(keyring.digest("audit session", &[self.session_id.as_deref()?]))
+    }
+
+    /// What the caller called the target, if the record is to say. `cleaned` is `name` as written.
+    fn spelling(&self, kind: Kind, name: &str, cleaned: &str, ahead: bool) -> Option<Cow<'_, str>> {
+        if self.decision == Decision::Deny && !ahead {
+            // Also if it didn't resolve, so that a reader needn't tell the two apart.
+            let target = self.target.as_ref().map(|(_, name)| name);
+            return Some(clean(self.called_as.as_ref().or(target)?));
+        }
+        let called = self.called_as.as_deref();
+        let called = called.filter(|called| kind != Kind::Resource && *called != name)?;
+        // The rest of such a name is the config's prefix, which needs no scrubbing.
+        Some(match cleaned == name && called.ends_with(name) {
+            true => called.into(),
+            false => clean(called),
+        })
     }
 
     pub(super) fn members(&self, keyring: &Keyring, ahead: bool) -> Members {
@@ -137,21 +155,17 @@ impl Record {
             optional(map, "method", method)?;
             optional(map, "upstream", self.upstream.as_deref())?;
             if let Some((kind, name)) = &self.target {
-                map.serialize_entry(field_of(*kind), &clean(name))?;
-                // Also if it didn't resolve, so that a reader needn't tell the two apart.
-                if self.decision == Decision::Deny && !ahead {
-                    map.serialize_entry(
-                        "calledAs",
-                        &clean(self.called_as.as_ref().unwrap_or(name)),
-                    )?;
-                }
+                let cleaned = clean(name);
+                map.serialize_entry(field_of(*kind), &cleaned)?;
+                optional(map, "calledAs", self.spelling(*kind, name, &cleaned, ahead))?;
             }
             optional(map, "toolDigest", self.tool_digest.as_deref())?;
             if let Some(arguments) = &self.arguments {
                 map.serialize_entry("arguments", &arguments.json)?;
                 map.serialize_entry("argumentsDigest", &arguments.digest)?;
                 flag(map, "argumentsMasked", arguments.masked)?;
-                flag(map, "argumentsCapped", arguments.capped)?;
+                flag(map, "argumentsCapped", arguments.capped_from.is_some())?;
+                optional(map, "argumentsBytes", arguments.capped_from)?;
             }
             map.serialize_entry(
                 "decision",
@@ -210,7 +224,8 @@ impl Event<'_> {
             optional(map, "approvalId", self.approval_id.map(clean))?;
             optional(map, "policyDigest", self.policy_digest)?;
             flag(map, "failed", self.failed)?;
-            optional(map, "detail", self.detail.map(clean))
+            optional(map, "detail", self.detail.map(clean))?;
+            (self.fields.iter()).try_for_each(|(name, value)| map.serialize_entry(name, value))
         })
     }
 }

@@ -1,64 +1,118 @@
 //! The latest records of several chains, and those that follow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::time::Instant;
+
+use jiff::{SignedDuration, Timestamp};
 
 use super::files::{chain_of, files};
 use super::lines::{Backwards, Forwards};
-use super::{AuditError, Filter, Finished};
+use super::merge::never_ended;
+use super::rewind::Rewind;
+use super::seek::timestamp_in;
+use super::{AuditError, Filter, Finished, Gaps, Running, StoredRecord};
 
 pub(crate) struct Tail {
     /// Oldest first.
     pub(crate) lines: Vec<Vec<u8>>,
-    /// The search gave up before the start of the log.
+    /// The search ran into its [`Effort`].
     pub(crate) cut_short: bool,
+    /// If it stopped for that reason or with enough records: the time up to which more may match.
+    pub(crate) reached: Option<Timestamp>,
+    pub(crate) gaps: Gaps,
     paths: Vec<PathBuf>,
     offsets: BTreeMap<PathBuf, u64>,
 }
 
+/// When a search gives up. By default it never does.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Effort {
+    /// In each chain.
+    pub(crate) bytes: Option<usize>,
+    pub(crate) deadline: Option<Instant>,
+}
+
+impl Effort {
+    fn is_spent(&self, chain: &Rewind) -> bool {
+        self.bytes.is_some_and(|most| chain.passed >= most)
+            || self.deadline.is_some_and(|at| Instant::now() >= at)
+    }
+}
+
 impl Tail {
-    /// The last `count` records in `paths` that pass `filter`, from the last `depth` bytes of each chain.
-    /// An `ahead` record is among them only if its request has no record of its own.
+    /// The last `count` records in `paths` that pass `filter`. An `ahead` record is among them only
+    /// if its request has no record of its own.
     pub(crate) fn read(
         paths: &[PathBuf],
         count: usize,
         filter: &Filter,
-        depth: usize,
+        effort: Effort,
     ) -> Result<Self, AuditError> {
-        let (mut offsets, mut cut_short) = (BTreeMap::new(), false);
-        let (files, mut finished) = (files(paths)?, Finished::default());
-        let mut chains = BTreeMap::<_, (Vec<_>, usize)>::new();
-        for path in files.iter().rev() {
-            let failed = AuditError::at(path);
-            let mut lines = Backwards::open(path).map_err(&failed)?;
-            offsets.insert(path.clone(), lines.finished_length());
-            let (found, read) = chains.entry(chain_of(path)).or_default();
-            while found.len() < count
-                && let Some(line) = lines.next().transpose().map_err(&failed)?
-            {
-                if *read >= depth {
-                    cut_short = true;
-                    break;
-                }
-                *read += line.len();
-                if let Some(record) = filter.candidate(&line).map_err(&failed)?
-                    && !finished.supersedes(&record)
-                    && filter.wants_decision(&record)
-                {
-                    found.push((record.timestamp, line));
-                }
+        let mut tail = Self {
+            lines: Vec::new(),
+            cut_short: false,
+            reached: None,
+            gaps: Gaps::default(),
+            paths: paths.to_owned(),
+            offsets: BTreeMap::new(),
+        };
+        let (files, mut by_chain) = (files(paths)?, BTreeMap::<_, Vec<_>>::new());
+        for path in &files {
+            let length = (Backwards::open(path).map_err(AuditError::at(path))?).finished_length();
+            tail.offsets.insert(path.clone(), length);
+            (by_chain.entry(chain_of(path)).or_default()).push((path.as_path(), length));
+        }
+        let mut chains = Vec::new();
+        for mut chain in by_chain.into_values().map(Rewind::new) {
+            if advance(&mut chain, filter)? {
+                chains.push(chain);
             }
         }
-        let chains = chains.into_values();
-        let mut found = Vec::from_iter(chains.flat_map(|(lines, _)| lines.into_iter().rev()));
-        found.sort_by_key(|(time, _)| *time);
-        let latest = found.split_off(found.len().saturating_sub(count));
-        Ok(Self {
-            lines: latest.into_iter().map(|(_, line)| line).collect(),
-            cut_short,
-            paths: paths.to_owned(),
-            offsets,
-        })
+
+        let (mut found, mut finished) = (Vec::new(), Finished::default());
+        let (mut running, mut request_began) = (Running::default(), None);
+        while let Some(newest) = (0..chains.len()).max_by_key(|index| chains[*index].time) {
+            let chain = &mut chains[newest];
+            let line = chain.line();
+            if request_began.is_some_and(|began| timestamp_in(line).is_some_and(|it| it < began)) {
+                break;
+            }
+            if let Some(time) = (found.len() >= count || effort.is_spent(chain))
+                .then(|| timestamp_in(line))
+                .flatten()
+            {
+                tail.cut_short |= found.len() < count;
+                tail.reached = tail.reached.max(Some(time));
+                chains.swap_remove(newest);
+                continue;
+            }
+            let record = filter.candidate(line, &mut tail.gaps);
+            if let Some(record) = record.map_err(AuditError::at(chain.path))?
+                && !finished.supersedes(&record)
+                && filter.accepts(&record, &mut tail.gaps)
+            {
+                request_began = request_began.or(began(&record, filter));
+                if record.ahead {
+                    running.holds_back(&record, line);
+                }
+                found.push((record.timestamp, record.ahead, line.to_vec()));
+            }
+            if !advance(chain, filter)? {
+                chains.swap_remove(newest);
+            }
+        }
+
+        tail.reached = tail.reached.filter(|time| *time >= filter.window.since);
+        if tail.reached.is_none() && request_began.is_none() {
+            tail.gaps.note_start(&files, filter.window);
+        }
+        let unended = BTreeSet::from_iter(never_ended(running, &files, filter, effort.deadline)?);
+        found.retain(|(_, is_ahead, line)| !is_ahead || unended.contains(line));
+        found.reverse();
+        found.sort_by_key(|(time, ..)| *time);
+        tail.lines = found.into_iter().map(|(.., line)| line).collect();
+        Ok(tail)
     }
 
     /// Shows `visit` the lines written since the last look, in new files too, until it says to stop.
@@ -81,4 +135,17 @@ impl Tail {
         }
         Ok(true)
     }
+}
+
+fn advance(chain: &mut Rewind, filter: &Filter) -> Result<bool, AuditError> {
+    let advanced = chain.advance(filter);
+    advanced.map_err(AuditError::at(chain.path))
+}
+
+/// If `record` is that of the call whose id is asked for: a time before all of that call's records,
+/// where the search can end.
+fn began(record: &StoredRecord, filter: &Filter) -> Option<Timestamp> {
+    let took = (record.duration_ms).filter(|_| filter.request_id.is_some() && record.is_call())?;
+    let took = SignedDuration::try_from_secs_f64(took / 1000.0 + 1.0).ok()?;
+    record.timestamp.checked_sub(took).ok()
 }

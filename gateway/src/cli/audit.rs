@@ -1,24 +1,19 @@
 //! `toolward audit`: read the log, and check its chain.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use jiff::Timestamp;
 use miette::bail;
 use serde_json::json;
 
-use super::output::{note, print, print_json};
+use super::output::{print, print_json};
+use super::search::{self, Search, Tail};
 use super::{Global, Outcome, running};
-use crate::audit::{self, Decision, End, Filter, Running, StoredRecord, Verdict, Verifier};
+use crate::audit::{self, End, Verdict, Verifier};
 use crate::config::{self, Config};
 use crate::store::{Keyring, SecretSource};
 use crate::telemetry::Metrics;
-use crate::text::{Person, printable};
-
-const FOLLOW_EVERY: Duration = Duration::from_millis(200);
-const HOLD_AHEAD_FOR: Duration = Duration::from_secs(5);
+use crate::text::printable;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -30,6 +25,8 @@ pub(super) struct Args {
 enum Action {
     /// Show the latest records, oldest first
     Tail(Tail),
+    /// Show every record that matches, oldest first
+    Search(Search),
     /// Check that no record has been changed, removed, moved or cut off the end
     Verify {
         /// Audit folders, or single files [default: the config's audit folder]
@@ -37,23 +34,10 @@ enum Action {
     },
 }
 
-#[derive(clap::Args)]
-struct Tail {
-    /// How many records
-    #[arg(short = 'n', long, default_value_t = 20)]
-    lines: usize,
-    /// Go on showing records as they are written
-    #[arg(short, long)]
-    follow: bool,
-    #[command(flatten)]
-    filter: Filter,
-    /// Audit folders or files, such as each replica's, to read as one [default: the config's audit folder]
-    paths: Vec<PathBuf>,
-}
-
 pub(super) fn run(args: Args, global: &Global) -> Outcome {
     match args.action {
-        Action::Tail(options) => tail(&options, global),
+        Action::Tail(options) => search::tail(options, global),
+        Action::Search(options) => search::search(options, global),
         Action::Verify { paths } => {
             let config = config::load_config(&global.config)?;
             let paths = match paths.is_empty() {
@@ -63,104 +47,6 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             running::block_on(1, verify(&paths, &config, global.json))
         }
     }
-}
-
-fn tail(options: &Tail, global: &Global) -> Outcome {
-    let filter = &options.filter;
-    // False once the reader has gone, which is how `tail -f | head` ends.
-    let show = |line: &[u8]| match filter.candidate(line) {
-        Ok(Some(entry)) if filter.wants_decision(&entry) => {
-            let text = if global.json {
-                String::from_utf8_lossy(line)
-            } else {
-                describe(&entry).into()
-            };
-            writeln!(std::io::stdout(), "{}", printable(&text)).is_ok()
-        }
-        _ => true,
-    };
-    let paths = match options.paths.as_slice() {
-        [] => vec![audit::folder_of(&config::load_config(&global.config)?)?],
-        paths => paths.to_vec(),
-    };
-    let tail = audit::Tail::read(&paths, options.lines, filter, usize::MAX)?;
-    if options.follow {
-        follow(tail, filter, show)?;
-    } else if tail.lines.is_empty() {
-        note("No records.");
-    } else {
-        tail.lines.iter().all(|line| show(line));
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-/// An `ahead` record is held back for a while, and shown only if its request's own doesn't come.
-fn follow(
-    mut tail: audit::Tail,
-    filter: &Filter,
-    show: impl Fn(&[u8]) -> bool,
-) -> miette::Result<()> {
-    let held_since = || Timestamp::now() - HOLD_AHEAD_FOR;
-    let mut running = Running::default();
-    for line in &tail.lines {
-        let is_held = StoredRecord::parse(line)
-            .is_ok_and(|entry| entry.timestamp > held_since() && running.holds_back(&entry, line));
-        if !is_held && !show(line) {
-            return Ok(());
-        }
-    }
-    loop {
-        let due = held_since();
-        let has_reader = tail.look(|line| match filter.candidate(line) {
-            Ok(Some(entry)) => running.holds_back(&entry, line) || show(line),
-            _ => true,
-        })?;
-        if !has_reader || !running.release(due).iter().all(|line| show(line)) {
-            return Ok(());
-        }
-        std::thread::sleep(FOLLOW_EVERY);
-    }
-}
-
-fn describe(entry: &StoredRecord) -> String {
-    let decision = entry.decision.map_or("event", Decision::as_str);
-    let caller = (entry.caller.as_ref()).map_or("-".to_owned(), |it| Person::of(it).to_string());
-    let what = entry.event.or(entry.method.as_deref()).unwrap_or("-");
-    let more = [
-        named(entry),
-        entry.arguments.map(|arguments| abridge(arguments.get())),
-        entry
-            .category
-            .or(entry.failed.then_some("failed"))
-            .or(entry.ahead.then_some("(ahead)"))
-            .map(str::to_owned),
-        entry.sent.map(|sent| format!("sent={sent}")),
-        entry
-            .cause
-            .as_ref()
-            .map(|cause| format!("cause=\"{cause}\"")),
-        entry.rule.as_ref().map(|rule| format!("rule={rule}")),
-        entry.duration_ms.map(|ms| format!("{ms:.1}ms")),
-        entry.request_id.map(|id| format!("id={id}")),
-        entry.detail.as_deref().map(str::to_owned),
-    ];
-    let start = format!("{:.3}  {decision:8} {caller}  {what}", entry.timestamp);
-    more.into_iter()
-        .flatten()
-        .fold(start, |line, part| line + "  " + &part)
-}
-
-fn named(entry: &StoredRecord) -> Option<String> {
-    entry
-        .target()
-        .map(|target| target.to_string())
-        .or_else(|| Some(entry.named()?.1.to_owned()))
-}
-
-fn abridge(text: &str) -> String {
-    text.char_indices()
-        .nth(100)
-        .map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
 }
 
 async fn verify(paths: &[PathBuf], config: &Config, json: bool) -> Outcome {

@@ -12,6 +12,7 @@ use toolward_policy::{Caller, Period};
 
 use super::output::{note, print, print_json, table};
 use super::{Global, Outcome};
+use crate::app::key_id as id;
 use crate::config::{self, Key, KeysFile, shown};
 
 #[derive(clap::Args)]
@@ -284,10 +285,6 @@ fn warn_unless_it_loads(global: &Global) {
             config::describe(&error)
         ));
     }
-}
-
-fn id(digest: &[u8; 32]) -> String {
-    hex::encode(&digest[..6])
 }
 
 fn word(text: &str) -> Result<String, &'static str> {

@@ -25,10 +25,13 @@ mod pin;
 mod recorded;
 mod replay;
 mod running;
+mod search;
 mod secret;
+mod selection;
 mod serve;
 mod stdio;
 mod tools;
+mod usage;
 mod web_client;
 
 use std::io::Write;
@@ -113,8 +116,10 @@ enum Command {
     Caller(caller::Args),
     /// List users' own accounts at upstreams, and disconnect them
     Account(account::Args),
-    /// Read the audit log, and check its chain
+    /// Search the audit log, and check its chain
     Audit(audit::Args),
+    /// Sum up calls, errors, time and estimated tokens by person, team, tool or client
+    Usage(usage::Args),
     /// Print the script that completes these commands in a shell
     Completions(completions::Args),
     /// Started by the gateway, to stop its children if it is killed
@@ -162,6 +167,7 @@ pub fn run() -> ExitCode {
         Command::Account(args) => account::run(args, &global),
         Command::Completions(args) => completions::run(args),
         Command::Audit(args) => audit::run(args, &global),
+        Command::Usage(args) => usage::run(args, &global),
     };
     outcome.unwrap_or_else(|error| {
         match global.log_format {

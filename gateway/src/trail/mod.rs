@@ -1,11 +1,14 @@
 //! Searches of the audit trail: this replica's files, and the latest records of every replica.
 
 mod case;
+mod names;
+mod usage;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::error::Elapsed;
@@ -13,7 +16,9 @@ use tokio::time::timeout;
 use toolward_protocol::Json;
 
 pub(crate) use self::case::with_case;
-use crate::audit::{AuditError, Filter, Finished, Tail};
+pub(crate) use self::names::client_names;
+pub(crate) use self::usage::{By, Totals, Usage};
+use crate::audit::{AuditError, Effort, Filter, Finished, Gap, Gaps, StoredRecord, Tail};
 use crate::budget::Account;
 use crate::cluster::Latest;
 use crate::gateway::Gateway;
@@ -23,15 +28,16 @@ static ADMINS: Semaphore = Semaphore::const_new(8);
 /// Everybody can search for their own calls, so those searches never take an admin's place.
 static PEOPLE: Semaphore = Semaphore::const_new(2);
 
-/// How many bytes back in each chain a search reads.
-#[derive(Clone, Copy)]
+/// How far back in each chain a search reads.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Depth {
-    Glance = 1 << 20,
+    Glance,
     /// A person's search for their own calls, which parses only their records.
-    Personal = 16 << 20,
-    Search = 64 << 20,
-    /// A search for a request's id parses next to nothing.
-    ById = 1 << 30,
+    Personal,
+    /// As far as it gets in its time.
+    Search,
+    /// The same with more time. Giving up with nothing found is an error, and not an empty answer.
+    ById,
 }
 
 pub(crate) struct Found {
@@ -39,6 +45,10 @@ pub(crate) struct Found {
     pub(crate) entries: Vec<String>,
     /// The search gave up before the start of the log.
     pub(crate) truncated: bool,
+    /// If it gave up or had found enough: the time up to which more records may match.
+    pub(crate) reached: Option<Timestamp>,
+    /// What else it may have missed.
+    pub(crate) gaps: Vec<Gap>,
     /// The other replicas' records can't be read.
     pub(crate) partial: bool,
     /// The disk hangs, so only the records in memory were searched.
@@ -49,6 +59,10 @@ pub(crate) struct Found {
 pub(crate) enum SearchError {
     #[error("the audit folder was not read in time")]
     Late(#[from] Elapsed),
+    #[error(
+        "the audit log was not read to its start in time; `toolward audit search` reads it all"
+    )]
+    Unfinished,
     #[error(transparent)]
     Unreadable(#[from] AuditError),
     #[error(transparent)]
@@ -60,8 +74,21 @@ impl Depth {
         Duration::from_secs(match self {
             Self::Personal => 3,
             Self::Glance => 5,
-            Self::Search | Self::ById => 30,
+            Self::Search => 30,
+            Self::ById => 120,
         })
+    }
+
+    /// The deadline leaves time to answer with what has been found.
+    fn effort(self) -> Effort {
+        Effort {
+            bytes: match self {
+                Self::Glance => Some(1 << 20),
+                Self::Personal => Some(16 << 20),
+                Self::Search | Self::ById => None,
+            },
+            deadline: Some(Instant::now() + self.timeout() * 5 / 6),
+        }
     }
 
     /// The places of which a search needs one.
@@ -76,9 +103,19 @@ impl Depth {
 pub(crate) async fn search(
     gateway: &Gateway,
     count: usize,
-    filter: Filter,
+    mut filter: Filter,
     depth: Depth,
 ) -> Result<Found, SearchError> {
+    if filter.tool.is_some() {
+        let snapshot = gateway.snapshot();
+        filter.is_named = Some(client_names(&snapshot.config, snapshot.policy.clone()));
+    }
+    let must_finish = depth == Depth::ById;
+    let depth = if filter.request_id.is_some() {
+        Depth::ById
+    } else {
+        depth
+    };
     // While the disk hangs, the records in memory are all that can be shown.
     let audit = &gateway.audit;
     let is_stalled = audit.is_stalled();
@@ -98,23 +135,54 @@ pub(crate) async fn search(
     let mut charge = Account::named("audit searches").charge();
     charge.force(latest.iter().map(|(_, lines)| lines.len()).sum());
 
-    let is_shared = gateway.store.is_shared();
+    let (is_shared, effort) = (gateway.store.is_shared(), depth.effort());
+    let own = gateway.reports.name().to_owned();
+    let unread = match (&folder, is_stalled) {
+        (_, true) => Some(("stalled", "The disk hangs, so only the latest records, in memory, were searched.")),
+        (None, _) => Some(("stdout", "The log goes only to stdout, so only the latest records, in memory, were searched.")),
+        _ => is_shared.then_some((
+            "replicas",
+            "Of other replicas, only the latest records were searched. `toolward audit search` takes every replica's folder.",
+        )),
+    };
     let search = move || {
         let _held = (place, charge);
-        let tail = Tail::read(folder.as_slice(), count, &filter, depth as usize)?;
-        let entries = newest(&tail.lines, &latest, &filter).take(count);
-        let entries = Vec::from_iter(entries.map(|(text, replica)| {
-            match replica.filter(|_| is_shared) {
+        let mut tail = Tail::read(folder.as_slice(), count, &filter, effort)?;
+        let (mut entries, mut reached) = (Vec::new(), tail.reached);
+        for (record, text, replica) in newest(&tail.lines, &latest, &filter) {
+            // What the files hide has been counted.
+            let gaps = match folder.is_some() && replica == Some(&own) {
+                true => &mut Gaps::default(),
+                false => &mut tail.gaps,
+            };
+            if !filter.accepts(&record, gaps) {
+                continue;
+            }
+            if entries.len() >= count {
+                reached = reached.max(Some(record.timestamp));
+                break;
+            }
+            entries.push(match replica.filter(|_| is_shared) {
                 Some(replica) => Json::new(text)
                     .edit()
                     .set_string("replica", replica)
                     .finish(),
                 None => text.to_owned(),
-            }
+            });
+        }
+        if must_finish && tail.cut_short && entries.is_empty() {
+            return Err(SearchError::Unfinished);
+        }
+        let mut gaps = tail.gaps.list();
+        gaps.extend(unread.map(|(kind, message)| Gap {
+            kind,
+            message: message.into(),
         }));
         Ok(Found {
             truncated: (tail.cut_short || is_stalled) && entries.len() < count,
             entries,
+            reached,
+            gaps,
             partial,
             stalled: is_stalled,
         })
@@ -127,15 +195,16 @@ pub(crate) async fn search(
 fn newest<'a>(
     filed: &'a [Vec<u8>],
     latest: &'a [Latest],
-    filter: &'a Filter,
-) -> impl Iterator<Item = (&'a str, Option<&'a String>)> {
+    filter: &Filter,
+) -> impl Iterator<Item = (StoredRecord<'a>, &'a str, Option<&'a String>)> {
     let reported = latest.iter().flat_map(|(replica, lines)| {
         let lines = lines.split(|byte| *byte == b'\n');
         lines.map(move |line| (line, Some(replica)))
     });
     let mut found = BTreeMap::new();
     for (line, replica) in filed.iter().map(|line| (&**line, None)).chain(reported) {
-        if let (Ok(Some(record)), Ok(text)) = (filter.candidate(line), str::from_utf8(line)) {
+        let record = filter.candidate(line, &mut Gaps::default());
+        if let (Ok(Some(record)), Ok(text)) = (record, str::from_utf8(line)) {
             found.insert(
                 Reverse((record.timestamp, record.seq, text)),
                 (record, replica),
@@ -145,8 +214,6 @@ fn newest<'a>(
     let mut finished = Finished::default();
     found
         .into_iter()
-        .filter(move |(_, (record, _))| {
-            !finished.supersedes(record) && filter.wants_decision(record)
-        })
-        .map(|(Reverse((_, _, text)), (_, replica))| (text, replica))
+        .filter(move |(_, (record, _))| !finished.supersedes(record))
+        .map(|(Reverse((_, _, text)), (record, replica))| (record, text, replica))
 }

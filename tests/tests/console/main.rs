@@ -10,6 +10,7 @@ mod counters;
 mod explain;
 mod invisible;
 mod pages;
+mod questions;
 mod replicas;
 mod settings;
 mod switches;
