@@ -70,8 +70,7 @@ export function tools({ query, signal }) {
         el("small", {}, `The first ${MOST_ROWS} of ${count(found.length)}. Filter to find others.`),
     ];
   });
-  const lead =
-    "All that upstreams offer, with all-time counts. A tool that you switch off is gone for every client.";
+  const lead = "All that upstreams offer, with counts for all time.";
   return [heading("Tools", lead, search), listing.element];
 }
 

@@ -23,7 +23,9 @@ const texts = JSON.parse(readFileSync(new URL("invisible.json", import.meta.url)
 };
 
 async function assertInSight(target: Locator, height = Number.POSITIVE_INFINITY): Promise<void> {
-  const [box, size] = [await target.boundingBox(), page.viewportSize()];
+  // There is no box if a refresh has just replaced the target.
+  const box = (await target.boundingBox()) ?? (await target.boundingBox());
+  const size = page.viewportSize();
   assert.ok(box && size && box.x >= 0 && box.x + box.width <= size.width, `${target}`);
   assert.ok(box.y >= 0 && box.y + box.height <= height, `${target}`);
 }
@@ -87,12 +89,13 @@ await run({
   },
 
   "a refresh leaves a table scrolled as it was": async () => {
-    const scroller = main.locator("section", { hasText: "Busiest tools" }).locator(".scrolls");
+    // Found and used in one go, since a refresh replaces the table.
+    const scroller = `document.querySelector(".scrolls")`;
     // As with large type, where even this table is too wide.
     await page.setViewportSize({ ...PHONE, width: 240 });
-    await scroller.evaluate((table) => table.scrollTo(30, 0));
+    await page.evaluate(`${scroller}.scrollTo(30, 0)`);
     await call("shop_search");
     await refreshUntil(row("shop/search"));
-    assert.equal(await scroller.evaluate((table) => table.scrollLeft), 30);
+    assert.equal(await page.evaluate(`${scroller}.scrollLeft`), 30);
   },
 });
