@@ -7,6 +7,7 @@ mod presented;
 mod provider;
 mod remembered;
 pub(crate) mod server;
+mod with_claims;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;

@@ -16,7 +16,7 @@ pub(crate) enum Remembered {
     Key([u8; 32]),
     Token(String),
     /// Somebody whom the provider has just vouched for, on behalf of a client.
-    Person(Caller),
+    Person(#[serde(with = "super::with_claims")] Caller),
     Anonymous,
 }
 

@@ -4,6 +4,7 @@
 
 mod browsers;
 mod claims;
+mod conditions;
 mod connections;
 mod introspection;
 mod issuer;

@@ -8,6 +8,7 @@ mod authorization;
 mod blocks;
 mod bounds;
 mod callback;
+mod claims;
 mod client_secrets;
 mod codes;
 mod config;

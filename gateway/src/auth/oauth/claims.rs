@@ -133,9 +133,14 @@ fn check_kind(claims: &Claims) -> Result<(), Failure> {
     Ok(())
 }
 
+/// `None` if `text` is no JWT.
+pub(in crate::auth) fn unverified(text: &str) -> Option<Claims> {
+    jsonwebtoken::dangerous::insecure_decode_claims(text).ok()
+}
+
 /// The `iss` of a JWT, before anything is verified. `None` if `text` is no JWT.
 pub(in crate::auth) fn unverified_issuer(text: &str) -> Option<String> {
-    let claims = jsonwebtoken::dangerous::insecure_decode_claims::<Claims>(text).ok()?;
+    let claims = unverified(text)?;
     let issuer = claims.get("iss").and_then(Value::as_str);
     Some(issuer.unwrap_or_default().to_owned())
 }
@@ -156,6 +161,7 @@ pub(in crate::auth) fn person(claims: &Claims, issuer: &Issuer) -> Result<Caller
         groups: groups(claims, issuer)?.unwrap_or_default(),
         name: label(claims, NAME),
         email: label(claims, EMAIL).filter(|_| !has_unverified_email(claims)),
+        claims: toolward_policy::Claims::of(claims),
         ..Caller::default()
     })
 }

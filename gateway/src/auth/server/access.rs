@@ -76,7 +76,8 @@ impl Verified {
         let texts = ([&caller.subject, &caller.issuer].into_iter())
             .chain(optional.into_iter().flatten())
             .chain(caller.groups.iter().chain(&caller.scopes));
-        ENTRY_BYTES + texts.map(|text| TEXT_BYTES + text.len()).sum::<usize>()
+        let claims = caller.claims.json().map_or(0, str::len);
+        ENTRY_BYTES + claims + texts.map(|text| TEXT_BYTES + text.len()).sum::<usize>()
     }
 }
 

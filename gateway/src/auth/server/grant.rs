@@ -22,6 +22,7 @@ pub(crate) struct Grant {
     pub(super) v: u32,
     pub(super) id: String,
     /// With no client and no scopes.
+    #[serde(with = "crate::auth::with_claims")]
     pub(super) person: Caller,
     pub(crate) client: Client,
     /// Where the code went, if there was one.
@@ -150,6 +151,8 @@ mod tests {
         let grant: Grant = serde_json::from_str(STORED).unwrap();
         let written: serde_json::Value = STORED.parse().unwrap();
         assert_eq!(serde_json::to_value(&grant).unwrap(), written);
+        let claims = &grant.person.claims;
+        assert!(matches!(claims, toolward_policy::Claims::Unavailable));
 
         let handle = Handle::parse(REFRESH_PREFIX, REFRESH_TOKEN).unwrap();
         assert_eq!(handle.grant_id(), grant.id);

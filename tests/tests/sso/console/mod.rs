@@ -1,6 +1,7 @@
 //! Single sign-on at the admin listener: the console, and the command line.
 
 mod chromium;
+mod claims;
 mod command_line;
 mod names;
 mod session;

@@ -176,6 +176,7 @@ impl OpenId {
                 groups: groups.clone().unwrap_or_default(),
                 tenant: (claims::tenant(&claims, issuer).map_err(denied)?)
                     .or(before.tenant.clone()),
+                claims: over_last_id_token(&claims, session),
                 // UserInfo may lack the claim that is the subject.
                 ..self.person(&claims).unwrap_or_else(|_| before.clone())
             },
@@ -267,4 +268,14 @@ impl OpenId {
         };
         Ok(asked.iter().filter(may_carry_groups).cloned().collect())
     }
+}
+
+/// For a refresh that gave no ID token. Read as gone, a claim that UserInfo never has would let the
+/// person past a deny. The last ID token came straight from the provider, and has expired since.
+fn over_last_id_token(userinfo: &Claims, session: &ProviderSession) -> toolward_policy::Claims {
+    let Some(mut all) = session.id_token.as_deref().and_then(claims::unverified) else {
+        return toolward_policy::Claims::Unavailable;
+    };
+    all.extend(userinfo.clone());
+    toolward_policy::Claims::of(&all)
 }
