@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use crate::{NO, YES, gives, gives_for, load, refused, value_for};
 
@@ -161,12 +160,7 @@ fn a_pattern_that_would_not_mean_what_it_seems_to_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        cases: 16,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(16))]
 
     #[test]
     fn no_mix_of_spellings_hides_a_file(

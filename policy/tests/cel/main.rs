@@ -13,6 +13,7 @@ mod times;
 use std::time::SystemTime;
 
 use miette::Diagnostic;
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use toolward_policy::{Caller, Mistake, Policy, Request, Target};
 
@@ -84,6 +85,15 @@ fn value_for(policy: &Policy, text: &str) -> Option<String> {
     let prepared = policy.prepare(&call(&caller, &arguments), Some(&rules));
     let set: serde_json::Value = prepared.arguments.ok()?.parse().unwrap();
     Some(set["x"].to_string())
+}
+
+fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 const YES: Option<&str> = Some("true");

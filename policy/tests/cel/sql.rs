@@ -1,3 +1,5 @@
+use proptest::prelude::*;
+
 use crate::{NO, YES, gives, gives_for, load, value_for};
 
 const READ_ONLY: &str = "args.x.isReadOnlySql()";
@@ -15,6 +17,9 @@ fn ordinary_queries_of_each_database_are_read_only() {
             "--totals\nSELECT count(*), max(updated_at) FROM t GROUP BY a HAVING count(*) > 1",
             "(SELECT 1) UNION ALL (SELECT 2) ORDER BY 1",
             "VALUES (1, 'a')",
+            "SELECT a, IF(b > 0, 'x', 'y'), a - IF(c, 1, 2) FROM t LEFT JOIN u USING (id) WHERE NOT EXISTS (SELECT 1 FROM v) ORDER BY a DESC NULLS LAST LIMIT 1 OFFSET 2",
+            "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY a), substring(b FROM 1 FOR 2), c IS DISTINCT FROM d, jsonb_build_object('k', e) FROM generate_series(1, 9) AS s(a)",
+            "SELECT json_extract(a, '$.b'), a->>'$.c', ifnull(d, 0) || 'x', e COLLATE NOCASE FROM t, json_each(t.a) WHERE f = ? AND g <> x'00'",
             "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9) SELECT * FROM n",
             "SELECT open, close - open, volume * close, t.update, \"insert\" FROM t ORDER BY close",
             "SELECT replace(a, 'x', ''), truncate(b, 2), 1e-5, 0x1F FROM t WHERE c LIKE 'a\\_b'",
@@ -165,7 +170,8 @@ fn deep_or_long_sql_exhausts_neither_the_stack_nor_the_time() {
         READ_ONLY,
         YES,
         &[
-            nest("(SELECT ", ")", 20),
+            nest("(SELECT ", ")", 28),
+            nest("12345, ", "", 8000),
             nest("1+", "", 8000),
             nest("", " UNION SELECT 1", 2000),
         ],
@@ -192,6 +198,21 @@ fn deep_or_long_sql_exhausts_neither_the_stack_nor_the_time() {
         for depth in [7, 60, 2000] {
             let broken = nest(open, close, depth) + " )(";
             assert_ne!(value_for(&policy, &broken).as_deref(), YES);
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(8))]
+
+    #[test]
+    fn no_mix_of_signs_that_only_some_databases_quote_with_hides_a_write(
+        pairs in prop::collection::vec([r#"([\\$#@:e1é\[\]` (),]|--|::|\$\$){0,6}"#; 2], 200),
+    ) {
+        let policy = load(READ_ONLY).unwrap();
+        for [before, after] in pairs {
+            let query = format!("SELECT {before}\n; DROP TABLE t {after}");
+            prop_assert!(value_for(&policy, &query).as_deref() == NO, "{query:?}");
         }
     }
 }

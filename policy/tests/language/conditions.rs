@@ -457,3 +457,17 @@ fn a_recorded_call_is_unknown_where_claims_hints_or_masked_strings_decide() {
         assert_eq!(forecast.outcome, expected, "{when}");
     }
 }
+
+#[test]
+fn an_argument_can_be_left_out_of_a_search_of_every_string() {
+    let when =
+        r#"args.exists(k, k != "content" && args[k].strings().exists(s, s.glob("**/.env*")))"#;
+    assert_eq!(
+        truth_for(&sam(), when, r#"{"path":"a","content":".env"}"#),
+        NO
+    );
+    assert_eq!(
+        truth_for(&sam(), when, r#"{"path":".env","content":"a"}"#),
+        YES
+    );
+}

@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sqlparser::ast::{DataType, Expr, Statement};
 use sqlparser::dialect::{
@@ -70,14 +71,19 @@ fn parses_as_query(
         steps_per_operand: STEPS_PER_OPERAND + longest / 1024,
     };
     let stack = links.clamp(8, MAX_DEPTH) * STACK_PER_LEVEL + links * STACK_PER_LINK;
-    let is_query = stacker::maybe_grow(stack, stack, || {
+    let parse = || {
         let mut parser = Parser::new(&metered)
             .with_recursion_limit(MAX_DEPTH)
             .with_tokens_with_locations(tokens);
         let is_query = parser.parse_statement().is_ok_and(|it| is_query(&it));
         while parser.consume_token(&Token::SemiColon) {}
         is_query && parser.peek_token_ref().token == Token::EOF
-    });
+    };
+    // `stacker` panics if it gets no memory, and the parser has assertions of its own.
+    let is_query = catch_unwind(AssertUnwindSafe(|| {
+        stacker::maybe_grow(stack, stack, parse)
+    }))
+    .map_err(|_| EvaluationError::Failed("the SQL parser failed".into()))?;
     budget.0 = metered.left.get();
     budget.spend(1).map(|()| is_query)
 }
