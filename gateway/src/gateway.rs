@@ -11,12 +11,12 @@ use tokio_util::task::TaskTracker;
 use toolward_policy::Caller;
 
 use crate::accounts::Accounts;
-use crate::audit::{Audit, Record, Unwritable};
+use crate::audit::{Audit, CheckOutcome, CheckRecord, Record, Unwritable};
 use crate::auth::SignIn;
 use crate::auth::server::Grants;
 use crate::catalog::Links;
 use crate::cluster::{Cluster, Pulse, Reports};
-use crate::controls::{Approvals, Blocks, Flows, Reservations, SignIns, Switches};
+use crate::controls::{Approvals, Blocks, Confirmations, Flows, Reservations, SignIns, Switches};
 use crate::session::{Sessions, StreamCounts};
 use crate::snapshot::{Current, Snapshot};
 use crate::store::{Keyring, Store};
@@ -46,6 +46,7 @@ pub(crate) struct Gateway {
 
     pub(crate) approvals: Approvals,
     pub(crate) blocks: Arc<Blocks>,
+    pub(crate) confirmations: Confirmations,
     pub(crate) flows: Flows,
     pub(crate) reservations: Reservations,
     pub(crate) sign_ins: SignIns,
@@ -80,10 +81,11 @@ impl Gateway {
         self.audit.queue(record)
     }
 
-    /// Records what `redact` found in a message that belongs to no request, if it found anything.
+    /// Records what `redact` or a check found in a message that belongs to no request, if there is anything.
     /// The message may be passed on only on `Ok`.
     pub(crate) async fn record_findings(&self, record: &Record) -> Result<(), Unwritable> {
-        if record.redactions.is_empty() {
+        let is_passed = |check: &CheckRecord| check.outcome == CheckOutcome::Allow;
+        if record.redactions.is_empty() && record.checks.iter().all(is_passed) {
             return Ok(());
         }
         self.metrics.findings(record);

@@ -10,7 +10,7 @@ use toolward_policy::Policy;
 use crate::auth::Authenticator;
 use crate::catalog::Catalog;
 use crate::config::{Bounds, Config, Lock};
-use crate::controls::Limits;
+use crate::controls::{Checks, Limits};
 use crate::telemetry::Traces;
 
 /// Immutable: a reload swaps the whole snapshot, or nothing.
@@ -21,6 +21,7 @@ pub(crate) struct Snapshot {
     pub(crate) catalog: Catalog,
     pub(crate) lock: Option<Lock>,
     pub(crate) limits: Limits,
+    pub(crate) checks: Checks,
     pub(crate) traces: Option<Arc<Traces>>,
 }
 

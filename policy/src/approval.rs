@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::caller::Who;
-use crate::condition::{EvaluationError, Expression, Facts};
-use crate::decision::{UnknownMode, Verdict};
+use crate::condition::Expression;
+use crate::decision::Verdict;
 use crate::document::{self, Context};
+use crate::who::Who;
 use crate::yaml::{Located, Mistake};
 
 const DEFAULT_TTL: Duration = Duration::from_secs(15 * 60);
@@ -30,14 +30,6 @@ impl Approval {
                 .map_or(Ok(DEFAULT_TTL), |ttl| context.positive(&ttl))?,
             wait: written.wait.map_or(Duration::ZERO, |wait| wait.0),
         })
-    }
-
-    pub(crate) fn is_needed(&self, facts: &Facts, mode: UnknownMode) -> bool {
-        match self.when.as_ref().map(|when| when.holds(facts)) {
-            Some(Ok(holds)) => holds,
-            Some(Err(EvaluationError::Unknown(_))) => mode == UnknownMode::Strict,
-            Some(Err(_)) | None => true,
-        }
     }
 
     pub(crate) fn hold(&self, verdict: Verdict) -> Verdict {

@@ -5,9 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use toolward_protocol::Frame;
 
-use crate::caller::{Caller, Who};
-use crate::condition::{Evidence, Facts};
+use crate::caller::Caller;
+use crate::condition::{EvaluationError, Evidence, Expression, Facts};
 use crate::names::{Kind, Target};
+use crate::who::Who;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
@@ -45,7 +46,8 @@ pub struct Decision<R = ()> {
 #[derive(Debug)]
 pub enum Verdict<R = ()> {
     Allow(Permit<R>),
-    NeedsApproval(Pending<R>),
+    /// Allowed once the caller has confirmed it, an approver has agreed, or both.
+    Pending(Pending<R>),
     /// The request would be allowed if the caller had these scopes as well.
     NeedsScopes(Vec<String>),
     /// The target is listed, but this call of it is not allowed.
@@ -104,37 +106,38 @@ impl<R> Permit<R> {
     }
 }
 
-/// A permit that is withheld until a person agrees.
+/// A permit that is withheld until people agree.
 #[derive(Debug)]
 pub struct Pending<R = ()> {
     permit: Permit<R>,
-    approvers: Vec<Who>,
-    ttl: Duration,
-    wait: Duration,
+    confirmation: Option<Vec<Arc<str>>>,
+    approvers: Option<Approvers>,
+}
+
+/// What all the entries that ask for approval of one call come to.
+#[derive(Debug)]
+pub struct Approvers {
+    /// One set of callers for each entry. An approver has to be in every set.
+    pub by: Vec<Who>,
+    /// The shortest.
+    pub ttl: Duration,
+    /// The longest.
+    pub wait: Duration,
 }
 
 impl<R> Pending<R> {
-    pub fn target(&self) -> Target<'_> {
-        self.permit.target()
+    /// What to tell the caller, if the caller has to confirm the call. It may be nothing.
+    pub fn confirmation(&self) -> Option<&[Arc<str>]> {
+        self.confirmation.as_deref()
     }
 
-    /// One set of callers for each entry that asks for approval. An approver has to be in every set.
-    pub fn approvers(&self) -> &[Who] {
-        &self.approvers
+    /// `None` if the call needs no approval.
+    pub fn approvers(&self) -> Option<&Approvers> {
+        self.approvers.as_ref()
     }
 
-    /// The shortest `ttl` of the entries that ask for approval.
-    pub fn ttl(&self) -> Duration {
-        self.ttl
-    }
-
-    /// The longest `wait` of the entries that ask for approval.
-    pub fn wait(&self) -> Duration {
-        self.wait
-    }
-
-    /// To be called only once an approval for this very call has been used up.
-    pub fn approved(self) -> Permit<R> {
+    /// To be called only with the confirmation and the approval of this very call in hand.
+    pub fn agreed(self) -> Permit<R> {
         self.permit
     }
 }
@@ -144,11 +147,10 @@ impl Decision {
     pub(crate) fn for_frame(self, frame: &Frame) -> Decision<Frame> {
         let verdict = match self.verdict {
             Verdict::Allow(permit) => Verdict::Allow(permit.for_frame(frame)),
-            Verdict::NeedsApproval(pending) => Verdict::NeedsApproval(Pending {
+            Verdict::Pending(pending) => Verdict::Pending(Pending {
                 permit: pending.permit.for_frame(frame),
+                confirmation: pending.confirmation,
                 approvers: pending.approvers,
-                ttl: pending.ttl,
-                wait: pending.wait,
             }),
             Verdict::NeedsScopes(scopes) => Verdict::NeedsScopes(scopes),
             Verdict::Refuse { message } => Verdict::Refuse { message },
@@ -163,28 +165,46 @@ impl Decision {
 }
 
 impl Verdict {
-    /// Adds a need for approval to a verdict that would let the request through.
     pub(crate) fn needing_approval(self, by: &Who, ttl: Duration, wait: Duration) -> Self {
+        self.held(|pending| {
+            let first = Approvers {
+                by: Vec::new(),
+                ttl,
+                wait,
+            };
+            let approvers = pending.approvers.get_or_insert(first);
+            if !approvers.by.contains(by) {
+                approvers.by.push(by.clone());
+            }
+            approvers.ttl = approvers.ttl.min(ttl);
+            approvers.wait = approvers.wait.max(wait);
+        })
+    }
+
+    pub(crate) fn needing_confirmation(self, message: Option<&Arc<str>>) -> Self {
+        self.held(|pending| {
+            let messages = pending.confirmation.get_or_insert_default();
+            messages.extend(message.filter(|new| !messages.contains(new)).cloned());
+        })
+    }
+
+    /// Adds a need to a verdict that would let the request through.
+    fn held(self, add: impl FnOnce(&mut Pending)) -> Self {
         let mut pending = match self {
             Self::Allow(permit) => Pending {
                 permit,
-                approvers: Vec::new(),
-                ttl,
-                wait,
+                confirmation: None,
+                approvers: None,
             },
-            Self::NeedsApproval(pending) => pending,
+            Self::Pending(pending) => pending,
             refused => return refused,
         };
-        if !pending.approvers.contains(by) {
-            pending.approvers.push(by.clone());
-        }
-        pending.ttl = pending.ttl.min(ttl);
-        pending.wait = pending.wait.max(wait);
-        Self::NeedsApproval(pending)
+        add(&mut pending);
+        Self::Pending(pending)
     }
 
-    pub(crate) fn lets_through(&self) -> bool {
-        matches!(self, Self::Allow(_) | Self::NeedsApproval(_))
+    pub fn lets_through(&self) -> bool {
+        matches!(self, Self::Allow(_) | Self::Pending(_))
     }
 }
 
@@ -195,4 +215,15 @@ pub(crate) enum UnknownMode {
     /// In the caller's favour: could some call be allowed?
     Lenient,
     Strict,
+}
+
+impl UnknownMode {
+    /// Whether an approval or a confirmation with this `when` is needed.
+    pub(crate) fn needs(self, when: Option<&Expression>, facts: &Facts) -> bool {
+        match when.map(|when| when.holds(facts)) {
+            Some(Ok(holds)) => holds,
+            Some(Err(EvaluationError::Unknown(_))) => self == Self::Strict,
+            Some(Err(_)) | None => true,
+        }
+    }
 }

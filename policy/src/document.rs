@@ -1,24 +1,24 @@
 //! The policy file as it is written. The doc comments here are what an editor shows.
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::caller::Who;
+use crate::checks::{OnError, Phase};
+pub(crate) use crate::context::Context;
 use crate::limits::Rate;
-use crate::lint::Warning;
 use crate::masks::Masks;
 use crate::redact::{Action, Detector, Direction};
 use crate::tools::Arguments;
-use crate::yaml::{Located, Mistake, Period, Place, Size, Source, non_empty, present};
+use crate::who::Who;
+use crate::yaml::{Located, OneOrList, Period, Size, SwitchOr, non_empty, present};
 
 pub(crate) const VERSION: u32 = 1;
 
-type Text = Located<String>;
+pub(crate) type Text = Located<String>;
 
 /// A Toolward policy. Nothing is allowed until a rule allows it, a deny beats every allow, and order has no meaning.
 #[derive(Deserialize, JsonSchema)]
@@ -43,6 +43,9 @@ pub(crate) struct Document {
     /// What a caller may not do freely once it has read what strangers wrote.
     #[serde(default)]
     pub flows: Vec<Flow>,
+    /// What to ask the config's `services`. They are asked in this order.
+    #[serde(default)]
+    pub checks: Vec<Check>,
     /// Run at every load. A policy that fails one is not applied.
     #[serde(default)]
     pub tests: Vec<Test>,
@@ -96,6 +99,8 @@ pub(crate) struct Tool {
     #[serde(default, deserialize_with = "present")]
     pub approval: Option<Approval>,
     #[serde(default, deserialize_with = "present")]
+    pub confirm: Option<SwitchOr<Confirm>>,
+    #[serde(default, deserialize_with = "present")]
     pub idempotency: Option<Idempotency>,
     pub timeout: Option<Located<Period>>,
     /// A notice for the tool's description.
@@ -128,6 +133,17 @@ pub(crate) struct Approval {
     pub wait: Option<Period>,
 }
 
+/// The user who calls has to agree to the call.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Confirm {
+    /// A CEL condition. Left out: every call.
+    #[serde(default, deserialize_with = "present")]
+    pub when: Option<Text>,
+    /// What the user reads above the arguments.
+    pub message: Option<String>,
+}
+
 /// A repeat of a call gets the first one's result.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -142,12 +158,15 @@ pub(crate) struct Idempotency {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Limit {
     pub name: Text,
+    /// Left out: every caller.
+    #[serde(default, deserialize_with = "present")]
+    pub who: Option<Who>,
     /// Left out: every request.
     #[serde(default, deserialize_with = "non_empty")]
     pub tools: Vec<Text>,
-    /// What gets a bucket of its own: `subject` (the default), `tenant`, `client`, `tool`, `ip` or a CEL expression. `[]`: one for all.
+    /// What gets a bucket of its own: `subject` (the default), `group` (each one in `who`), `tenant`, `client`, `tool`, `ip` or a CEL expression. `[]`: one for all.
     #[serde(default, deserialize_with = "present")]
-    pub per: Option<Vec<Text>>,
+    pub per: Option<Located<OneOrList<String, Text>>>,
     pub rate: Option<Rate>,
     /// How many may come at once after a quiet time. Default: the rate's count.
     pub burst: Option<NonZeroU32>,
@@ -159,6 +178,9 @@ pub(crate) struct Limit {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Redact {
     pub name: Text,
+    /// Left out: every caller.
+    #[serde(default, deserialize_with = "present")]
+    pub who: Option<Who>,
     #[serde(rename = "in", deserialize_with = "non_empty")]
     pub directions: Vec<Direction>,
     /// Narrows the entry to these tools. With no `tools`, `resources` or `prompts`, it covers everything.
@@ -184,20 +206,51 @@ pub(crate) struct Redact {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Flow {
     pub name: Text,
+    /// Left out: every caller.
+    #[serde(default, deserialize_with = "present")]
+    pub who: Option<Who>,
     /// The tools, resources and prompts that bring in strangers' text.
     #[serde(deserialize_with = "non_empty")]
     pub after: Vec<Text>,
     /// The ones that send something out.
     #[serde(deserialize_with = "non_empty")]
     pub then: Vec<Text>,
-    /// How long after the last such read.
-    #[serde(rename = "for")]
-    pub lasts: Located<Period>,
-    /// Left out: denied.
+    /// How long after the last such read. Left out: as long as the session that read, or a day if there is none.
+    #[serde(rename = "for", default, deserialize_with = "present")]
+    pub lasts: Option<Located<Period>>,
+    /// With neither this nor `confirm`, the call is denied.
     #[serde(default, deserialize_with = "present")]
     pub approval: Option<Approval>,
-    /// What the model reads when it is denied.
+    #[serde(default, deserialize_with = "present")]
+    pub confirm: Option<SwitchOr<Confirm>>,
+    /// What the model reads when it is denied, or the user when asked to confirm.
     pub message: Option<String>,
+}
+
+/// A service that allows, refuses or rewrites.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Check {
+    pub name: Text,
+    /// Left out: every caller.
+    #[serde(default, deserialize_with = "present")]
+    pub who: Option<Who>,
+    /// One of the config's `services`.
+    pub service: Text,
+    #[serde(rename = "in", deserialize_with = "non_empty")]
+    pub phases: Vec<Phase>,
+    /// Narrows the check to these tools. With no `tools`, `resources` or `prompts`, it covers everything.
+    #[serde(default, deserialize_with = "non_empty")]
+    pub tools: Vec<Text>,
+    #[serde(default, deserialize_with = "non_empty")]
+    pub resources: Vec<Text>,
+    #[serde(default, deserialize_with = "non_empty")]
+    pub prompts: Vec<Text>,
+    #[serde(default)]
+    pub on_error: OnError,
+    /// Asked, counted and audited, not enforced.
+    #[serde(default)]
+    pub shadow: bool,
 }
 
 /// Give one of `call`, `read`, `prompt` and `ask`.
@@ -224,6 +277,15 @@ pub(crate) struct Test {
     pub expect: Located<Expectation>,
     /// The rule or flow that has to decide.
     pub rule: Option<Text>,
+    /// All the checks that have to be asked. A test asks no service.
+    #[serde(default, deserialize_with = "present")]
+    pub checks: Option<Located<Vec<String>>>,
+    /// All the limits that have to count the request.
+    #[serde(default, deserialize_with = "present")]
+    pub limits: Option<Located<Vec<String>>>,
+    /// All the `redact` entries that have to search the request or its result.
+    #[serde(default, deserialize_with = "present")]
+    pub redact: Option<Located<Vec<String>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -238,6 +300,9 @@ pub(crate) struct TestCaller {
     pub groups: Vec<String>,
     #[serde(default)]
     pub scopes: Vec<String>,
+    /// The token's other claims.
+    #[serde(default)]
+    pub claims: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -247,86 +312,12 @@ pub(crate) enum Expectation {
     /// Refused in any way.
     Deny,
     Approval,
+    /// The user is asked, whether or not an approval is needed too.
+    Confirm,
     /// Refused, and not listed either.
     Hidden,
     /// Refused until the caller gets another scope.
     StepUp,
-}
-
-/// What every section is compiled against.
-pub(crate) struct Context<'a> {
-    pub source: Source<'a>,
-    pub upstreams: &'a [&'a str],
-    /// Whether any expression so far reads `tool.annotations`.
-    pub reads_annotations: Cell<bool>,
-    pub warnings: RefCell<BTreeSet<Warning>>,
-}
-
-impl Context<'_> {
-    pub(crate) fn split<'t>(
-        &self,
-        text: &'t str,
-        place: Place,
-    ) -> Result<(&'t str, &'t str), Mistake> {
-        let halves = text
-            .split_once('/')
-            .filter(|(upstream, name)| !upstream.is_empty() && !name.is_empty());
-        halves.ok_or_else(|| {
-            let name = text.trim_matches('/');
-            let help = match self.upstreams {
-                known if known.contains(&name) => format!("did you mean `{name}/*`?"),
-                [only] => format!("did you mean `{only}/{name}`?"),
-                _ => format!("put its upstream first, or write \"*/{name}\" for any"),
-            };
-            self.source
-                .mistake(
-                    place,
-                    format!("`{text}` is not of the form `upstream/name`"),
-                )
-                .help(help)
-        })
-    }
-
-    pub(crate) fn unknown_upstream(&self, name: &str, place: Place) -> Mistake {
-        self.source
-            .mistake(place, format!("the config has no upstream `{name}`"))
-            .suggest(name, self.upstreams.iter().copied())
-    }
-
-    /// Audit records and metrics tell a section's entries apart by name.
-    pub(crate) fn distinct<'t>(
-        &self,
-        names: impl Iterator<Item = &'t Text>,
-    ) -> Result<(), Mistake> {
-        let mut lines = HashMap::new();
-        for name in names {
-            if name.trim().is_empty() || name.contains(char::is_control) {
-                return Err(self
-                    .source
-                    .mistake(name.place, "a name is one line of text"));
-            }
-            if let Some(line) = lines.insert(name.as_str(), name.place.line()) {
-                let message = format!("the name `{}` is already used on line {line}", name.value);
-                return Err(self
-                    .source
-                    .mistake(name.place, message)
-                    .help("give each entry its own name"));
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn positive(
-        &self,
-        period: &Located<Period>,
-    ) -> Result<std::time::Duration, Mistake> {
-        if period.0.is_zero() {
-            return Err(self
-                .source
-                .mistake(period.place, "this has to be longer than zero"));
-        }
-        Ok(period.0)
-    }
 }
 
 impl Text {

@@ -1,17 +1,19 @@
 //! The `tests` section: what a policy's author expects of it.
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde_json::json;
 
 use crate::caller::Caller;
+use crate::claims::Claims;
 use crate::condition::Evidence;
 use crate::document::{Context, Expectation, Test};
 use crate::flows::Flow;
-use crate::forecast::{Case, Outcome};
+use crate::forecast::{Case, Forecast, Outcome};
 use crate::names::{Kind, Target};
 use crate::policy::Policy;
-use crate::yaml::{Located, Mistake};
+use crate::yaml::{Located, Mistake, Place};
 
 impl Test {
     pub(crate) fn run(&self, policy: &Policy, context: &Context) -> Result<(), Mistake> {
@@ -31,7 +33,7 @@ impl Test {
         let forecast = policy.forecast(&case);
         let decider = forecast.rule.as_deref();
         let (place, found) = match &self.rule {
-            _ if !self.expect.is_met_by(forecast.outcome) => {
+            _ if !self.expect.is_met_by(&forecast) => {
                 let by = decider
                     .map(|rule| format!(", by `{rule}`"))
                     .unwrap_or_default();
@@ -49,7 +51,10 @@ impl Test {
                     decider.map_or("no rule decides".into(), |rule| format!("`{rule}` decides")),
                 )
             }
-            _ => return Ok(()),
+            _ => match self.unmet_coverage(policy, &case) {
+                Some(unmet) => unmet,
+                None => return Ok(()),
+            },
         };
         let notes = policy.explain(&case).into_iter();
         let mut help: Vec<String> = notes
@@ -68,6 +73,32 @@ impl Test {
         }
         let message = format!("the test `{}` fails: {found}", self.name.value);
         Err(context.source.mistake(place, message).help(help.join("\n")))
+    }
+
+    /// The first of `checks`, `limits` and `redact` that lists other entries than those that cover the case.
+    fn unmet_coverage(&self, policy: &Policy, case: &Case) -> Option<(Place, String)> {
+        let (caller, target) = (case.caller, case.target);
+        let checks = (policy.checks.iter())
+            .filter(|check| check.who.matches(caller) && check.covers(target));
+        let limits = (policy.limits().iter())
+            .filter(|limit| limit.who.matches(caller) && limit.applies(Some(target)));
+        let redactions = policy.redactions.on_traffic(target).map(|(entry, _)| entry);
+        let redactions = redactions.filter(|entry| entry.who.matches(caller));
+        let sections: [(_, _, BTreeSet<&str>); 3] = [
+            ("checks", &self.checks, checks.map(|it| &*it.name).collect()),
+            ("limits", &self.limits, limits.map(|it| &*it.name).collect()),
+            (
+                "redact",
+                &self.redact,
+                redactions.map(|it| &*it.name).collect(),
+            ),
+        ];
+        sections.into_iter().find_map(|(key, expected, found)| {
+            let expected = expected.as_ref()?;
+            let differs = found != expected.iter().map(String::as_str).collect();
+            let found = Vec::from_iter(found).join(", ");
+            differs.then(|| (expected.place, format!("it has `{key}: [{found}]`")))
+        })
     }
 
     /// Several rules may give the same answer, and a test may name any of them.
@@ -97,6 +128,7 @@ impl Test {
             client: written.client.clone(),
             groups: written.groups.clone(),
             scopes: written.scopes.clone(),
+            claims: Claims::Json(json!(written.claims).to_string().into()),
             ..Caller::default()
         }
     }
@@ -167,8 +199,10 @@ fn target<'a>(
 }
 
 impl Expectation {
-    fn is_met_by(self, outcome: Outcome) -> bool {
+    fn is_met_by(self, forecast: &Forecast) -> bool {
+        let outcome = forecast.outcome;
         match self {
+            Self::Confirm => forecast.confirm && outcome != Outcome::Unknown,
             Self::Allow => outcome == Outcome::Allow,
             Self::Approval => outcome == Outcome::Approval,
             Self::StepUp => outcome == Outcome::StepUp,

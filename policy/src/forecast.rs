@@ -30,6 +30,7 @@ pub struct Case<'a> {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Allow,
+    Confirm,
     Approval,
     StepUp,
     Deny,
@@ -46,11 +47,13 @@ pub struct Forecast {
     /// What the caller would be told.
     pub message: Option<Arc<str>>,
     pub shadow: Vec<Arc<str>>,
+    /// Whether the caller is asked to confirm. With an approval too, the outcome is the approval.
+    pub confirm: bool,
 }
 
 impl Policy {
-    /// Runs the gateway's own stages: masking, `set`, rules, approvals, flows. A forecast doesn't
-    /// count limits, or check arguments against a schema.
+    /// Runs the gateway's own stages: masking, `set`, rules, approvals, confirmations, flows. A forecast
+    /// doesn't count limits, check arguments against a schema, or ask a service.
     pub fn forecast(&self, case: &Case) -> Forecast {
         if self.knows_all_of(case) {
             return self.foresee(case, UnknownMode::Strict);
@@ -126,7 +129,7 @@ impl Policy {
             Facts::new(caller, target.upstream, target.name, definition).of_call(arguments, now);
         let blocker = self
             .redactions
-            .blocker(Direction::Arguments, target)
+            .blocker(Direction::Arguments, caller, target)
             .filter(|_| mode == UnknownMode::Strict);
         let (Evidence::Exact(sent) | Evidence::Redacted(sent)) = arguments else {
             return then(&facts, blocker.map(blocked));
@@ -167,6 +170,7 @@ fn denied(rule: Option<Arc<str>>, message: &str) -> Forecast {
         rule,
         message: Some(message.into()),
         shadow: Vec::new(),
+        confirm: false,
     }
 }
 
@@ -178,9 +182,12 @@ impl From<Decision> for Forecast {
             shadow,
         }: Decision,
     ) -> Self {
+        let confirm =
+            matches!(&verdict, Verdict::Pending(pending) if pending.confirmation().is_some());
         let (outcome, message) = match verdict {
             Verdict::Allow(_) => (Outcome::Allow, None),
-            Verdict::NeedsApproval(_) => (Outcome::Approval, None),
+            Verdict::Pending(pending) if pending.approvers().is_some() => (Outcome::Approval, None),
+            Verdict::Pending(_) => (Outcome::Confirm, None),
             Verdict::NeedsScopes(scopes) => (
                 Outcome::StepUp,
                 Some(format!("Needs the scope {}.", scopes.join(" ")).into()),
@@ -193,6 +200,7 @@ impl From<Decision> for Forecast {
             rule,
             message,
             shadow,
+            confirm,
         }
     }
 }
@@ -209,6 +217,7 @@ impl Outcome {
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Allow => "allow",
+            Self::Confirm => "confirm",
             Self::Approval => "approval",
             Self::StepUp => "step_up",
             Self::Deny => "deny",

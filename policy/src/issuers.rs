@@ -1,9 +1,9 @@
 //! With several OAuth issuers, any of them can put any subject or group in a token. So whatever
 //! grants something to a subject or a group has to say whose word counts.
 
-use crate::caller::Who;
 use crate::policy::Policy;
 use crate::rules::Effect;
+use crate::who::Who;
 use crate::yaml::{Located, Mistake, Place, Source};
 
 impl Policy {
@@ -14,27 +14,59 @@ impl Policy {
         allows.map(|rule| (&*rule.name, &rule.who))
     }
 
-    /// Refuses a deny for a group that callers of `issuer` can be in, and are never said to be in.
+    /// Refuses a restriction on a group that callers of `issuer` can be in, and are never said to be in.
     pub fn check_denied_groups(
         &self,
         issuer: &str,
         is_left_out: impl Fn(&str) -> bool,
         help: &str,
     ) -> Result<(), Mistake> {
-        let denies = self.rules.all.iter().filter(|rule| {
-            let issuers = &rule.who.issuers;
-            rule.effect == Effect::Deny
-                && (issuers.is_empty() || issuers.iter().any(|it| it == issuer))
-        });
-        for rule in denies {
-            if let Some(group) = rule.who.groups.iter().find(|group| is_left_out(group)) {
+        let is_for_issuer =
+            |who: &Who| who.issuers.is_empty() || who.issuers.iter().any(|it| it == issuer);
+        let allows = self
+            .rules
+            .all
+            .iter()
+            .filter(|rule| rule.effect == Effect::Allow);
+        let grants = (allows.map(|rule| (rule.place, &rule.who)))
+            .chain(self.approvers().map(|by| (by.place, &by.value)))
+            .filter(|(_, who)| is_for_issuer(who));
+        let exceptions = grants
+            .flat_map(|(place, who)| who.except.iter().map(move |set| (place, "`except`", set)));
+        for (place, what, who) in self.restrictions().chain(exceptions) {
+            if let Some(group) = who.groups.iter().find(|group| is_left_out(group))
+                && is_for_issuer(who)
+            {
                 let message = format!(
-                    "nobody from {issuer} has the group `{group}`, so this deny would miss them"
+                    "nobody from {issuer} has the group `{group}`, so this {what} would miss them"
                 );
-                return Err(self.source().mistake(rule.place, message).help(help));
+                return Err(self.source().mistake(place, message).help(help));
             }
         }
         Ok(())
+    }
+
+    /// The place, the kind and the `who` of each entry that holds callers back.
+    fn restrictions(&self) -> impl Iterator<Item = (Place, &'static str, &Who)> {
+        let denies = self
+            .rules
+            .all
+            .iter()
+            .filter(|rule| rule.effect == Effect::Deny);
+        (denies.map(|it| (it.place, "deny", &it.who)))
+            .chain(
+                self.limits()
+                    .iter()
+                    .map(|it| (it.who.place, "limit", &it.who.value)),
+            )
+            .chain(
+                self.redactions
+                    .entries()
+                    .iter()
+                    .map(|it| (it.place, "entry", &it.who)),
+            )
+            .chain(self.flows().iter().map(|it| (it.place, "flow", &it.who)))
+            .chain(self.checks.iter().map(|it| (it.place, "check", &it.who)))
     }
 
     /// The `by` of each approval.
@@ -45,7 +77,7 @@ impl Policy {
     }
 
     /// Refuses what more than one of the config's OAuth `issuers` could claim: an allow, the right to
-    /// approve, or an exception in a condition.
+    /// approve, or an exception from a restriction.
     pub fn check_issuers(&self, issuers: &[&str]) -> Result<(), Mistake> {
         // A deny that more callers match is safe, and a shadow rule decides nothing.
         let rules = || self.rules.all.iter().filter(|rule| !rule.shadow);
@@ -55,7 +87,12 @@ impl Policy {
         let approvers = (self.approvers())
             .filter(|by| by.trusts_any_issuer())
             .map(|by| (by.place, "this `by`"));
-        let mut found = Vec::from_iter(allows.chain(approvers));
+        let exceptions = (self.restrictions())
+            .filter(|(_, _, who)| {
+                who.issuers.is_empty() && who.except.iter().any(Who::trusts_any_issuer)
+            })
+            .map(|(place, ..)| (place, "this `except`"));
+        let mut found = Vec::from_iter(allows.chain(approvers).chain(exceptions));
         found.sort_by_key(|(place, _)| place.line());
         require_issuers(self.source(), &found, issuers)?;
 
@@ -65,7 +102,9 @@ impl Policy {
             .filter_map(|rule| Some((rule.place, rule.when.as_ref()?)));
         let of_approvals = (self.tools.all.iter())
             .filter_map(|entry| Some((entry.place, entry.approval.as_ref()?.when.as_ref()?)));
-        let mut conditions = of_rules.chain(of_approvals);
+        let of_confirmations = (self.tools.all.iter())
+            .filter_map(|entry| Some((entry.place, entry.confirm.as_ref()?.when.as_ref()?)));
+        let mut conditions = of_rules.chain(of_approvals).chain(of_confirmations);
         match (issuers, conditions.find(|(_, when)| when.trusts_any_issuer)) {
             ([first, _, ..], Some((place, _))) => {
                 let message = format!(

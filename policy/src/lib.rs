@@ -4,8 +4,11 @@
 
 mod approval;
 mod caller;
+mod checks;
 mod claims;
 mod condition;
+mod confirm;
+mod context;
 mod decision;
 mod document;
 mod expectations;
@@ -23,12 +26,14 @@ mod redact;
 mod rules;
 mod stages;
 mod tools;
+mod who;
 mod yaml;
 
-pub use caller::{Caller, Who};
+pub use caller::Caller;
+pub use checks::{Check, OnError, Phase};
 pub use claims::Claims;
 pub use condition::Evidence;
-pub use decision::{Authorized, Decision, Pending, Permit, Request, Verdict};
+pub use decision::{Approvers, Authorized, Decision, Pending, Permit, Request, Verdict};
 pub use explain::Note;
 pub use flows::Flow;
 pub use forecast::{Case, Forecast, Outcome};
@@ -40,4 +45,5 @@ pub use policy::Policy;
 pub use redact::{Direction, Redacted, scrub_json, scrub_text};
 pub use stages::{Authorization, Outgoing, Preparation};
 pub use tools::{Arguments, Idempotency, ToolRules, Unevaluable};
+pub use who::Who;
 pub use yaml::{Located, Mistake, Period, Place, Size, Source, closest, present};

@@ -12,9 +12,10 @@ use serde::Deserialize;
 use crate::caller::Caller;
 use crate::condition::Expression;
 use crate::decision::Request;
-use crate::document::{self, Context};
+use crate::document::{self, Context, Text};
 use crate::names::{Breadth, Kind, Name, Pattern, Target};
-use crate::yaml::{Located, Mistake};
+use crate::who::Who;
+use crate::yaml::{Located, Mistake, OneOrList};
 
 /// A longer key is replaced by its digest, so that a caller can't choose a bucket's size.
 const MAX_KEY: usize = 160;
@@ -28,12 +29,15 @@ pub struct Limit {
     pub burst: Option<NonZeroU32>,
     pub concurrent: Option<NonZeroU32>,
     pub(crate) tools: Vec<Located<Pattern>>,
+    /// With its place, which a comparison ignores.
+    pub(crate) who: Located<Who>,
     per: Vec<Per>,
 }
 
 #[derive(Debug, PartialEq)]
 enum Per {
     Subject,
+    Group,
     Tenant,
     Client,
     Tool,
@@ -74,11 +78,20 @@ impl Limit {
                 .mistake(written.name.place, "this limit needs a `rate`");
             return Err(mistake.help("add `rate: 60/min`, or give `concurrent` with no `burst`"));
         }
-        let per = match &written.per {
-            Some(parts) => parts
-                .iter()
-                .map(|part| Per::compile(part, context))
-                .collect::<Result<_, _>>()?,
+        let place = written.name.place;
+        let mut who = context.who(written.who.as_ref(), place);
+        // A group that is named twice must not be charged twice.
+        who.groups.sort();
+        who.groups.dedup();
+        let compile = |part: &Text| Per::compile(part, &who, context);
+        let per = match written.per.as_ref().map(|per| (&per.value, per.place)) {
+            Some((OneOrList::List(parts), _)) => {
+                parts.iter().map(compile).collect::<Result<_, _>>()?
+            }
+            Some((OneOrList::One(value), place)) => vec![compile(&Located {
+                value: value.clone(),
+                place,
+            })?],
             None => vec![Per::Subject],
         };
         let tools = Pattern::compile_all(&written.tools, Kind::Tool, Breadth::Broad, context)?;
@@ -88,6 +101,7 @@ impl Limit {
             burst,
             concurrent,
             tools,
+            who: Located { value: who, place },
             per,
         })
     }
@@ -117,13 +131,41 @@ impl Limit {
             .any(|per| matches!(per, Per::Tool | Per::Value(_)))
     }
 
-    /// Which bucket a request draws on. Requests that lack a part of the key share a bucket, so
-    /// leaving out an argument doesn't avoid the limit.
-    pub fn key(&self, caller: &Caller, call: Option<&Request>, ip: Option<IpAddr>) -> String {
+    /// The buckets that a request draws on: none if `who` leaves the caller out, and under `per: group`
+    /// one for each of the caller's teams.
+    pub fn keys(
+        &self,
+        caller: &Caller,
+        call: Option<&Request>,
+        ip: Option<IpAddr>,
+    ) -> impl Iterator<Item = String> {
+        let is_counted = self.who.matches(caller);
+        let teams = self.teams_of(caller).filter(move |_| is_counted).map(Some);
+        let once = (is_counted && !self.per.contains(&Per::Group)).then_some(None);
+        teams
+            .chain(once)
+            .map(move |team| self.key(caller, team, call, ip))
+    }
+
+    /// Under `per: group`, the groups that both `who` and the caller have.
+    pub(crate) fn teams_of(&self, caller: &Caller) -> impl Iterator<Item = &String> {
+        let named = self.per.contains(&Per::Group).then_some(&self.who.groups);
+        (named.into_iter().flatten()).filter(|group| caller.groups.contains(group))
+    }
+
+    /// Requests that lack a part of the key share a bucket, so leaving out an argument doesn't avoid the limit.
+    fn key(
+        &self,
+        caller: &Caller,
+        team: Option<&String>,
+        call: Option<&Request>,
+        ip: Option<IpAddr>,
+    ) -> String {
         let mut key = String::with_capacity(64);
         for per in &self.per {
             let part = match per {
                 Per::Subject => Some(caller.id()),
+                Per::Group => team.cloned(),
                 Per::Tenant => caller.tenant.clone(),
                 Per::Client => caller.client.clone().filter(|_| !caller.client_is_unlisted),
                 Per::Tool => call
@@ -153,9 +195,15 @@ pub fn network_of(ip: IpAddr) -> IpAddr {
 }
 
 impl Per {
-    fn compile(written: &Located<String>, context: &Context) -> Result<Self, Mistake> {
+    fn compile(written: &Text, who: &Who, context: &Context) -> Result<Self, Mistake> {
         Ok(match written.as_str() {
             "subject" => Self::Subject,
+            "group" if who.groups.is_empty() => {
+                let message = "`per: group` needs to know which groups are teams";
+                let help = "name them in this limit, as in `who: { groups: [sales, support] }`";
+                return Err(context.source.mistake(written.place, message).help(help));
+            }
+            "group" => Self::Group,
             "tenant" => Self::Tenant,
             "client" => Self::Client,
             "tool" => Self::Tool,
@@ -166,10 +214,27 @@ impl Per {
                     .mistake(written.place, format!("a limit can't be per `{word}`"));
                 return Err(mistake.suggest(
                     word,
-                    ["subject", "tenant", "client", "tool", "ip", "args.NAME"],
+                    [
+                        "subject",
+                        "group",
+                        "tenant",
+                        "client",
+                        "tool",
+                        "ip",
+                        "args.NAME",
+                    ],
                 ));
             }
-            _ => Self::Value(Expression::compile(written, context)?),
+            expression => {
+                if expression.trim() == "caller.groups" {
+                    context.warn(
+                        written.place,
+                        "this gives each distinct list of groups a bucket, so a team has no quota in common",
+                        "write `per: group`, and name the teams in `who: { groups: […] }`",
+                    );
+                }
+                Self::Value(Expression::compile(written, context)?)
+            }
         })
     }
 }

@@ -6,6 +6,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::caller::Caller;
+use crate::checks::Check;
 use crate::condition::Facts;
 use crate::decision::{Decision, Permit, Request, UnknownMode, Verdict};
 use crate::document::{Context, Document, VERSION};
@@ -23,6 +25,7 @@ pub struct Policy {
     pub(crate) rules: Rules,
     pub(crate) tools: Tools,
     pub(crate) redactions: Redactions,
+    pub(crate) checks: Vec<Check>,
     pub(crate) reads_annotations: bool,
     pub(crate) warnings: BTreeSet<Warning>,
     limits: Vec<Arc<Limit>>,
@@ -65,6 +68,7 @@ impl Policy {
             redactions: Redactions::compile(&document.redact, &context)?,
             limits: Limit::compile_all(&document.limits, &context)?,
             flows: Flow::compile_all(document.flows, &context)?,
+            checks: Check::compile_all(&document.checks, &context)?,
             reads_annotations: context.reads_annotations.get(),
             warnings: context.warnings.take(),
             file_name: file_name.to_owned(),
@@ -85,8 +89,8 @@ impl Policy {
         schemars::schema_for!(Document)
     }
 
-    /// Judges a request by the rules and by the tool entries' approvals. [`Flow::restrict`]
-    /// comes after.
+    /// Judges a request by the rules and by the tool entries' `approval` and `confirm`.
+    /// [`Flow::restrict`] comes after.
     pub fn decide(&self, request: &Request) -> Decision {
         self.judge(request.target, &request.facts(), UnknownMode::Strict)
     }
@@ -150,12 +154,20 @@ impl Policy {
 
     fn permit(&self, name: &Name, target: Target, call: &Facts, mode: UnknownMode) -> Verdict {
         let entries = self.tools.matching(name);
-        let approvals = entries.iter().filter_map(|entry| entry.approval.as_ref());
-        approvals
-            .filter(|approval| approval.is_needed(call, mode))
-            .fold(Verdict::Allow(Permit::new(target)), |verdict, approval| {
-                approval.hold(verdict)
-            })
+        let mut verdict = Verdict::Allow(Permit::new(target));
+        for entry in entries {
+            if let Some(approval) = &entry.approval
+                && mode.needs(approval.when.as_ref(), call)
+            {
+                verdict = approval.hold(verdict);
+            }
+            if let Some(confirm) = &entry.confirm
+                && mode.needs(confirm.when.as_ref(), call)
+            {
+                verdict = verdict.needing_confirmation(confirm.message.as_ref());
+            }
+        }
+        verdict
     }
 
     /// The settings that apply to a tool whoever calls it.
@@ -185,13 +197,28 @@ impl Policy {
 
     /// Whether [`Self::redact`] has anything to look for.
     pub fn redacts(&self, direction: Direction, target: Target) -> bool {
-        self.redactions.covering(direction, target).next().is_some()
+        self.redactions
+            .covering(direction, None, target)
+            .next()
+            .is_some()
     }
 
     /// Applies the `redact` entries to valid JSON: a call's arguments; a result, an error or the
-    /// params of something that an upstream sends; or one tool's or prompt's definition.
+    /// params of something that an upstream sends; or one tool's or prompt's definition. Every
+    /// entry counts, whatever its `who`.
     pub fn redact<'a>(&self, direction: Direction, target: Target, json: &'a str) -> Redacted<'a> {
-        self.redactions.apply(direction, target, json)
+        self.redactions.apply(direction, None, target, json)
+    }
+
+    /// The same, with only the entries that are for `caller`.
+    pub fn redact_for<'a>(
+        &self,
+        caller: &Caller,
+        direction: Direction,
+        target: Target,
+        json: &'a str,
+    ) -> Redacted<'a> {
+        self.redactions.apply(direction, Some(caller), target, json)
     }
 
     /// A call's arguments as the audit log may keep them: with no secrets, and nothing that a `redact`

@@ -92,7 +92,7 @@ impl Policy {
             shadow: Vec::new(),
         };
         Authorization {
-            decision: restricted(decision, call.target, marks).for_frame(call.frame),
+            decision: restricted(decision, call.caller, call.target, marks).for_frame(call.frame),
             idempotency: Ok(None),
         }
     }
@@ -111,7 +111,7 @@ impl Policy {
         sent: &'a str,
         has_unknowns: bool,
     ) -> Preparation<'a> {
-        let masked = self.redact(Direction::Arguments, target, sent);
+        let masked = self.redact_for(facts.caller, Direction::Arguments, target, sent);
         let facts = facts.with_arguments(Evidence::of(&masked.text, has_unknowns));
         let set = tool.map(|tool| tool.overwrite(&masked.text, &facts));
         let arguments = match set.transpose() {
@@ -128,7 +128,7 @@ impl Policy {
         }
     }
 
-    /// Rules, approvals, flows, and then the idempotency key.
+    /// Rules, approvals, confirmations, flows, and then the idempotency key.
     pub(crate) fn rule_on_call(
         &self,
         target: Target,
@@ -137,7 +137,7 @@ impl Policy {
         marks: &[&Flow],
         mode: UnknownMode,
     ) -> (Decision, IdempotencyKey) {
-        let decision = restricted(self.judge(target, facts, mode), target, marks);
+        let decision = restricted(self.judge(target, facts, mode), facts.caller, target, marks);
         let tool = tool.filter(|_| decision.verdict.lets_through());
         (
             decision,
@@ -146,7 +146,7 @@ impl Policy {
     }
 }
 
-fn restricted(decision: Decision, target: Target, marks: &[&Flow]) -> Decision {
-    let guards = marks.iter().filter(|flow| flow.guards(target));
+fn restricted(decision: Decision, caller: &Caller, target: Target, marks: &[&Flow]) -> Decision {
+    let guards = marks.iter().filter(|flow| flow.guards(caller, target));
     guards.fold(decision, |decision, flow| flow.restrict(decision))
 }

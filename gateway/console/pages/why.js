@@ -29,6 +29,7 @@ import { view } from "../view.js";
 /** @type {Record<string, [string, import("../parts.js").Tone]>} */
 const OUTCOMES = {
   allow: ["Would allow it", "good"],
+  confirm: ["Would ask the caller to confirm", "warn"],
   approval: ["Would ask for approval", "warn"],
   step_up: ["Would ask for a scope", "warn"],
   deny: ["Would deny it", "bad"],
@@ -99,14 +100,15 @@ function explain({ reason, entry, policy }) {
     entry.arguments !== undefined && folded("Its arguments, as recorded", json(entry.arguments)),
     folded("The whole record", json(entry)),
   );
-  return [story, policy && verdict(policy)];
+  return [story, policy && verdict(policy, entry.category !== undefined)];
 }
 
 /**
  * @param {Verdict} policy
+ * @param {boolean} wasRefused
  * @returns {HTMLElement}
  */
-function verdict({ file, changed, outcome, message, entries }) {
+function verdict({ file, changed, outcome, message, entries }, wasRefused) {
   const rows = table(entries, [
     {
       title: "Where",
@@ -117,9 +119,14 @@ function verdict({ file, changed, outcome, message, entries }) {
     { title: "Finding", cell: (note) => el("span", {}, ...quoted(note.finding)) },
   ]);
   const caveat = "The policy has changed since. This is what the one in force now would do.";
+  // A green "Would allow it" beside a refusal reads as if the allowing rule had refused.
+  const said =
+    wasRefused && outcome === "allow" && !changed
+      ? badge("No rule refused it", "plain")
+      : badge(...(OUTCOMES[outcome] ?? ["Depends on what the record leaves out", "plain"]));
   return card(
     "What the policy says",
-    badge(...(OUTCOMES[outcome] ?? ["Depends on what the record leaves out", "plain"])),
+    said,
     changed && el("div", { class: "padded" }, notice("warn", caveat)),
     message && el("p", { class: "padded" }, "The caller is told: ", el("q", {}, message)),
     entries.length

@@ -93,6 +93,16 @@ impl Accounts {
         self.serves_no_pages.store(true, Ordering::Relaxed);
     }
 
+    /// Whether a link to `/account` leads nowhere until somebody starts `toolward serve`.
+    pub(crate) fn needs_serve(&self) -> bool {
+        self.serves_no_pages.load(Ordering::Relaxed)
+    }
+
+    /// With no trailing slash.
+    pub(crate) fn public_url(&self) -> &str {
+        &self.public_url
+    }
+
     /// Whether any upstream in force needs accounts.
     pub(crate) fn are_in_use(&self) -> bool {
         (self.upstreams.load().iter()).any(|upstream| upstream.strong_count() > 0)

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use toolward_policy::Caller;
 use toolward_protocol::{AuthRequired, Need, Refusal};
@@ -144,7 +143,7 @@ impl UpstreamAccounts {
             upstream: self.name.clone(),
             need,
             url: self.link(caller, &asks),
-            needs_serve: self.accounts.serves_no_pages.load(Ordering::Relaxed),
+            needs_serve: self.accounts.needs_serve(),
             account,
             elicitation: None,
         }))

@@ -2,15 +2,15 @@
 
 use http::StatusCode;
 use serde_json::{Value, json};
-use toolward_policy::Kind;
-use toolward_protocol::object;
+use toolward_policy::{Kind, Phase};
+use toolward_protocol::{Json, object};
 
 use super::reply::{Answer, Reply};
 use super::tools;
-use crate::audit::{Decision, Filter, StoredRecord};
+use crate::audit::{CheckOutcome, CheckRecord, Decision, Filter, StoredRecord};
 use crate::catalog::pins;
 use crate::config;
-use crate::controls::{blocks, switches};
+use crate::controls::{blocks, built_in, switches};
 use crate::gateway::Gateway;
 use crate::snapshot::Snapshot;
 use crate::trail;
@@ -33,8 +33,9 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     })?;
     let entry = StoredRecord::parse(line.as_bytes()).map_err(Reply::broken)?;
     let policy = by_policy(&gateway.snapshot(), &entry).await;
+    let reason = by_a_control(&entry, Json::new(&line), policy.as_ref());
     let body = object()
-        .set_string("reason", &reason(&entry))
+        .set_string("reason", &reason.unwrap_or_else(|| by_outcome(&entry)))
         .put("policy", policy.map(|policy| policy.to_string()))
         .set("entry", &line);
     Ok(Reply::raw(body.finish()))
@@ -64,7 +65,67 @@ async fn by_policy(snapshot: &Snapshot, entry: &StoredRecord<'_>) -> Option<Valu
     }))
 }
 
-fn reason(entry: &StoredRecord) -> String {
+/// For a request that the rules let through, or never saw, and that something else stopped.
+fn by_a_control(entry: &StoredRecord, record: Json<'_>, policy: Option<&Value>) -> Option<String> {
+    if entry.category.is_none() {
+        let was_cut = entry.failed && record.get("truncated").is_some();
+        return was_cut.then(|| {
+            "It ran, and its result was an error or became one when `max_result` cut it.".into()
+        });
+    }
+    let rule = entry.rule.as_deref()?;
+    let is_refusal = |check: &&CheckRecord| {
+        *check.name == *rule
+            && !check.shadow
+            && matches!(check.outcome, CheckOutcome::Deny | CheckOutcome::Error)
+    };
+    if let Some(check) = entry.checks.iter().rev().find(is_refusal) {
+        let what = match check.phase {
+            Phase::Arguments => "its arguments",
+            Phase::Results => "its result, after it had run",
+        };
+        return Some(match check.outcome {
+            CheckOutcome::Deny => format!("The service of the check `{rule}` refused {what}."),
+            _ => format!("The service of the check `{rule}` gave no usable answer about {what}."),
+        });
+    }
+    let notes = policy.and_then(|policy| policy["entries"].as_array());
+    let is_redact_entry =
+        (notes.into_iter().flatten()).any(|note| note["entry"] == format!("redact {rule}"));
+    let found = Vec::from_iter(record.object("redactions").members().map(|(kind, _)| kind));
+    if is_redact_entry && !found.is_empty() {
+        let found = found.join(", ");
+        return Some(match entry.decision {
+            Some(Decision::Allow) => {
+                format!("It ran, and the `redact` entry `{rule}` withheld its result ({found}).")
+            }
+            _ => format!(
+                "The `redact` entry `{rule}` refused what it found in the arguments ({found})."
+            ),
+        });
+    }
+    let fixed = match rule {
+        built_in::APPROVER => "An approver denied it.",
+        built_in::DECLINED => "The caller was asked to confirm it, and said no.",
+        built_in::SCHEMA => "Its arguments did not fit the tool's schema.",
+        built_in::MASKS => "Its arguments held a mask, which would have replaced the real value.",
+        built_in::SET if entry.category == Some("CONFLICT") => {
+            "A `set` or a check changed its arguments after the caller had confirmed them."
+        }
+        built_in::SET => "The policy's `set` could not work out a value from its arguments.",
+        built_in::IDEMPOTENCY if entry.category == Some("CONFLICT") => {
+            "Its idempotency key had been used with other arguments."
+        }
+        built_in::IDEMPOTENCY => "Its arguments gave no idempotency key.",
+        built_in::BOUNDS => {
+            "It ran into one of the gateway's own caps: too many waiting approvals or tasks, too much in flight, or arguments too long for a person to review."
+        }
+        _ => return None,
+    };
+    Some(fixed.to_owned())
+}
+
+fn by_outcome(entry: &StoredRecord) -> String {
     let (rule, resolved) = (entry.rule.as_deref(), entry.upstream.is_some());
     let fixed = match (entry.decision.unwrap_or_default(), entry.category, rule) {
         (Decision::Allow, ..) if entry.ahead => {

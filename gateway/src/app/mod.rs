@@ -26,7 +26,7 @@ use crate::auth::server::Grants;
 use crate::budget;
 use crate::cluster::{Cluster, HEARTBEAT, Reports};
 use crate::config::Loaded;
-use crate::controls::{Approvals, Blocks, Flows, Reservations, SignIns, Switches};
+use crate::controls::{Approvals, Blocks, Confirmations, Flows, Reservations, SignIns, Switches};
 use crate::gateway::Gateway;
 use crate::pipeline::Pipeline;
 use crate::session::Sessions;
@@ -84,6 +84,7 @@ pub(crate) async fn stop(gateway: &Gateway, replies_sent: impl Future) {
         gateway.services.stop.cancel();
         let _late = timeout(Duration::from_secs(1), finished).await;
     }
+    gateway.flows.release_connections(true).await;
     gateway.accounts.finish().await;
     gateway.audit.close(&gateway.store).await;
     let last_report = async {
@@ -145,6 +146,7 @@ fn build(loaded: Loaded, bound: SocketAddr) -> Result<Gateway, Report> {
 
     let cluster = Arc::new(Cluster::new(store.clone(), replica.clone()));
     let approvals = Approvals::new(store.clone(), keyring.clone(), audit.clone());
+    let confirmations = Confirmations::new(store.clone(), keyring.clone(), metrics.clone());
     Ok(Gateway {
         sessions: Arc::new(Sessions::new(
             store.clone(),
@@ -154,7 +156,12 @@ fn build(loaded: Loaded, bound: SocketAddr) -> Result<Gateway, Report> {
         )),
         streams: Arc::default(),
         reports: Reports::new(store.clone(), keyring.clone(), replica, bound.port()),
-        reservations: Reservations::new(store.clone(), keyring.clone(), approvals.clone()),
+        reservations: Reservations::new(
+            store.clone(),
+            keyring.clone(),
+            approvals.clone(),
+            confirmations.clone(),
+        ),
         flows: Flows::new(store.clone(), keyring.clone()),
         switches: Switches::new(store.clone(), Space::Switches, changed.clone()),
         sign_ins: SignIns::default(),
@@ -167,6 +174,7 @@ fn build(loaded: Loaded, bound: SocketAddr) -> Result<Gateway, Report> {
         cluster,
         services,
         approvals,
+        confirmations,
         blocks,
         accounts,
         grants,
@@ -194,6 +202,7 @@ async fn sweep(pipeline: Arc<Pipeline>) {
         sleep(SWEEP_EVERY).await;
         pipeline.drop_expired();
         pipeline.gateway.sessions.drop_idle();
+        pipeline.gateway.flows.release_connections(false).await;
         pipeline.gateway.cluster.affinity.drop_unused();
         let protection = &pipeline.gateway.services.protection;
         protection.follow_resolver().await;

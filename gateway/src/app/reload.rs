@@ -14,7 +14,7 @@ use crate::budget;
 use crate::catalog::Catalog;
 use crate::catalog::pins::Pins;
 use crate::config::{self, Config, Loaded, Lock, Watcher};
-use crate::controls::Limits;
+use crate::controls::{Checks, Limits};
 use crate::gateway::Gateway;
 use crate::snapshot::Snapshot;
 use crate::store::{Keyring, Store};
@@ -161,6 +161,13 @@ impl SnapshotParts<'_> {
                 .map(|telemetry| Traces::new(telemetry, &self.services.metrics, old_traces))
                 .transpose()?,
             lock,
+            checks: Checks::new(
+                &config,
+                &policy,
+                &self.services.metrics,
+                old.map(|old| &old.checks),
+            )
+            .into_diagnostic()?,
             limits: Limits::new(
                 &policy,
                 self.store,

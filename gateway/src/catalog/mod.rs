@@ -38,6 +38,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 use toolward_policy::{Caller, Direction, Kind, Policy, Target};
 use toolward_protocol::{Dialect, Features, Json, ListKind, Profile, Refusal, object, quote};
 
@@ -81,6 +82,8 @@ pub(crate) struct ClientContext {
     pub(crate) principal: Arc<Principal>,
     pub(crate) dialect: Dialect,
     pub(crate) session: Option<Arc<str>>,
+    /// For a session that ends with its connection, and is not in the store: cancelled when it does.
+    pub(crate) connection: Option<CancellationToken>,
     pub(crate) mailbox: Option<Mailbox>,
     /// The upstream of `/servers/NAME/mcp`.
     pub(crate) only: Option<Arc<str>>,

@@ -1,5 +1,6 @@
 //! `toolward explain`: what the policy says to one request, and why.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
@@ -7,7 +8,8 @@ use miette::{IntoDiagnostic, bail};
 use serde_json::json;
 use serde_json::value::RawValue;
 use toolward_policy::{
-    Caller, Case, Evidence, Flow, Forecast, Kind, Note, Outcome as Answer, Target, closest,
+    Caller, Case, Claims, Evidence, Flow, Forecast, Kind, Note, Outcome as Answer, Phase, Target,
+    closest,
 };
 
 use super::output::{note, print, print_json, table};
@@ -59,6 +61,9 @@ struct Described {
     /// The OAuth issuer that it signs in with [default: an API key]
     #[arg(long)]
     issuer: Option<String>,
+    /// Its token's other claims, for conditions that read them
+    #[arg(long, value_name = "JSON", value_parser = object)]
+    claims: Option<String>,
 }
 
 pub(super) fn run(args: Args, global: &Global) -> Outcome {
@@ -92,6 +97,14 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
     };
     let (forecast, notes) = (policy.forecast(&case), policy.explain(&case));
     let listed = policy.lists(&caller, target, case.definition);
+    // A service hears only of what the rules let through.
+    let asked =
+        [Phase::Arguments, Phase::Results].map(|phase| policy.checks_on(phase, &caller, target));
+    let asked = asked
+        .iter()
+        .flatten()
+        .filter(|_| forecast.outcome <= Answer::Approval);
+    let checks = BTreeSet::from_iter(asked.map(|check| &*check.name));
     let file = config::shown(&config.policy_file);
     if global.json {
         print_json(&json!({
@@ -101,6 +114,8 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             "rule": forecast.rule,
             "message": forecast.message,
             "shadow": forecast.shadow,
+            "confirm": forecast.confirm,
+            "checks": checks,
             "caller": caller,
             "kind": target.kind,
             "target": target.to_string(),
@@ -109,12 +124,18 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             "entries": notes,
         }))?;
     } else {
-        report(&case, &forecast, notes, &file)?;
+        report(&case, &forecast, &checks, notes, &file)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn report(case: &Case, forecast: &Forecast, notes: Vec<Note>, file: &str) -> miette::Result<()> {
+fn report(
+    case: &Case,
+    forecast: &Forecast,
+    checks: &BTreeSet<&str>,
+    notes: Vec<Note>,
+    file: &str,
+) -> miette::Result<()> {
     let by = forecast
         .rule
         .as_ref()
@@ -123,6 +144,10 @@ fn report(case: &Case, forecast: &Forecast, notes: Vec<Note>, file: &str) -> mie
         });
     let headline = match forecast.outcome {
         Answer::Allow => format!("allow{by}"),
+        Answer::Confirm => "confirm: the caller has to agree first".into(),
+        Answer::Approval if forecast.confirm => {
+            "approval: the caller has to confirm, and then a person has to agree".into()
+        }
         Answer::Approval => "approval: a person has to agree first".into(),
         Answer::Deny if forecast.rule.is_none() && forecast.message.is_some() => "deny".into(),
         Answer::Deny | Answer::StepUp => format!("deny{by}"),
@@ -136,6 +161,12 @@ fn report(case: &Case, forecast: &Forecast, notes: Vec<Note>, file: &str) -> mie
     print(printable(&format!("  caller   {}", json!(case.caller))))?;
     if let Some(message) = &forecast.message {
         print(printable(&format!("  message  {message}")))?;
+    }
+    if !checks.is_empty() {
+        let names = Vec::from_iter(checks.iter().copied()).join(", ");
+        print(printable(&format!(
+            "  checks   {names}: not asked here, so the answer may differ"
+        )))?;
     }
     if notes.is_empty() {
         return print(format!("\nNothing in {file} names it."));
@@ -177,6 +208,9 @@ impl Described {
             client: self.client.or(base.client),
             groups: [base.groups, self.group].concat(),
             scopes: [base.scopes, self.scope].concat(),
+            claims: self
+                .claims
+                .map_or(Claims::Empty, |json| Claims::Json(json.into())),
             ..base
         }
     }

@@ -9,13 +9,13 @@ use toolward_policy::{Caller, Kind, Outcome, Target};
 use crate::audit::{self, Decision, StoredRecord};
 use crate::catalog::pins;
 use crate::config;
-use crate::controls::{blocks, switches};
+use crate::controls::{blocks, built_in, switches};
 
 pub(super) struct Recorded<'a> {
     pub(super) entry: &'a StoredRecord<'a>,
     pub(super) caller: &'a Caller,
     pub(super) target: Target<'a>,
-    /// Allow, approval or deny.
+    /// Allow, confirm, approval or deny.
     pub(super) outcome: Outcome,
 }
 
@@ -73,15 +73,19 @@ impl<'a> Recorded<'a> {
             || entry.idempotent_replay
             || matches!(
                 entry.rule.as_deref(),
-                Some(switches::RULE | blocks::RULE | pins::RULE)
+                Some(switches::RULE | blocks::RULE | pins::RULE | built_in::BOUNDS)
             )
         {
             return None;
         }
         let outcome = match entry.decision? {
             _ if entry.approval_id.is_some() => Outcome::Approval,
+            _ if entry.confirmed || entry.rule.as_deref() == Some(built_in::DECLINED) => {
+                Outcome::Confirm
+            }
             Decision::Allow => Outcome::Allow,
-            Decision::Approval | Decision::Confirm => Outcome::Approval,
+            Decision::Confirm => Outcome::Confirm,
+            Decision::Approval => Outcome::Approval,
             // The others are a schema's, a limit's or a sign-in's doing.
             Decision::Deny
                 if matches!(

@@ -1,7 +1,7 @@
 //! `toolward replay`: which recorded requests another policy would decide otherwise.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,11 +10,12 @@ use std::time::SystemTime;
 
 use miette::{IntoDiagnostic, WrapErr};
 use serde::Serialize;
-use toolward_policy::{Case, Flow, Forecast, Outcome as Answer};
+use toolward_policy::{Case, Flow, Forecast, OnError, Outcome as Answer, Phase, Policy};
 
 use super::output::{print, print_json, table};
 use super::recorded::{self, Recorded};
 use super::{Global, Outcome};
+use crate::audit::CheckOutcome;
 use crate::config;
 
 /// Past this many kinds of change, new kinds are only counted, so memory doesn't grow with the log.
@@ -55,9 +56,10 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
             now,
             marks: &now.map(|now| marks.on(recorded, now)).unwrap_or_default(),
         });
+        let forecast = tally.with_checks(&policy, recorded, forecast);
         let would_run = match forecast.outcome {
             Answer::Allow => true,
-            Answer::Approval | Answer::Unknown => recorded.ran(),
+            Answer::Confirm | Answer::Approval | Answer::Unknown => recorded.ran(),
             _ => false,
         };
         if let Some(now) = now.filter(|_| would_run) {
@@ -91,7 +93,7 @@ impl<'p> Marks<'p> {
             .flows
             .iter()
             .enumerate()
-            .filter(|(_, flow)| flow.guards(recorded.target));
+            .filter(|(_, flow)| flow.guards(recorded.caller, recorded.target));
         let is_marked = |position| {
             self.by_caller
                 .get(&(recorded.caller.id(), position))
@@ -110,8 +112,10 @@ impl<'p> Marks<'p> {
             .enumerate()
             .filter(|(_, flow)| flow.starts(recorded.target))
         {
+            // The log doesn't say when a session ended.
+            let lasts = flow.lasts.unwrap_or(Flow::WITHOUT_SESSION);
             self.by_caller
-                .insert((recorded.caller.id(), position), now..now + flow.lasts);
+                .insert((recorded.caller.id(), position), now..now + lasts);
         }
         if self.by_caller.len() > 2 * self.swept_at + 1024 {
             self.by_caller.retain(|_, span| span.end > now);
@@ -130,6 +134,8 @@ struct Tally {
     /// Changed or unknown, and in no row.
     unlisted: u64,
     shadow: BTreeMap<Arc<str>, u64>,
+    /// How many requests each check would be asked about.
+    checks: BTreeMap<Arc<str>, u64>,
     changes: Vec<Row>,
 }
 
@@ -159,6 +165,48 @@ struct Seen {
 }
 
 impl Tally {
+    /// No service is asked. A check counts with the answer that the record has under its name, also one that
+    /// it gave as a shadow. If the record has none, the outcome is unknown.
+    fn with_checks(
+        &mut self,
+        policy: &Policy,
+        recorded: &Recorded,
+        mut forecast: Forecast,
+    ) -> Forecast {
+        if policy.checks().is_empty() || forecast.outcome > Answer::Approval {
+            return forecast;
+        }
+        let [of_arguments, of_results] = [Phase::Arguments, Phase::Results]
+            .map(|phase| policy.checks_on(phase, recorded.caller, recorded.target));
+        for name in BTreeSet::from_iter(
+            of_arguments
+                .iter()
+                .chain(&of_results)
+                .map(|check| &check.name),
+        ) {
+            *self.checks.entry(name.clone()).or_default() += 1;
+        }
+        for check in of_arguments {
+            let mut answers = recorded.entry.checks.iter().rev();
+            let answer = answers.find(|it| it.name == check.name && it.phase == Phase::Arguments);
+            let outcome = match answer.map(|answer| answer.outcome) {
+                Some(CheckOutcome::Deny | CheckOutcome::Rewrite) if check.shadow => {
+                    forecast.shadow.push(check.name.clone());
+                    continue;
+                }
+                _ if check.shadow => continue,
+                Some(CheckOutcome::Allow | CheckOutcome::Rewrite) => continue,
+                Some(CheckOutcome::Error) if check.on_error == OnError::Allow => continue,
+                Some(CheckOutcome::Deny | CheckOutcome::Error) => Answer::Deny,
+                None => Answer::Unknown,
+            };
+            if forecast.outcome != Answer::Deny {
+                (forecast.outcome, forecast.rule) = (outcome, Some(check.name.clone()));
+            }
+        }
+        forecast
+    }
+
     fn count(
         &mut self,
         recorded: &Recorded,
@@ -169,8 +217,13 @@ impl Tally {
             *self.shadow.entry(rule).or_default() += 1;
         }
         let (was, now) = (recorded.outcome.decision(), forecast.outcome.decision());
+        // A call that needs both is recorded as `confirm` until its approval is asked for.
+        let is_first_of_both = recorded.outcome == Answer::Confirm
+            && forecast.outcome == Answer::Approval
+            && forecast.confirm
+            && !recorded.ran();
         match forecast.outcome {
-            _ if was == now => return self.unchanged += 1,
+            _ if was == now || is_first_of_both => return self.unchanged += 1,
             Answer::Unknown => self.unknown += 1,
             _ => self.changed += 1,
         }
@@ -201,6 +254,7 @@ impl Tally {
             unknown,
             unlisted,
             shadow,
+            checks,
             changes,
         } = self;
         let rows = changes.iter().map(|Row { change, seen }| {
@@ -241,13 +295,16 @@ impl Tally {
         for (rule, count) in shadow {
             print(format!("The shadow rule {rule} would match {count}."))?;
         }
+        for (check, count) in checks {
+            print(format!("The check {check} would be asked about {count}."))?;
+        }
         let others = records - unchanged - changed - unknown;
         print(format!(
             "{changed} changed, {unknown} unknown, {unchanged} unchanged; {others} other records are not the rules' to decide."
         ))?;
         if *unknown > 0 {
             print(
-                "Unknown: a condition needs something that the log doesn't hold, such as a redacted argument.",
+                "Unknown: a condition needs something that the log doesn't hold, such as a redacted argument or a claim; or a check has no answer in the log.",
             )?;
         }
         Ok(())

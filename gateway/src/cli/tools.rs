@@ -176,6 +176,7 @@ async fn report(catalog: &Catalog, caller: Option<Arc<Caller>>) -> Report {
         principal: principal(caller),
         dialect: Dialect::default(),
         session: None,
+        connection: None,
         mailbox: None,
         only: None,
     });

@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use toolward_policy::{Located, Period, Size, Who, present};
 
+use super::services::WrittenService;
 use super::text::{Entries, OneOrMore, SwitchOr, Text};
 use super::upstream_oauth::file::UpstreamOauth;
 use super::{Claims, Identity, Refusals};
@@ -63,6 +64,9 @@ pub(super) struct ConfigFile {
     pub audit: Audit,
     #[serde(default)]
     pub approvals: Approvals,
+    /// What the policy's `checks` ask, by name.
+    #[serde(default, deserialize_with = "present")]
+    pub services: Option<Entries<WrittenService>>,
     /// The MCP servers behind the gateway, by name.
     pub upstreams: Entries<Upstream>,
     /// Share state with other replicas through Redis. Left out: the embedded store is used.

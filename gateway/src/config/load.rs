@@ -74,6 +74,7 @@ pub(crate) fn compile_policy(config: &Config, name: &str, text: &str) -> Checked
     let upstreams = Vec::from_iter(config.upstreams.iter().map(|upstream| &*upstream.name));
     let policy = Policy::compile(name, text, &upstreams)?;
     policy.check_issuers(&config.auth.oauth_issuers())?;
+    policy.check_services(&Vec::from_iter(config.services.iter().map(|it| &*it.name)))?;
     let provider = config.auth.sign_in.as_ref().map(|it| &it.provider);
     if let Some(github) = provider.filter(|it| it.kind == ProviderKind::GitHub) {
         let is_foreign_team =

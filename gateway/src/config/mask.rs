@@ -13,7 +13,7 @@ use toolward_policy::Mistake;
 const HARMLESS: &str = "version listen public_url threads policy state_dir cert allowed_hosts allowed_origins \
     trusted_proxies refusals shutdown_grace request response depth name read_timeout \
     sessions_per_caller streams_per_caller in_flight session_idle subjects groups scopes tenants clients \
-    issuers percent keys_file subject tenant expires open_handshake audience dir stdout rotate keep \
+    issuers percent except keys_file subject tenant expires open_handshake audience dir stdout rotate keep \
     write_ahead cwd shared max_children idle prefix identity ca client_cert forward_headers timeout \
     max_time sample service grant client_id server_name who provider provider_scopes default_scopes \
     userinfo token_lifetime refresh_lifetime registration metadata_documents trusted_hosts allowed_redirects \

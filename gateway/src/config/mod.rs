@@ -30,6 +30,7 @@ mod revocations;
 mod sandbox;
 mod secret;
 mod server;
+mod services;
 mod settings;
 mod sign_in;
 mod store;
@@ -60,6 +61,7 @@ pub(crate) use references::{Part, is_variable, parts};
 pub(crate) use sandbox::{Confined, Hosts, Sandbox, names_proxy};
 pub(crate) use secret::Secret;
 pub(crate) use server::{DEFAULT_LISTEN, DEFAULT_STATE_DIR};
+pub(crate) use services::Service;
 pub(crate) use settings::*;
 pub(crate) use sign_in::{
     AssertionIssuer, ClientCredential, ClientKey, IdentityProvider, LONGEST_TOKEN_LIFETIME,

@@ -56,6 +56,7 @@ pub(super) fn config(file: &ConfigFile, read: Reader<'_>) -> Checked<Config> {
         approvals: Approvals {
             webhook: webhook.map(Secret::new),
         },
+        services: super::services::all(file.services.as_ref(), read)?,
         telemetry: (file.telemetry.as_ref())
             .map(|file| super::telemetry::telemetry(file, read))
             .transpose()?,
@@ -226,12 +227,16 @@ pub(super) fn filled_who(written: &Who, place: Place, read: Reader<'_>) -> Check
         clients,
         issuers,
         percent: _,
+        except,
     } = &mut who;
     for value in [subjects, groups, scopes, tenants, clients, issuers]
         .into_iter()
         .flatten()
     {
         *value = read.fill(value, place)?;
+    }
+    for left_out in except {
+        *left_out = filled_who(left_out, place, read)?;
     }
     Ok(who)
 }

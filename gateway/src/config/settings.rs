@@ -49,6 +49,7 @@ pub(crate) struct Config {
     pub store: Option<Redis>,
     pub audit: Audit,
     pub approvals: Approvals,
+    pub services: Vec<super::Service>,
     /// `None`: no spans are made.
     pub telemetry: Option<Telemetry>,
     /// In the file's order. No two have the same prefix.
@@ -71,8 +72,12 @@ impl Config {
     pub(crate) fn caller(&self, subject: &str) -> Option<Arc<Caller>> {
         let now = SystemTime::now();
         let keys = self.auth.keys.iter().filter(|key| !key.expired(now));
-        let mut callers = keys.map(|key| &key.caller).chain(&self.auth.anonymous);
-        callers.find(|caller| caller.subject == subject).cloned()
+        let callers = keys.map(|key| &key.caller).chain(&self.auth.anonymous);
+        let named = callers.filter(|caller| caller.subject == subject);
+        // A key for confirming is a person's second, and not the one that they call with.
+        named
+            .min_by_key(|caller| caller.has_confirming_key())
+            .cloned()
     }
 
     /// The settings that differ from `old` and that a running gateway can't apply.

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use toolward_policy::{Caller, Pending, Request, Who};
-use toolward_protocol::{Frame, Refusal};
+use toolward_policy::{Approvers, Caller, Request, Who};
+use toolward_protocol::Refusal;
 
-use super::webhook;
+use super::consent::Consent;
+use super::{built_in, webhook};
 use crate::audit::{Audit, Decision, Event, Record};
 use crate::config;
 use crate::store::{
@@ -18,7 +19,7 @@ use crate::store::{
 };
 
 /// Nobody can review longer arguments than this.
-const LONGEST_ARGUMENTS: usize = 256 * 1024;
+pub(super) const LONGEST_ARGUMENTS: usize = 256 * 1024;
 /// Waiting approvals per caller, so that one caller can't bury the approvers.
 const MOST_WAITING: usize = 100;
 /// How many decided approvals a block looks through.
@@ -68,18 +69,12 @@ pub(super) struct Asking<'a> {
     pub(super) request: &'a Request<'a>,
     /// The request's arguments in canonical form.
     pub(super) arguments: &'a str,
-    pub(super) pending: &'a Pending<Frame>,
+    pub(super) approvers: &'a Approvers,
     /// The approval's `wait` counts from here.
     pub(super) arrived: Instant,
     pub(super) settings: &'a config::Approvals,
     /// Nobody is asked unless this condition holds in the store.
     pub(super) only_if: Change,
-}
-
-/// An approval that has been given and not yet used.
-pub(super) struct Approved {
-    key: String,
-    entry: StoredValue,
 }
 
 impl Approvals {
@@ -96,15 +91,15 @@ impl Approvals {
         &self,
         call: Asking<'_>,
         record: &mut Record,
-    ) -> Result<Option<Approved>, Refusal> {
-        let (caller, target, arguments, pending) = (
+    ) -> Result<Option<Consent>, Refusal> {
+        let (caller, target, arguments, approvers) = (
             call.request.caller,
             call.request.target,
             call.arguments,
-            call.pending,
+            call.approvers,
         );
-        let required = serde_json::to_string(&(target.kind as u8, pending.approvers()))
-            .map_err(StoreError::from)?;
+        let required =
+            serde_json::to_string(&(target.kind as u8, &approvers.by)).map_err(StoreError::from)?;
         let mut key = self.keyring.digest(
             "approval",
             &[
@@ -119,23 +114,30 @@ impl Approvals {
 
         let (approval, entry) = match self.load(&key).await? {
             Some(found) => found,
-            None => match self.ask(&call, &key).await? {
+            None => match self.ask(&call, &key, record).await? {
                 Some(asked) => asked,
                 None => return Ok(None),
             },
         };
         record.approval_id = Some(approval.id.clone());
         match approval.status {
-            Status::Approved => Ok(Some(Approved { key, entry })),
-            Status::Denied => Err(Refusal::Denied(
-                "A person has refused this call. Do not repeat it.".to_owned(),
-            )),
+            Status::Approved => Ok(Some(Consent {
+                space: Space::Approvals,
+                key,
+                entry,
+            })),
+            Status::Denied => {
+                record.rule = Some(built_in::APPROVER.into());
+                Err(Refusal::Denied(
+                    "A person has refused this call. Do not repeat it.".to_owned(),
+                ))
+            }
             Status::Waiting => {
                 // This decision is also what is recorded if the client leaves while the call waits.
                 record.decision = Decision::Approval;
-                let left = pending
-                    .wait()
-                    .min(pending.ttl())
+                let left = approvers
+                    .wait
+                    .min(approvers.ttl)
                     .saturating_sub(call.arrived.elapsed());
                 if left.is_zero() {
                     return Err(Refusal::ApprovalRequired { id: approval.id });
@@ -153,14 +155,16 @@ impl Approvals {
         &self,
         call: &Asking<'_>,
         key: &str,
+        record: &mut Record,
     ) -> Result<Option<(Approval, StoredValue)>, Refusal> {
-        let (caller, target, arguments, pending) = (
+        let (caller, target, arguments, approvers) = (
             call.request.caller,
             call.request.target,
             call.arguments,
-            call.pending,
+            call.approvers,
         );
         if arguments.len() > LONGEST_ARGUMENTS {
+            record.rule = Some(built_in::BOUNDS.into());
             let most = LONGEST_ARGUMENTS / 1024;
             return Err(Refusal::InvalidArgument(format!(
                 "This call needs a person's approval, so its arguments may be at most {most} KiB."
@@ -172,6 +176,7 @@ impl Approvals {
             .await?
             >= MOST_WAITING
         {
+            record.rule = Some(built_in::BOUNDS.into());
             return Err(Refusal::Denied(format!(
                 "{MOST_WAITING} of your calls are waiting for approval already. Try again when some are decided."
             )));
@@ -179,7 +184,7 @@ impl Approvals {
         self.audit.flush().await?;
 
         let id = format!("{key}{:.RANDOM_DIGITS$}", random_id());
-        let expires = Millis::after(pending.ttl());
+        let expires = Millis::after(approvers.ttl);
         let approval = Approval {
             sealed_arguments: self
                 .keyring
@@ -188,7 +193,7 @@ impl Approvals {
             caller: caller.clone(),
             upstream: target.upstream.to_owned(),
             tool: target.name.to_owned(),
-            by: pending.approvers().to_vec(),
+            by: approvers.by.clone(),
             expires,
             status: Status::Waiting,
             decided_by: None,
@@ -329,22 +334,6 @@ impl Approval {
             value: serde_json::to_string(self)?,
             expires: self.expires,
         })
-    }
-}
-
-impl Approved {
-    pub(super) fn spend(&self) -> Change {
-        change(
-            &self.key,
-            Expect::Value(self.entry.value.clone()),
-            Write::Delete,
-        )
-    }
-
-    /// Puts the approval back. It replaces, and so answers, any approval that an identical call has
-    /// requested meanwhile.
-    pub(super) fn restore(&self) -> Change {
-        change(&self.key, Expect::Anything, Write::Put(self.entry.clone()))
     }
 }
 

@@ -162,24 +162,24 @@ impl Slot {
         self.change(Expect::Absent, Write::Nothing)
     }
 
-    /// Takes the key and makes the change `with` it, or does neither. Says which.
-    pub(super) async fn claim(&mut self, with: Option<Change>) -> Result<bool, StoreError> {
+    /// Takes the key and makes the changes `with` it, or does neither. Says which.
+    pub(super) async fn claim(&mut self, with: Vec<Change>) -> Result<bool, StoreError> {
         self.write_running(Expect::Absent, with).await
     }
 
     /// Shows other processes that the call is alive.
     pub(super) async fn renew(&mut self) -> Result<bool, StoreError> {
         match self.own_value().await? {
-            Some(value) => self.write_running(Expect::Value(value), None).await,
+            Some(value) => self.write_running(Expect::Value(value), Vec::new()).await,
             None => Ok(false),
         }
     }
 
-    /// Stores how the call ended, together with the change `with`. Says whether the key was this call's.
+    /// Stores how the call ended, together with the changes `with`. Says whether the key was this call's.
     pub(super) async fn settle(
         &mut self,
         outcome: &Outcome,
-        with: Option<Change>,
+        with: Vec<Change>,
     ) -> Result<bool, StoreError> {
         let Some(value) = self.own_value().await? else {
             return Ok(false);
@@ -198,7 +198,7 @@ impl Slot {
     async fn write_running(
         &mut self,
         expect: Expect,
-        with: Option<Change>,
+        with: Vec<Change>,
     ) -> Result<bool, StoreError> {
         let until = Millis::after(LEASE);
         let running = self.value(State::Running { until }, self.ttl.saturating_add(LEASE))?;

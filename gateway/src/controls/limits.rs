@@ -73,10 +73,13 @@ impl Limits {
         record: &mut Record,
     ) -> Result<Admission, Refusal> {
         let meters = self.meters.iter().filter(|meter| meter.limit.applies(None));
-        let items = meters.map(|meter| Item {
-            meter,
-            key: meter.limit.key(caller, None, record.ip),
-            counted,
+        let ip = record.ip;
+        let items = meters.flat_map(|meter| {
+            (meter.limit.keys(caller, None, ip)).map(move |key| Item {
+                meter,
+                key,
+                counted,
+            })
         });
         let mut admission = self.charge(items.collect(), record).await?;
         admission.lacks_slots = counted == Counted::Rate;
@@ -101,10 +104,13 @@ impl Limits {
             let meters = (self.meters.iter()).filter(|meter| {
                 !meter.limit.applies(None) && meter.limit.applies(Some(call.target))
             });
-            let items = meters.map(|meter| Item {
-                meter,
-                key: meter.limit.key(call.caller, Some(call), record.ip),
-                counted: Counted::Both,
+            let (ip, counted) = (record.ip, Counted::Both);
+            let items = meters.flat_map(|meter| {
+                (meter.limit.keys(call.caller, Some(call), ip)).map(move |key| Item {
+                    meter,
+                    key,
+                    counted,
+                })
             });
             self.charge(items.collect(), record).await
         };

@@ -3,6 +3,10 @@
 mod approvals;
 pub(crate) mod blocks;
 mod buckets;
+pub(crate) mod built_in;
+mod checks;
+mod confirmations;
+mod consent;
 mod flows;
 mod idempotency;
 mod limits;
@@ -14,6 +18,8 @@ mod webhook;
 
 pub(crate) use self::approvals::{Approvals, Status};
 pub(crate) use self::blocks::{Block, Blocks};
+pub(crate) use self::checks::{Checks, Input, Message};
+pub(crate) use self::confirmations::{Confirmation, Confirmations};
 pub(crate) use self::flows::Flows;
 pub(crate) use self::limits::{Admission, Counted, Limits};
 pub(crate) use self::reservation::{Claim, Grant, Needs, Reservations, Reserved};

@@ -4,21 +4,38 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use toolward_policy::{Direction, Policy, Target};
+use toolward_policy::{Caller, Direction, Policy, Target};
 use toolward_protocol::Refusal;
 
 use crate::audit::Record;
 
 pub(crate) fn apply<'a>(
     policy: &Policy,
+    caller: &Caller,
     direction: Direction,
     target: Target<'_>,
     json: &'a str,
     record: &mut Record,
 ) -> Result<Cow<'a, str>, Refusal> {
-    let redacted = policy.redact(direction, target, json);
+    let redacted = policy.redact_for(caller, direction, target, json);
     note(direction, redacted.counts, redacted.blocked_by, record)?;
     Ok(redacted.text)
+}
+
+/// Runs `search` on a service's rewrite of what was searched before. What is only flagged is found
+/// both times, and counts once.
+pub(crate) fn again<T>(record: &mut Record, search: impl FnOnce(&mut Record) -> T) -> T {
+    let before = std::mem::take(&mut record.redactions);
+    let outcome = search(record);
+    note_at_least(before, record);
+    outcome
+}
+
+pub(crate) fn note_at_least(counts: BTreeMap<Arc<str>, u64>, record: &mut Record) {
+    for (kind, count) in counts {
+        let recorded = record.redactions.entry(kind).or_default();
+        *recorded = count.max(*recorded);
+    }
 }
 
 /// Refuses if an entry has blocked the message.

@@ -1,6 +1,6 @@
-//! A call reserves its approval and its idempotency key together, and settles them when it ends.
+//! A call reserves its confirmation, its approval and its idempotency key together, and settles them when it ends.
 //!
-//! Both go in one transaction. Taken one after the other, a repeat could find the approval spent
+//! All go in one transaction. Taken one after the other, a repeat could find the approval spent
 //! and the key not yet claimed, and would trouble a person for a call that is already running.
 
 use std::pin::pin;
@@ -11,7 +11,10 @@ use tokio::time::{sleep, timeout};
 use toolward_policy::{Authorized, Idempotency, Pending, Request};
 use toolward_protocol::{Frame, Json, Refusal, Sent};
 
-use super::approvals::{Approvals, Approved, Asking};
+use super::approvals::{Approvals, Asking};
+use super::built_in;
+use super::confirmations::{Confirmation, Confirmations};
+use super::consent::Consent;
 use super::idempotency::{Lookup, Outcome, Slot};
 use crate::audit::Record;
 use crate::budget::Account;
@@ -20,6 +23,8 @@ use crate::store::{Keyring, Store, StoreError, random_id};
 use crate::upstream::{SentState, Untrusted};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
+/// The least that the slot of a confirmed call with no key lasts.
+const KEYLESS: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(200);
 /// How long a reply is kept in memory for a store that is down.
 const KEEP_REPLY: Duration = Duration::from_secs(30);
@@ -30,12 +35,13 @@ pub(crate) struct Reservations {
     store: Store,
     keyring: Keyring,
     approvals: Approvals,
+    confirmations: Confirmations,
 }
 
 /// What the policy gave a call that it lets through.
 pub(crate) enum Grant {
     Now(Authorized),
-    OnceApproved(Pending<Frame>),
+    OnceAgreed(Pending<Frame>),
 }
 
 pub(crate) struct Needs<'a> {
@@ -50,11 +56,13 @@ pub(crate) enum Reserved {
     Run(Authorized, Claim),
     /// The reply that the first such call got.
     Replay(Untrusted<Frame>),
+    /// The user has yet to be asked.
+    Unconfirmed(Box<Confirmation>),
     /// Time has passed or another call came between, so the call must be judged anew.
     Again,
 }
 
-/// A call's hold on its approval and its key. Dropping it gives both back if the call was not sent,
+/// A call's hold on its confirmation, its approval and its key. Dropping it gives them back if the call was not sent,
 /// and otherwise leaves the outcome unknown.
 #[derive(Default)]
 pub(crate) struct Claim {
@@ -73,19 +81,25 @@ struct Keeper {
 /// What the keeper's task has taken in the store.
 struct Reservation {
     slot: Slot,
-    approval: Option<Approved>,
+    consents: Vec<Consent>,
     /// How long the slot blocks the call if it is never settled.
     lasts: Duration,
-    /// Without a key, the slot only stands for the approval, and goes when the call ends.
+    /// Without a key, the slot only stands for the consents, and goes when the call ends.
     has_key: bool,
 }
 
 impl Reservations {
-    pub(crate) fn new(store: Store, keyring: Keyring, approvals: Approvals) -> Self {
+    pub(crate) fn new(
+        store: Store,
+        keyring: Keyring,
+        approvals: Approvals,
+        confirmations: Confirmations,
+    ) -> Self {
         Self {
             store,
             keyring,
             approvals,
+            confirmations,
         }
     }
 
@@ -112,42 +126,62 @@ impl Reservations {
         self.store.require_lasting().await?;
         let (request, has_key) = (needs.request, needs.idempotency.is_some());
         let arguments = Json::new(request.arguments).canonical();
-        // A call with no key gets one of its own, which shows whether the store spent its approval.
+        // A call with no key gets one of its own, which shows whether the store spent its consents.
         let rule = needs.idempotency.unwrap_or_else(|| Idempotency {
             key: random_id(),
             ttl: match &grant {
-                Grant::OnceApproved(pending) => pending.ttl(),
+                Grant::OnceAgreed(pending) => pending.approvers().map_or(KEYLESS, |it| it.ttl),
                 Grant::Now(_) => Duration::ZERO,
             },
         });
         let slot = Slot::new(&self.store, &self.keyring, request, &rule, &arguments);
         if has_key {
-            match slot.look_up(Account::of(request.caller)).await? {
+            let found = slot.look_up(Account::of(request.caller)).await;
+            if matches!(found, Err(Refusal::Conflict(_))) {
+                record.rule = Some(built_in::IDEMPOTENCY.into());
+            }
+            match found? {
                 Lookup::Free => {}
                 Lookup::Waited => return Ok(Reserved::Again),
                 Lookup::Answered(reply) => return Ok(Reserved::Replay(reply)),
             }
         }
-        let (authorized, approval) = match grant {
-            Grant::Now(authorized) => (authorized, None),
-            Grant::OnceApproved(pending) => {
-                let asking = Asking {
-                    request,
-                    arguments: &arguments,
-                    pending: &pending,
-                    arrived: needs.arrived,
-                    settings: needs.settings,
-                    only_if: slot.still_free(),
-                };
-                match self.approvals.obtain(asking, record).await? {
-                    Some(approval) => (pending.approved(), Some(approval)),
-                    None => return Ok(Reserved::Again),
+        let mut consents = Vec::new();
+        let authorized = match grant {
+            Grant::Now(authorized) => authorized,
+            Grant::OnceAgreed(pending) => {
+                // The user first, so that no approver is troubled for a call that the user doesn't want.
+                if let Some(messages) = pending.confirmation() {
+                    let terms = (messages, pending.approvers());
+                    match self
+                        .confirmations
+                        .obtain(request, &arguments, terms, record)
+                        .await?
+                    {
+                        Ok(confirmation) => consents.push(confirmation),
+                        Err(to_ask) => return Ok(Reserved::Unconfirmed(to_ask)),
+                    }
                 }
+                if let Some(approvers) = pending.approvers() {
+                    let asking = Asking {
+                        request,
+                        arguments: &arguments,
+                        approvers,
+                        arrived: needs.arrived,
+                        settings: needs.settings,
+                        only_if: slot.still_free(),
+                    };
+                    match self.approvals.obtain(asking, record).await? {
+                        Some(approval) => consents.push(approval),
+                        None => return Ok(Reserved::Again),
+                    }
+                }
+                pending.agreed()
             }
         };
         let reservation = Reservation {
             slot,
-            approval,
+            consents,
             lasts: rule.ttl,
             has_key,
         };
@@ -176,7 +210,7 @@ impl Claim {
         Ok(taken?.then_some(claim))
     }
 
-    /// Whether the call needed neither an approval nor a key.
+    /// Whether the call needed no confirmation, approval or key.
     pub(crate) fn is_empty(&self) -> bool {
         self.keeper.is_none()
     }
@@ -226,7 +260,7 @@ impl Reservation {
     ) {
         let taken = self
             .slot
-            .claim(self.approval.as_ref().map(Approved::spend))
+            .claim(self.consents.iter().map(Consent::spend).collect())
             .await;
         let is_confirmed = taken.as_ref().ok().copied();
         // If the request has gone, its claim has said so through `told`.
@@ -288,8 +322,8 @@ impl Reservation {
 
     async fn settle(&mut self, outcome: &Outcome) -> Result<bool, StoreError> {
         let unspent = self
-            .approval
-            .as_ref()
+            .consents
+            .iter()
             .filter(|_| matches!(outcome, Outcome::NotSent));
         let stored = if self.has_key {
             outcome
@@ -297,7 +331,7 @@ impl Reservation {
             &Outcome::NotSent
         };
         self.slot
-            .settle(stored, unspent.map(Approved::restore))
+            .settle(stored, unspent.map(Consent::restore).collect())
             .await
     }
 }

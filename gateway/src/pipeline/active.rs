@@ -143,7 +143,7 @@ async fn before_sending(context: &mut RequestContext, call: &Prepared) -> Result
     // A subscription brings nothing of the resource until there is an update.
     if call.purpose() != Purpose::Subscription {
         let flows = context.snapshot.policy.flows_started_by(call.target());
-        gateway.flows.mark(&flows, call.caller()).await?;
+        gateway.flows.mark(&flows, &context.client).await?;
     }
     Ok(gateway
         .audit

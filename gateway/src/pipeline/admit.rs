@@ -1,13 +1,13 @@
-//! The fourth stage: an authorized request takes its approval, its idempotency key and its place
-//! under the limits.
+//! The fifth stage: a checked request takes its confirmation, its approval, its idempotency key and its
+//! place under the limits.
 
 use toolward_protocol::{Frame, Refusal, Sent};
 
-use super::authorize::Authorized;
+use super::check::Checked;
 use super::prepare::Prepared;
 use crate::audit::Decision;
 use crate::cohort::next_stage;
-use crate::controls::{Admission, Claim, Needs, Reserved};
+use crate::controls::{Admission, Claim, Confirmation, Needs, Reserved};
 use crate::request::RequestContext;
 use crate::upstream::Untrusted;
 
@@ -25,6 +25,7 @@ pub(super) struct Admitted {
 pub(super) enum Admit {
     Send(Admitted),
     Replay(Prepared, Untrusted<Frame>),
+    Confirm(Prepared, Box<Confirmation>),
     Again,
 }
 
@@ -41,9 +42,9 @@ impl Admitted {
     /// A call that must be judged anew, or that has run before, is not admitted.
     pub(super) async fn try_new(
         context: &mut RequestContext,
-        authorized: Authorized,
+        checked: Checked,
     ) -> Result<Admit, Refusal> {
-        let (call, grant, idempotency) = authorized.into_parts();
+        let (call, grant, idempotency) = checked.into_authorized().into_parts();
         let (snapshot, audit, request) = (&context.snapshot, &mut context.audit, call.request());
         let needs = Needs {
             request: &request,
@@ -57,6 +58,7 @@ impl Admitted {
             .reserve(needs, grant, &mut audit.record);
         let (permit, claim) = match reserved.await? {
             Reserved::Run(permit, claim) => (permit, claim),
+            Reserved::Unconfirmed(asked) => return Ok(Admit::Confirm(call, asked)),
             Reserved::Again => return Ok(Admit::Again),
             Reserved::Replay(reply) => {
                 (audit.record.decision, audit.record.idempotent_replay) = (Decision::Allow, true);
@@ -97,7 +99,7 @@ impl Admitted {
 }
 
 impl Taken {
-    /// Whether repeating the call afresh would take an approval, a key or a tool's token twice.
+    /// Whether repeating the call afresh would take a confirmation, an approval, a key or a tool's token twice.
     pub(super) fn is_once_only(&self) -> bool {
         !self.claim.is_empty() || !self.for_tool.is_empty()
     }

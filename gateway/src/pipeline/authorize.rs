@@ -5,7 +5,7 @@ use toolward_protocol::Refusal;
 
 use super::prepare::Prepared;
 use super::resolve::{Purpose, not_allowed};
-use crate::controls::Grant;
+use crate::controls::{Grant, built_in};
 use crate::request::RequestContext;
 
 /// A request that the policy lets through, now or once a person agrees. Its permit owns the frame
@@ -40,13 +40,13 @@ impl Authorized {
             (Verdict::Hidden, _) => return Err(not_allowed(context)),
             (Verdict::NeedsScopes(scopes), _) => return Err(Refusal::InsufficientScope(scopes)),
             // Only a call can wait for a person.
-            (Verdict::NeedsApproval(pending), Purpose::Call) => Grant::OnceApproved(pending),
+            (Verdict::Pending(pending), Purpose::Call) => Grant::OnceAgreed(pending),
             (_, Purpose::Completion) => {
                 return denied(
                     "This can't be completed so soon after reading content from outside.",
                 );
             }
-            (Verdict::NeedsApproval(_), Purpose::Subscription) => {
+            (Verdict::Pending(_), Purpose::Subscription) => {
                 return denied("This resource can't be subscribed to at the moment.");
             }
             (Verdict::Refuse { message }, _) => {
@@ -57,8 +57,11 @@ impl Authorized {
                 );
             }
         };
-        let idempotency = authorization.idempotency?;
-        context.audit.is_permitted = matches!(grant, Grant::Now(_));
+        let audit = &mut context.audit;
+        audit.allowed_by.clone_from(&audit.record.rule);
+        let keyless = |_: &_| audit.record.rule = Some(built_in::IDEMPOTENCY.into());
+        let idempotency = authorization.idempotency.inspect_err(keyless)?;
+        audit.is_permitted = matches!(grant, Grant::Now(_));
         Ok(Self {
             call,
             grant,

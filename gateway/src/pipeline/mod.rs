@@ -4,15 +4,18 @@
 //! A request that reaches an upstream goes through the stages, each made only from the one before:
 //!
 //! ```text
-//! Resolved → Prepared → Authorized → Admitted → ActiveCall
+//! Resolved → Prepared → Authorized → Checked → Admitted → ActiveCall
 //! ```
 //!
-//! `stages` runs the first four in order. Whatever an upstream wrote comes back through `deliver`.
+//! `stages` runs the first five in order. Whatever an upstream wrote comes back through `deliver`.
 //! `methods` has what each MCP method does with them.
 
 mod active;
 mod admit;
+mod answer;
 mod authorize;
+mod check;
+mod confirm;
 mod deliver;
 mod methods;
 mod prepare;

@@ -5,16 +5,17 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use toolward_policy::{Caller, Direction, Kind, Outgoing, Policy, Request, Target};
-use toolward_protocol::{Answer, Frame, Json, Refusal, Retry};
+use toolward_policy::{Caller, Direction, Kind, Outgoing, Request, Target};
+use toolward_protocol::{Frame, Json, Refusal, Retry};
 
+use super::confirm::Answered;
 use super::resolve::{Purpose, Resolved};
-use crate::audit::{Arguments, Record};
+use crate::audit::Arguments;
+use crate::budget::{Account, Charge};
 use crate::catalog::Found;
-use crate::controls::redaction;
+use crate::controls::{built_in, redaction};
 use crate::request::{RequestContext, key_of};
 use crate::session::RequestState;
-use crate::upstream::Question;
 
 /// Nothing changes it once it is made, so what the policy judges is what is sent.
 #[derive(Clone)]
@@ -25,7 +26,19 @@ pub(super) struct Prepared {
     frame: Frame,
     /// The id of the suspended call that the request answers.
     resumes: Option<String>,
+    /// The user's answer, if the request repeats a call that was to be confirmed.
+    confirmation: Option<Box<Answered>>,
+    rewrite: Option<Arc<Rewrite>>,
 }
+
+/// A service's rewrite of the arguments, which stands in for what the client sent.
+struct Rewrite {
+    arguments: String,
+    _charge: Charge,
+}
+
+/// The members of a completion's params that hold what has been typed.
+const TYPED: [&str; 2] = ["argument", "context"];
 
 impl Prepared {
     pub(super) fn new(context: &mut RequestContext, resolved: Resolved) -> Result<Self, Refusal> {
@@ -37,6 +50,8 @@ impl Prepared {
             purpose,
             frame: context.frame.clone(),
             resumes: None,
+            confirmation: None,
+            rewrite: None,
         };
         let params = match purpose {
             Purpose::Call => call.params_of_call(context)?,
@@ -70,6 +85,107 @@ impl Prepared {
         self.resumes.as_deref()
     }
 
+    pub(super) fn confirmation(&self) -> Option<&Answered> {
+        self.confirmation.as_deref()
+    }
+
+    /// As the upstream gets them.
+    pub(super) fn arguments_text(&self) -> &str {
+        self.frame.arguments().text()
+    }
+
+    /// The answers that the request carries to its upstream.
+    pub(super) fn answers(&self) -> Option<Json<'_>> {
+        Retry::of(self.frame.params()).answers
+    }
+
+    /// What a service is shown as the arguments.
+    pub(super) fn checked_arguments(&self) -> Cow<'_, str> {
+        match self.purpose {
+            Purpose::Completion => with_typed(Json::EMPTY, self.frame.params()).into(),
+            Purpose::Call | Purpose::Subscription => self.arguments_text().into(),
+        }
+    }
+
+    /// The request prepared anew, with a service's rewrite of [`Self::checked_arguments`].
+    pub(super) async fn rewritten(
+        &self,
+        context: &mut RequestContext,
+        rewrite: Json<'_>,
+    ) -> Result<Self, Refusal> {
+        let mut charge = Account::of(&self.caller).charge();
+        if !charge.request(rewrite.text().len()).await {
+            context.audit.record.rule = Some(built_in::BOUNDS.into());
+            return Err(Refusal::NoRoom);
+        }
+        let arguments = self.without_set(context, rewrite);
+        let params = match self.purpose {
+            Purpose::Completion => with_typed(self.frame.params(), rewrite),
+            _ => self
+                .frame
+                .params()
+                .edit()
+                .set("arguments", &arguments)
+                .finish(),
+        };
+        let mut call = Self {
+            frame: self.frame.with_params(&params),
+            rewrite: Some(Arc::new(Rewrite {
+                arguments,
+                _charge: charge,
+            })),
+            ..self.clone()
+        };
+        let found_before = std::mem::take(&mut context.audit.record.redactions);
+        let params = match call.purpose {
+            Purpose::Completion => call.params_of_completion(context).map(Some),
+            _ => call.arguments(context).map(|arguments| {
+                arguments.map(|arguments| {
+                    call.frame
+                        .params()
+                        .edit()
+                        .set("arguments", arguments)
+                        .finish()
+                })
+            }),
+        };
+        redaction::note_at_least(found_before, &mut context.audit.record);
+        if let Some(params) = params? {
+            call.frame = call.frame.with_params(&params);
+        }
+        Ok(call)
+    }
+
+    /// `set` runs again on a rewrite, and may read the argument that it sets. So where the service has left a
+    /// value as `set` made it, this puts back what `set` made it from.
+    fn without_set(&self, context: &RequestContext, rewrite: Json<'_>) -> String {
+        let before = match &self.rewrite {
+            Some(earlier) => Json::new(&earlier.arguments),
+            None => context.frame.arguments(),
+        };
+        let rules = context.snapshot.policy.tool_rules(self.target());
+        let value = |arguments: Json<'_>, name| arguments.get(name).map(Json::canonical);
+        (rules.iter().flat_map(|rules| rules.set_names()))
+            .filter(|name| value(rewrite, *name) == value(self.frame.arguments(), *name))
+            .fold(rewrite.edit(), |edit, name| {
+                edit.put(name, before.get(name).map(Json::text))
+            })
+            .finish()
+    }
+
+    /// With `answers`, which are masked and checked, in place of [`Self::answers`].
+    pub(super) fn with_answers(&self, answers: &str) -> Self {
+        let params = self.frame.params();
+        let retry = Retry {
+            answers: Some(Json::new(answers)),
+            ..Retry::of(params)
+        };
+        Self {
+            frame: self.frame.with_params(&retry.write(params)),
+            ..self.clone()
+        }
+    }
+
     pub(super) fn outgoing(&self) -> Outgoing<'_> {
         Outgoing {
             caller: &self.caller,
@@ -93,6 +209,7 @@ impl Prepared {
     pub(super) fn uncharged(&self) -> Self {
         Self {
             frame: self.frame.uncharged(),
+            rewrite: None,
             ..self.clone()
         }
     }
@@ -108,7 +225,7 @@ impl Prepared {
     fn params_of_call(&mut self, context: &mut RequestContext) -> Result<Option<String>, Refusal> {
         let request = context.frame.clone();
         let (params, key) = (request.params(), key_of(self.found.kind));
-        let arguments = self.arguments(context, request.arguments())?;
+        let arguments = self.arguments(context)?;
         // `null` stands for no arguments, which not every server knows.
         let arguments = arguments.or_else(|| {
             params
@@ -138,11 +255,8 @@ impl Prepared {
     }
 
     /// `None` if the arguments go as they were sent.
-    fn arguments(
-        &self,
-        context: &mut RequestContext,
-        sent: Json<'_>,
-    ) -> Result<Option<String>, Refusal> {
+    fn arguments(&self, context: &mut RequestContext) -> Result<Option<String>, Refusal> {
+        let (sent, is_clients) = (self.frame.arguments(), self.rewrite.is_none());
         if !sent.is_object() {
             return Err(Refusal::InvalidArgument(
                 "The arguments must be an object.".into(),
@@ -151,8 +265,9 @@ impl Prepared {
         let (policy, record) = (&context.snapshot.policy, &mut context.audit.record);
         let (target, entry) = (self.target(), self.found.entry.as_ref());
         if let Some(entry) = entry {
-            entry.no_lookalikes(target, sent)?;
-            if context.mirrored {
+            (entry.no_lookalikes(target, sent))
+                .inspect_err(|_| record.rule = Some(built_in::SCHEMA.into()))?;
+            if context.mirrored && is_clients {
                 let (dialect, headers) =
                     (&context.client.dialect, &context.client.principal.headers);
                 dialect.check_mirrored(headers, Json::new(entry.valid_text()), sent)?;
@@ -160,7 +275,7 @@ impl Prepared {
         }
         let keyring = &context.gateway.keyring;
         let recorded = |arguments| Arguments::new(arguments, policy, Some(target), keyring);
-        if policy.scrubs_by_target() && record.arguments.is_some() {
+        if !is_clients || policy.scrubs_by_target() && record.arguments.is_some() {
             record.arguments = Some(recorded(sent));
         }
         let rules = policy.tool_rules(target);
@@ -171,17 +286,28 @@ impl Prepared {
             prepared.blocked_by,
             record,
         )?;
-        prepared.masks?;
-        let changed = match prepared.arguments? {
-            Cow::Owned(changed) if changed != sent.text() => Some(changed),
-            _ => None,
-        };
+        // A mask in a rewrite is the gateway's or the service's, and is meant to be sent.
+        if is_clients {
+            (prepared.masks).inspect_err(|_| record.rule = Some(built_in::MASKS.into()))?;
+        }
+        let changed =
+            match (prepared.arguments).inspect_err(|_| record.rule = Some(built_in::SET.into()))? {
+                Cow::Owned(changed) if changed != sent.text() => Some(changed),
+                _ => None,
+            };
         let arguments = changed.as_deref().map_or(sent, Json::new);
         if let Some((rules, entry)) = rules.zip(entry) {
             let set_names = Vec::from_iter(rules.set_names());
             let schema = entry.input_schema(target.upstream);
-            (schema.check(arguments, rules.arguments, &set_names))
-                .map_err(Refusal::InvalidArgument)?;
+            if let Err(flaw) = schema.check(arguments, rules.arguments, &set_names) {
+                record.rule = Some(built_in::SCHEMA.into());
+                return Err(Refusal::InvalidArgument(match is_clients {
+                    true => flaw,
+                    false => format!(
+                        "A check rewrote the arguments, and they no longer fit the tool. {flaw}"
+                    ),
+                }));
+            }
         }
         if changed.is_some() {
             record.arguments = Some(recorded(arguments));
@@ -196,6 +322,10 @@ impl Prepared {
         retry: &Retry<'_>,
         params: Json<'_>,
     ) -> Result<String, Refusal> {
+        let plain = Retry {
+            state: None,
+            answers: None,
+        };
         let state = match retry
             .state
             .map(|sealed| self.open(context, sealed))
@@ -203,11 +333,11 @@ impl Prepared {
         {
             Some(RequestState::Suspended(id)) => {
                 self.resumes = Some(id);
-                return Ok(Retry {
-                    state: None,
-                    answers: None,
-                }
-                .write(params));
+                return Ok(plain.write(params));
+            }
+            Some(RequestState::Confirming { id, nonce }) => {
+                self.confirmation = Some(Box::new(Answered::new(id, nonce, retry.answers)));
+                return Ok(plain.write(params));
             }
             Some(RequestState::Upstreams(state)) => Some(state),
             None => None,
@@ -222,7 +352,14 @@ impl Prepared {
         }
         let record = &mut context.audit.record;
         let answers = (retry.answers).map(|answers| {
-            redaction::apply(policy, Direction::Arguments, target, answers.text(), record)
+            redaction::apply(
+                policy,
+                &self.caller,
+                Direction::Arguments,
+                target,
+                answers.text(),
+                record,
+            )
         });
         let answers = answers.transpose()?;
         let retry = Retry {
@@ -237,7 +374,7 @@ impl Prepared {
 
     /// All of a completion's params are masked, since they hold what has been typed so far.
     fn params_of_completion(&self, context: &mut RequestContext) -> Result<String, Refusal> {
-        let (params, target) = (context.frame.params(), self.target());
+        let (params, target) = (self.frame.params(), self.target());
         let reference = params.object("ref");
         reference.no_lookalikes(&["type", "name", "uri"])?;
         let other = if target.kind == Kind::Prompt {
@@ -250,7 +387,14 @@ impl Prepared {
             .set_string(key_of(target.kind), target.name)
             .remove(key_of(other));
         let (policy, record) = (&context.snapshot.policy, &mut context.audit.record);
-        let masked = redaction::apply(policy, Direction::Arguments, target, params.text(), record)?;
+        let masked = redaction::apply(
+            policy,
+            &self.caller,
+            Direction::Arguments,
+            target,
+            params.text(),
+            record,
+        )?;
         Ok(Json::new(&masked)
             .edit()
             .set("ref", reference.finish())
@@ -281,23 +425,11 @@ impl Prepared {
     }
 }
 
-/// A client's answer to a question from `source`, which is masked as arguments are.
-pub(super) struct PreparedAnswer(Answer);
-
-impl PreparedAnswer {
-    pub(super) fn new(
-        policy: &Policy,
-        source: Target<'_>,
-        answer: Answer,
-        record: &mut Record,
-    ) -> Result<Self, Refusal> {
-        let text = answer.as_ref().unwrap_or_else(|error| error);
-        let text =
-            redaction::apply(policy, Direction::Arguments, source, text, record)?.into_owned();
-        Ok(Self(if answer.is_ok() { Ok(text) } else { Err(text) }))
-    }
-
-    pub(super) fn send(self, question: Question) {
-        question.answer(self.0);
-    }
+/// `params` with the [`TYPED`] members of `source`.
+fn with_typed(params: Json<'_>, source: Json<'_>) -> String {
+    (TYPED.into_iter())
+        .fold(params.edit(), |edit, key| {
+            edit.put(key, source.get(key).map(Json::text))
+        })
+        .finish()
 }

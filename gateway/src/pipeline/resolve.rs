@@ -167,6 +167,7 @@ async fn note_forecast(context: &mut RequestContext, found: &Found, purpose: Pur
     (audit.record.rule, audit.record.shadow) = (forecast.rule, forecast.shadow);
     match forecast.outcome {
         Outcome::Allow | Outcome::Unknown => audit.is_permitted = true,
+        Outcome::Confirm => audit.record.decision = Decision::Confirm,
         Outcome::Approval => audit.record.decision = Decision::Approval,
         Outcome::StepUp | Outcome::Deny | Outcome::Hidden => {}
     }

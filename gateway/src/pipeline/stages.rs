@@ -4,6 +4,8 @@ use toolward_protocol::{Frame, Refusal};
 
 use super::admit::{Admit, Admitted};
 use super::authorize::Authorized;
+use super::check::Checked;
+use super::confirm;
 use super::prepare::Prepared;
 use super::resolve::{Purpose, Resolved};
 use crate::audit::Decision;
@@ -29,6 +31,7 @@ pub(super) async fn pass(
     context: &mut RequestContext,
     purpose: Purpose,
 ) -> Result<Passed, Refusal> {
+    let mut confirmed = None;
     loop {
         next_stage().await;
         let resolved = Resolved::new(context, purpose).await?;
@@ -37,22 +40,42 @@ pub(super) async fn pass(
         if let Some(id) = authorized.call().resumes() {
             return Ok(Passed::Resume(authorized.call().clone(), id.to_owned()));
         }
-        match Admitted::try_new(context, authorized).await? {
+        confirm::refuse_if_declined(context, authorized.call())?;
+        let checked = Checked::new(context, authorized).await?;
+        match Admitted::try_new(context, checked).await? {
             Admit::Send(admitted) => return Ok(Passed::Send(admitted)),
             Admit::Replay(call, reply) => return Ok(Passed::Replay(call, reply)),
-            // The request waited for a person or for another call, so it is judged anew.
-            Admit::Again => context.refresh().await?,
+            Admit::Confirm(call, asked) => {
+                Box::pin(confirm::obtain(
+                    context,
+                    &call,
+                    &asked,
+                    confirmed.as_deref(),
+                ))
+                .await?;
+                confirmed = Some(asked.id);
+            }
+            Admit::Again => {}
         }
+        // The request waited for a person or for another call, so it is judged anew.
+        forget_judgement(context);
+        context.refresh().await?;
     }
+}
+
+fn forget_judgement(context: &mut RequestContext) {
+    let record = &mut context.audit.record;
+    (record.decision, record.rule) = (Decision::default(), None);
+    record.redactions.clear();
+    record.checks.clear();
+    context.audit.is_permitted = false;
 }
 
 /// Readies a request to pass the stages again, after its upstream turned it away unread because the
 /// tool's definition has changed. The first pass has given back all that it took.
 pub(super) async fn start_over(context: &mut RequestContext) -> Result<(), Refusal> {
-    let audit = &mut context.audit;
-    (audit.is_permitted, audit.sent) = (false, None);
-    (audit.record.decision, audit.record.rule) = (Decision::default(), None);
-    audit.record.redactions.clear();
+    forget_judgement(context);
+    context.audit.sent = None;
     // The client's headers were checked against the definition that it was listed.
     context.mirrored = false;
     context.refresh().await?;

@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use http::StatusCode;
 use tokio_util::sync::DropGuard;
-use toolward_protocol::{Dialect, Fault, Frame, Framing, Json, Method, Refusal, Sent, TaskWish};
+use toolward_protocol::{
+    Category, Dialect, Fault, Frame, Framing, Json, Method, Refusal, Sent, TaskWish,
+};
 
 use super::target::named_in;
 use super::transport::{Reply, Transport};
@@ -13,7 +15,7 @@ use crate::audit::{Decision, Record, Unwritable};
 use crate::catalog::pins;
 use crate::cohort;
 use crate::config::Refusals;
-use crate::controls::blocks;
+use crate::controls::{blocks, built_in};
 use crate::gateway::Gateway;
 use crate::store::random_id;
 use crate::telemetry::{Ending, Origin, RequestSpan};
@@ -30,6 +32,8 @@ pub(crate) struct RequestAudit {
     /// Whether the policy lets the request through. If something behind the gateway then fails, the
     /// request is recorded as allowed and failed.
     pub(crate) is_permitted: bool,
+    /// The rule that lets the request through. A later refusal must not be put down to it.
+    pub(crate) allowed_by: Option<Arc<str>>,
     /// Set once the request has a call at an upstream.
     pub(crate) sent: Option<SentState>,
     /// Cancels what the request has begun, unless the client gets the reply that names it.
@@ -117,6 +121,9 @@ impl RequestAudit {
     pub(crate) async fn abandon(mut self, gateway: &Gateway) {
         self.record.failed = self.record.decision == Decision::Allow;
         self.record.sent = self.sent.as_ref().map(SentState::arrived);
+        if self.record.decision == Decision::Deny && is_same(&self.record.rule, &self.allowed_by) {
+            self.record.rule = None;
+        }
         let _logged_and_counted = flush(gateway, self.queue(gateway)).await;
         self.end_span(gateway, Ending::Cancelled);
     }
@@ -140,6 +147,7 @@ impl RequestAudit {
             id: id.to_owned(),
             span,
             is_permitted: false,
+            allowed_by: None,
             sent: None,
             unless_answered: None,
             method: None,
@@ -207,6 +215,11 @@ impl RequestAudit {
         if matches!(refusal, Refusal::Blocked) {
             record.rule = Some(blocks::RULE.into());
         }
+        if record.decision == Decision::Deny && is_same(&record.rule, &self.allowed_by) {
+            // Each control names itself, so what is left is a cap, or a failure that is nobody's refusal.
+            let is_cap = matches!(refusal.category(), Category::RateLimited);
+            record.rule = is_cap.then(|| built_in::BOUNDS.into());
+        }
         record.category = Some(refusal.category().name());
         record.failed = record.decision == Decision::Allow;
         if let Some(cause) = refusal.cause() {
@@ -245,6 +258,11 @@ impl QueuedReply {
         let _refused_either_way = self.gateway.audit.flush().await;
         self.reply
     }
+}
+
+/// By identity, since an entry of another section may have the same name.
+fn is_same(rule: &Option<Arc<str>>, other: &Option<Arc<str>>) -> bool {
+    matches!((rule, other), (Some(rule), Some(other)) if Arc::ptr_eq(rule, other))
 }
 
 async fn flush(

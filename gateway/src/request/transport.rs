@@ -119,6 +119,8 @@ impl Transport {
             principal: Arc::new(principal),
             dialect,
             session: session.map(|session| session.id.clone()),
+            connection: (session.filter(|session| session.owner.is_none()))
+                .map(|session| session.ended.clone()),
             mailbox: session.and_then(|session| session.mailbox()),
             only: self.only.clone(),
         })

@@ -15,6 +15,7 @@ const PURPOSE: &str = "request state";
 const LASTS: Duration = Duration::from_secs(10 * 60);
 const MAX_PER_CALLER: usize = 256;
 const SUSPENDED: &str = "suspended:";
+const CONFIRMING: &str = "confirming:";
 const UPSTREAMS: &str = "upstream:";
 
 /// What a client's `requestState` stands for.
@@ -23,6 +24,8 @@ pub(crate) enum RequestState {
     Upstreams(String),
     /// The id of a call that this process keeps open.
     Suspended(String),
+    /// The user has been asked to confirm the call.
+    Confirming { id: String, nonce: String },
 }
 
 /// By the caller's id, oldest first. Dropping a call cancels it.
@@ -40,6 +43,7 @@ impl RequestState {
         let text = match self {
             Self::Upstreams(state) => format!("{UPSTREAMS}{state}"),
             Self::Suspended(id) => format!("{SUSPENDED}{id}"),
+            Self::Confirming { id, nonce } => format!("{CONFIRMING}{id} {nonce}"),
         };
         let owner = keyring.digest(PURPOSE, binding);
         keyring.seal(PURPOSE, &owner, text.as_bytes(), SystemTime::now() + LASTS)
@@ -50,6 +54,13 @@ impl RequestState {
         let owner = keyring.digest(PURPOSE, binding);
         let opened = keyring.open_recent(PURPOSE, &owner, sealed, LASTS)?;
         let text = String::from_utf8(opened).ok()?;
+        if let Some((id, nonce)) = text
+            .strip_prefix(CONFIRMING)
+            .and_then(|it| it.split_once(' '))
+        {
+            let (id, nonce) = (id.to_owned(), nonce.to_owned());
+            return Some(Self::Confirming { id, nonce });
+        }
         match text.strip_prefix(UPSTREAMS) {
             Some(state) => Some(Self::Upstreams(state.to_owned())),
             None => Some(Self::Suspended(text.strip_prefix(SUSPENDED)?.to_owned())),

@@ -234,6 +234,7 @@ pub(crate) trait Backend: Send + Sync {
 pub(crate) enum Space {
     Sessions,
     Approvals,
+    Confirmations,
     Idempotency,
     Flows,
     Limits,
@@ -263,6 +264,7 @@ impl Space {
         match self {
             Self::Sessions => "sessions",
             Self::Approvals => "approvals",
+            Self::Confirmations => "confirmations",
             Self::Idempotency => "idempotency",
             Self::Flows => "flows",
             Self::Limits => "limits",

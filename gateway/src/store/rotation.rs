@@ -135,6 +135,7 @@ async fn with_needs_measured(store: &Store, identity: &Identity) -> Result<Ident
     let until = (identity.newest.from.plus(IN_TRANSIT))
         .max(store.last_expiry(Space::Idempotency).await?)
         .max(store.last_expiry(Space::Approvals).await?)
+        .max(store.last_expiry(Space::Confirmations).await?)
         .max(store.last_expiry(Space::Grants).await?)
         .min(Millis(Millis::NEVER.0 - 1));
     let mut measured = identity.clone();

@@ -1,6 +1,7 @@
 //! The Prometheus metrics. A label's value comes from the config or the catalog, never from a caller.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use parking_lot::RwLock;
 use prometheus::core::Collector;
@@ -8,10 +9,10 @@ use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder,
 };
-use toolward_policy::Kind;
+use toolward_policy::{Kind, Phase};
 use toolward_protocol::Method;
 
-use crate::audit::{Decision, Record};
+use crate::audit::{CheckOutcome, CheckRecord, Decision, Record};
 
 /// An upstream could invent tools without end; names past these bounds are counted as `other`.
 const MOST_TOOLS: usize = 10_000;
@@ -42,6 +43,9 @@ pub(crate) struct Metrics {
     redactions: IntCounterVec,
     limit_hits: IntCounterVec,
     shadow_hits: IntCounterVec,
+    confirmations: IntCounterVec,
+    checks: IntCounterVec,
+    check_duration: HistogramVec,
     reloads: IntCounterVec,
     reload_failing: IntGauge,
     sign_ins: IntCounterVec,
@@ -141,8 +145,29 @@ impl Default for Metrics {
             ),
             shadow_hits: counters(
                 "shadow_hits_total",
-                "Requests that a shadow rule would have decided otherwise.",
+                "Requests that a shadow rule or check would have decided otherwise.",
                 &["rule"],
+            ),
+            confirmations: counters(
+                "confirmations_total",
+                "Calls that a user was asked to confirm, and the answers.",
+                &["upstream", "event"],
+            ),
+            checks: counters(
+                "checks_total",
+                "What the services of the policy's checks said.",
+                &["check", "phase", "outcome"],
+            ),
+            check_duration: register(
+                &registry,
+                HistogramVec::new(
+                    HistogramOpts::from(opts(
+                        "check_duration_seconds",
+                        "Time spent waiting for a check's service.",
+                    ))
+                    .buckets(SECONDS.to_vec()),
+                    &["check"],
+                ),
             ),
             reloads: counters(
                 "reloads_total",
@@ -250,13 +275,33 @@ impl Metrics {
             self.limit_hits.with_label_values(&[limit]).inc();
         }
         self.findings(record);
-        for rule in &record.shadow {
-            self.shadow_hits.with_label_values(&[rule]).inc();
+    }
+
+    pub(crate) fn confirmation(&self, upstream: &str, event: &'static str) {
+        self.confirmations
+            .with_label_values(&[upstream, event])
+            .inc();
+    }
+
+    pub(crate) fn check(&self, check: &CheckRecord, took: Duration) {
+        let labels = [&*check.name, check.phase.as_str(), check.outcome.as_str()];
+        self.checks.with_label_values(&labels).inc();
+        (self.check_duration.with_label_values(&[&*check.name])).observe(took.as_secs_f64());
+    }
+
+    /// An alert on the first failure needs the series to exist before it.
+    pub(crate) fn expect_check_errors(&self, check: &str) {
+        for phase in [Phase::Arguments, Phase::Results] {
+            self.checks
+                .with_label_values(&[check, phase.as_str(), CheckOutcome::Error.as_str()]);
         }
     }
 
-    /// Counts what `redact` found.
+    /// Counts what `redact` and the shadow entries found.
     pub(crate) fn findings(&self, record: &Record) {
+        for rule in &record.shadow {
+            self.shadow_hits.with_label_values(&[rule]).inc();
+        }
         for (kind, count) in &record.redactions {
             self.redactions.with_label_values(&[kind]).inc_by(*count);
         }

@@ -3,6 +3,7 @@
 mod glob;
 mod index;
 mod pattern;
+mod targets;
 mod uri;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ pub use toolward_protocol::Kind;
 pub(crate) use glob::Glob;
 pub(crate) use index::{Lookup, PatternIndex};
 pub(crate) use pattern::{Breadth, Pattern};
+pub(crate) use targets::{Targets, any_names};
 pub use uri::{BadUri, normalize_uri};
 
 /// One thing at one upstream, named as that upstream spells it. A resource's name is its URI.

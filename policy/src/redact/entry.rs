@@ -11,13 +11,16 @@ use super::{
     plain_letters, secrets,
 };
 use crate::document::{self, Context};
-use crate::names::{Breadth, Kind, Name, Pattern, Target};
-use crate::yaml::{Located, Mistake};
+use crate::names::{Target, Targets};
+use crate::who::Who;
+use crate::yaml::{Located, Mistake, Place};
 
 pub(crate) struct RedactRule {
-    pub(super) name: Arc<str>,
-    pub(super) action: Action,
-    pub(super) targets: Vec<Located<Pattern>>,
+    pub(crate) name: Arc<str>,
+    pub(crate) place: Place,
+    pub(crate) who: Who,
+    pub(crate) action: Action,
+    pub(super) targets: Targets,
     directions: Vec<Direction>,
     detectors: Vec<Detector>,
     keys: Vec<Key>,
@@ -45,16 +48,20 @@ impl RedactRule {
                 .mistake(written.name.place, "this entry looks for nothing");
             return Err(mistake.help("give it `detect`, `keys` or `patterns`"));
         }
-        let mut targets = Vec::new();
-        for (kind, texts) in [
-            (Kind::Tool, &written.tools),
-            (Kind::Resource, &written.resources),
-            (Kind::Prompt, &written.prompts),
-        ] {
-            targets.extend(Pattern::compile_all(texts, kind, Breadth::Broad, context)?);
+        let place = written.name.place;
+        if written.who.is_some() && written.directions.contains(&Direction::Descriptions) {
+            let message = "descriptions are the same for every caller, so an entry with `who` can't search them";
+            let help = "move `descriptions` to an entry with no `who`";
+            return Err(context.source.mistake(place, message).help(help));
         }
+        let targets = Targets::compile(
+            [&written.tools, &written.resources, &written.prompts],
+            context,
+        )?;
         let bare = |directions: &[Direction], detectors: &[Detector]| Self {
             name: written.name.shared(),
+            place,
+            who: Who::default(),
             action: written.action,
             targets: targets.clone(),
             directions: directions.to_vec(),
@@ -68,6 +75,7 @@ impl RedactRule {
             .iter()
             .map(|(kind, pattern)| compile_pattern(kind, pattern, context));
         let mut entries = vec![Self {
+            who: context.who(written.who.as_ref(), place),
             keys: keys.collect::<Result<_, _>>()?,
             patterns: patterns.collect::<Result<_, _>>()?,
             ..bare(&written.directions, &written.detect)
@@ -81,13 +89,7 @@ impl RedactRule {
     }
 
     pub(super) fn covers(&self, direction: Direction, target: Target) -> bool {
-        // A URI that can't be parsed might name any resource, so the entry covers it.
-        let named = || {
-            Name::new(target).map_or(true, |name| {
-                self.targets.iter().any(|pattern| pattern.matches(&name))
-            })
-        };
-        self.searches(direction) && (self.targets.is_empty() || named())
+        self.searches(direction) && self.targets.covers(target)
     }
 
     pub(super) fn searches(&self, direction: Direction) -> bool {

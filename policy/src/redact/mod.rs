@@ -25,6 +25,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::caller::Caller;
 use crate::document::{self, Context};
 use crate::names::{Pattern, Target};
 use crate::yaml::{Located, Mistake};
@@ -105,19 +106,43 @@ impl Redactions {
         Ok(Self(entries))
     }
 
+    /// With no `caller`, an entry counts whatever its `who`.
     pub(crate) fn covering(
         &self,
         direction: Direction,
+        caller: Option<&Caller>,
         target: Target,
     ) -> impl Iterator<Item = &RedactRule> {
         self.0
             .iter()
             .filter(move |entry| entry.covers(direction, target))
+            .filter(move |entry| caller.is_none_or(|caller| entry.who.matches(caller)))
+    }
+
+    /// Each entry that searches a request for `target` or its result, with where it searches.
+    pub(crate) fn on_traffic(
+        &self,
+        target: Target,
+    ) -> impl Iterator<Item = (&RedactRule, &'static str)> {
+        self.0.iter().filter_map(move |entry| {
+            let covers = |direction| entry.covers(direction, target);
+            match (covers(Direction::Arguments), covers(Direction::Results)) {
+                (true, true) => Some((entry, "arguments and results")),
+                (true, false) => Some((entry, "arguments")),
+                (false, true) => Some((entry, "results")),
+                (false, false) => None,
+            }
+        })
+    }
+
+    pub(crate) fn entries(&self) -> &[RedactRule] {
+        &self.0
     }
 
     pub(crate) fn apply<'a>(
         &self,
         direction: Direction,
+        caller: Option<&Caller>,
         target: Target,
         json: &'a str,
     ) -> Redacted<'a> {
@@ -127,7 +152,7 @@ impl Redactions {
             blocked_by: None,
             flagged: Vec::new(),
         };
-        let entries: Vec<&RedactRule> = self.covering(direction, target).collect();
+        let entries: Vec<&RedactRule> = self.covering(direction, caller, target).collect();
         if entries.is_empty() {
             return redacted;
         }
@@ -192,24 +217,29 @@ impl Redactions {
     /// Whether an entry searches the arguments of some targets and not of others.
     pub(crate) fn depend_on_target(&self) -> bool {
         (self.0.iter())
-            .any(|entry| entry.searches(Direction::Arguments) && !entry.targets.is_empty())
+            .any(|entry| entry.searches(Direction::Arguments) && !entry.targets.is_everything())
     }
 
     /// The name of an entry that could block a message of this direction and target.
-    pub(crate) fn blocker(&self, direction: Direction, target: Target) -> Option<Arc<str>> {
+    pub(crate) fn blocker(
+        &self,
+        direction: Direction,
+        caller: &Caller,
+        target: Target,
+    ) -> Option<Arc<str>> {
         let entry = self
-            .covering(direction, target)
+            .covering(direction, Some(caller), target)
             .find(|entry| entry.action == Action::Block)?;
         Some(entry.name.clone())
     }
 
     pub(crate) fn may_break(&self, target: Target, output_schema: &str) -> bool {
-        self.covering(Direction::Results, target)
+        self.covering(Direction::Results, None, target)
             .any(|entry| entry.action == Action::Mask && entry.may_break(output_schema))
     }
 
     pub(crate) fn patterns(&self) -> impl Iterator<Item = &Located<Pattern>> {
-        self.0.iter().flat_map(|entry| &entry.targets)
+        self.0.iter().flat_map(|entry| &entry.targets.0)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Finds, among the rules that share a pattern, those that might name a caller.
 
-use crate::caller::{Caller, Who};
+use crate::caller::Caller;
 use crate::names::Lookup;
+use crate::who::Who;
 
 /// Each rule is indexed by the most selective field of its `who`, but never by scopes: a rule also
 /// matters to a caller who lacks its scopes.

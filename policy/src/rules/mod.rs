@@ -5,10 +5,11 @@ mod ruling;
 
 use std::sync::Arc;
 
-use crate::caller::{Caller, Who};
+use crate::caller::Caller;
 use crate::condition::Expression;
 use crate::document::{self, Context, Things};
 use crate::names::{Breadth, Kind, Name, Pattern, PatternIndex};
+use crate::who::Who;
 use crate::yaml::{Located, Mistake, Place};
 
 use audience::Audience;
@@ -130,7 +131,7 @@ impl Rule {
             name: written.name.shared(),
             place: written.name.place,
             effect,
-            who: written.who.clone().unwrap_or_default(),
+            who: context.who(written.who.as_ref(), written.name.place),
             patterns,
             when: written
                 .when

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::approval::Approval;
 use crate::condition::Expression;
+use crate::confirm::Confirm;
 use crate::document::{self, Context};
 use crate::masks::Masks;
 use crate::names::{Breadth, Kind, Name, Pattern, PatternIndex};
@@ -25,6 +26,7 @@ pub(crate) struct ToolEntry {
     pub(crate) place: Place,
     pub(crate) patterns: Vec<Located<Pattern>>,
     pub(crate) approval: Option<Approval>,
+    pub(crate) confirm: Option<Confirm>,
     pub(crate) set: Vec<(String, Expression)>,
     pub(crate) idempotency: Option<(Expression, Duration)>,
     rename: Option<Located<String>>,
@@ -91,6 +93,7 @@ impl ToolEntry {
                 .approval
                 .map(|approval| Approval::compile(approval, context))
                 .transpose()?,
+            confirm: Confirm::compile(written.confirm, context)?,
             set: set.collect::<Result<_, Mistake>>()?,
             idempotency: idempotency.transpose()?,
             rename: written.rename,

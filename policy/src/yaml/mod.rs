@@ -1,6 +1,7 @@
 //! Reading the YAML files that people write, and showing them their mistakes.
 
 mod mistake;
+mod shapes;
 mod units;
 
 use std::borrow::Cow;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter};
 
 pub use mistake::{Mistake, closest};
+pub(crate) use shapes::{OneOrList, SwitchOr};
 pub use units::{Period, Size};
 
 /// A YAML file's name and text.

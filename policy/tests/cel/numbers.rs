@@ -184,7 +184,9 @@ fn a_number_in_a_stored_key_keeps_its_text() {
     ] {
         let (caller, arguments) = (Caller::default(), format!(r#"{{"x":{number}}}"#));
         let policy = load(expression).unwrap();
-        let key = policy.limits()[0].key(&caller, Some(&call(&caller, &arguments)), None);
+        let key = policy.limits()[0]
+            .keys(&caller, Some(&call(&caller, &arguments)), None)
+            .collect::<String>();
         assert_eq!(key, format!("{}:{text}", text.len()), "{expression}");
     }
 }

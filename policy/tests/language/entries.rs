@@ -63,19 +63,19 @@ tools:
         Outcome::Allow
     );
     assert_eq!(outcome(&policy, &sam(), "kb/a", "{}"), Outcome::Approval);
-    let Verdict::NeedsApproval(pending) = decide(&policy, &sam(), "kb/a", r#"{"n":10}"#).verdict
-    else {
+    let Verdict::Pending(pending) = decide(&policy, &sam(), "kb/a", r#"{"n":10}"#).verdict else {
         panic!()
     };
+    let approvers = pending.approvers().unwrap();
     assert_eq!(
         (
-            pending.approvers().len(),
-            pending.ttl().as_secs(),
-            pending.wait().as_secs()
+            approvers.by.len(),
+            approvers.ttl.as_secs(),
+            approvers.wait.as_secs()
         ),
         (2, 60, 2)
     );
-    assert_eq!(pending.approved().target(), tool("kb/a"));
+    assert_eq!(pending.agreed().target(), tool("kb/a"));
 }
 
 #[test]
@@ -86,8 +86,13 @@ tools: [{match: [kb/a], idempotency: {key: args.id}}]
 limits: [{name: l, per: [tenant, args.id], rate: 3/d}]",
     );
     let sam = sam();
-    let bucket =
-        |sent| policy.limits()[0].key(&sam, Some(&request(&sam, tool("kb/a"), sent)), None);
+    let bucket = |sent| {
+        Vec::from_iter(policy.limits()[0].keys(
+            &sam,
+            Some(&request(&sam, tool("kb/a"), sent)),
+            None,
+        ))
+    };
     let key = |sent| {
         let frame = toolward_protocol::Frame::request(
             "1",
@@ -148,7 +153,7 @@ flows: [{name: f, after: [kb/*], then: [tickets/*], for: 1m, approval: {by: {gro
     assert!(matches!(
         flow.restrict(decide(&policy, &sam(), "tickets/reply", ""))
             .verdict,
-        Verdict::NeedsApproval(_)
+        Verdict::Pending(_)
     ));
     assert!(matches!(
         flow.restrict(decide(&policy, &sam(), "tickets/close", ""))

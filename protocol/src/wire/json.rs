@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::edit::{Edit, array};
 use super::outline::{Mark, Marker, Outline};
-use super::scan::Flaw;
+use super::scan::{self, Flaw, Strictness};
 use super::strings;
 
 /// One JSON value, as it was written. Reading it allocates only to decode escapes.
@@ -33,6 +33,12 @@ impl<'a> Json<'a> {
             text: text.trim_ascii(),
             outline: Outline::NONE,
         }
+    }
+
+    /// For text that is no frame, and that nothing has checked.
+    pub fn parse(bytes: &'a [u8], strictness: Strictness) -> Result<Self, Flaw> {
+        let text = str::from_utf8(bytes).map_err(|_| Flaw::NotUtf8)?;
+        scan::check(text, strictness).map(|_| Self::new(text))
     }
 
     pub fn text(self) -> &'a str {

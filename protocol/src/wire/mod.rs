@@ -4,6 +4,7 @@
 //! rebuilt from a tree, so unknown fields, key order and big numbers reach the other side.
 
 mod auth_required;
+mod confirmation;
 mod edit;
 mod events;
 mod frame;
@@ -23,6 +24,7 @@ pub mod tokens;
 
 pub(crate) use auth_required::URL_ELICITATION_REQUIRED;
 pub use auth_required::{AuthRequired, Elicitation, Need};
+pub use confirmation::Unconfirmed;
 pub use edit::{Edit, array, object};
 pub use events::{
     EVENT_END, Event, EventReader, KEEP_ALIVE, STREAM_END, encode_event, event_start,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::{AuthRequired, Effect, ErrorStatus, Flaw, Frame, array, object, quote};
+use super::{AuthRequired, Effect, ErrorStatus, Flaw, Frame, Unconfirmed, array, object, quote};
 use crate::Kind;
 
 /// The `Display` text is what the client reads: it never holds an address, a path or a rule's
@@ -75,6 +75,8 @@ pub enum Refusal {
     )]
     ApprovalRequired { id: String },
     #[error("{0}")]
+    ConfirmationRequired(Unconfirmed),
+    #[error("{0}")]
     AuthRequired(Box<AuthRequired>),
     #[error("{0}")]
     Conflict(String),
@@ -137,6 +139,11 @@ pub enum Fault {
         "The gateway can't keep its records, so the result is withheld. The request may have run."
     )]
     Unrecorded,
+    /// The service of one of the policy's `checks` failed.
+    #[error("The request can't be checked at the moment, so it was not run. Try again shortly.")]
+    Unchecked,
+    #[error("The request ran, but its result can't be checked at the moment, so it is withheld.")]
+    ResultUnchecked,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -145,6 +152,7 @@ pub enum Category {
     NotFound,
     PermissionDenied,
     ApprovalRequired,
+    ConfirmationRequired,
     AuthRequired,
     Conflict,
     RateLimited,
@@ -226,6 +234,9 @@ impl Refusal {
             return (StatusCode::OK, elicitation);
         }
         match self {
+            Self::ConfirmationRequired(Unconfirmed::Asked(question)) => {
+                (StatusCode::OK, question.with_id(framing.id))
+            }
             Self::Unauthenticated => (status, error(-32001)),
             Self::Malformed(Flaw::NotUtf8 | Flaw::Syntax(_)) => (status, error(-32700)),
             Self::Malformed(_)
@@ -258,6 +269,7 @@ impl Refusal {
             Self::InvalidArgument(_)
             | Self::Denied(_)
             | Self::ApprovalRequired { .. }
+            | Self::ConfirmationRequired(_)
             | Self::AuthRequired(_)
             | Self::Conflict(_)
             | Self::RateLimited { .. }
@@ -321,6 +333,7 @@ impl Refusal {
             Self::UnknownHandle(_) => (C::NotFound, S::BAD_REQUEST),
             Self::NotAllowed { .. } => (C::NotFound, S::FORBIDDEN),
             Self::ApprovalRequired { .. } => (C::ApprovalRequired, S::FORBIDDEN),
+            Self::ConfirmationRequired(_) => (C::ConfirmationRequired, S::FORBIDDEN),
             // Not 401, which would have the client sign in to the gateway again.
             Self::AuthRequired(_) => (C::AuthRequired, S::FORBIDDEN),
             Self::Conflict(_) => (C::Conflict, S::CONFLICT),
@@ -348,10 +361,11 @@ impl Refusal {
                 | Self::TooManyTasks
                 | Self::NoRoom
                 | Self::ApprovalRequired { .. }
+                | Self::ConfirmationRequired(_)
                 | Self::AuthRequired(_)
                 | Self::SignInUnavailable
                 | Self::Unavailable {
-                    fault: Fault::NotSent | Fault::Storage,
+                    fault: Fault::NotSent | Fault::Storage | Fault::Unchecked,
                     ..
                 }
         ) || matches!(self, Self::Status(status) if status.is_retryable());
@@ -366,6 +380,9 @@ impl Refusal {
             );
         match self {
             Self::ApprovalRequired { id } => detail.set_string("approvalId", id),
+            Self::ConfirmationRequired(Unconfirmed::Link { url, .. }) => {
+                detail.set_string("url", url)
+            }
             Self::AuthRequired(required) => detail.set_string("url", &required.url),
             Self::UnsupportedVersion {
                 requested,
@@ -396,6 +413,7 @@ impl Category {
             Self::NotFound => "NOT_FOUND",
             Self::PermissionDenied => "PERMISSION_DENIED",
             Self::ApprovalRequired => "APPROVAL_REQUIRED",
+            Self::ConfirmationRequired => "CONFIRMATION_REQUIRED",
             Self::AuthRequired => "AUTH_REQUIRED",
             Self::Conflict => "CONFLICT",
             Self::RateLimited => "RATE_LIMITED",
@@ -407,7 +425,10 @@ impl Category {
     fn code(self) -> i32 {
         match self {
             Self::InvalidArgument | Self::NotFound => -32602,
-            Self::PermissionDenied | Self::ApprovalRequired | Self::AuthRequired => 403,
+            Self::PermissionDenied
+            | Self::ApprovalRequired
+            | Self::ConfirmationRequired
+            | Self::AuthRequired => 403,
             Self::Conflict => 409,
             Self::RateLimited => 429,
             Self::DependencyUnavailable => 503,

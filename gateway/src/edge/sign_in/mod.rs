@@ -1,5 +1,5 @@
 //! The authorization server's endpoints, and the pages for people. `/account` is there without `auth.sign_in`
-//! too, if an upstream needs each user's own account.
+//! too, if an upstream needs each user's own account, or the policy has users confirm calls.
 
 mod account;
 mod api;
@@ -64,7 +64,7 @@ impl Route {
     /// SDK does for a refresh after a restart.
     pub(super) fn of(path: &str, snapshot: &Snapshot) -> Option<Self> {
         let has_server = snapshot.auth.server().is_some();
-        if !has_server && !snapshot.catalog.has_accounts() {
+        if !has_server && !snapshot.catalog.has_accounts() && !snapshot.policy.asks_confirmation() {
             return None;
         }
         let route = match path.strip_suffix('/').unwrap_or(path) {

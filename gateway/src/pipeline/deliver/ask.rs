@@ -5,17 +5,16 @@ use std::time::SystemTime;
 use toolward_policy::{Direction, Kind, Policy, Request, Target, Verdict};
 use toolward_protocol::{self as protocol, Frame, Refusal, asks_in_error};
 
-use super::output::{Output, Recording};
+use super::output::{Output, Recording, Source};
 use crate::audit::Record;
 use crate::catalog::ClientContext;
-use crate::controls::redaction;
+use crate::controls::{Message, redaction};
 use crate::pipeline::prepare::Prepared;
 use crate::upstream::{Question, Untrusted};
 
 /// A question that is not delivered is dropped, which refuses it to the upstream.
 pub(in crate::pipeline) struct Ask<'a> {
-    /// The target of the call that asks.
-    pub(in crate::pipeline) source: Target<'a>,
+    pub(in crate::pipeline) source: Source<'a>,
     pub(in crate::pipeline) question: Untrusted<Question>,
 }
 
@@ -23,12 +22,16 @@ impl Output for Ask<'_> {
     type Filtered = Question;
 
     fn source(&self) -> Option<Target<'_>> {
-        Some(self.source)
+        Some(self.source.target)
     }
 
     /// A question is charged from its arrival until it is answered.
     fn uncharged_size(&self) -> usize {
         0
+    }
+
+    fn checked_as(&self) -> Option<(Message, Option<&str>)> {
+        Some((Message::Question, self.source.arguments))
     }
 
     fn recording(&self) -> Recording {
@@ -45,7 +48,7 @@ impl Output for Ask<'_> {
         let ask = &question.ask;
         let decision = policy.decide(&Request {
             caller: client.caller(),
-            target: Target::ask(self.source.upstream, ask.kind),
+            target: Target::ask(self.source.target.upstream, ask.kind),
             arguments: &ask.params,
             definition: None,
             now: SystemTime::now(),
@@ -56,8 +59,14 @@ impl Output for Ask<'_> {
         if !matches!(decision.verdict, Verdict::Allow(_)) || !client.dialect.can_answer(ask) {
             return Err(Refusal::not_allowed(Kind::Ask, ask.kind));
         }
-        let params =
-            redaction::apply(policy, Direction::Results, self.source, &ask.params, record)?;
+        let params = redaction::apply(
+            policy,
+            client.caller(),
+            Direction::Results,
+            self.source.target,
+            &ask.params,
+            record,
+        )?;
         question.ask.params = params.into_owned();
         Ok(question)
     }

@@ -12,6 +12,7 @@ use toolward_protocol::{Features, Frame, Json, ListKind, Refusal};
 use super::output::{Output, Recording};
 use crate::audit::Record;
 use crate::catalog::{ClientContext, Shown};
+use crate::controls::Message;
 
 pub(in crate::pipeline) struct List<'a> {
     kind: ListKind,
@@ -89,6 +90,10 @@ impl Output for List<'_> {
         self.size()
     }
 
+    fn checked_as(&self) -> Option<(Message, Option<&str>)> {
+        None
+    }
+
     fn recording(&self) -> Recording {
         Recording::Findings
     }
@@ -111,6 +116,10 @@ impl Output for Instructions {
 
     fn uncharged_size(&self) -> usize {
         self.text.as_ref().map_or(0, String::len)
+    }
+
+    fn checked_as(&self) -> Option<(Message, Option<&str>)> {
+        None
     }
 
     fn recording(&self) -> Recording {

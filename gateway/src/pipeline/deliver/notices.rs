@@ -10,7 +10,8 @@ use super::links::Giver;
 use super::output::{Output, Recording};
 use crate::audit::Record;
 use crate::catalog::{ClientContext, with_prefix};
-use crate::controls::redaction;
+use crate::controls::{Message, redaction};
+use crate::pipeline::prepare::Prepared;
 use crate::upstream::Untrusted;
 
 pub(in crate::pipeline) struct Notification<'a> {
@@ -19,7 +20,7 @@ pub(in crate::pipeline) struct Notification<'a> {
 }
 
 enum Origin<'a> {
-    Call(Target<'a>),
+    Call(&'a Prepared),
     /// This upstream, outside any call.
     Upstream(&'a str),
     /// A resource that the client has subscribed to, and spells with `prefix` before `uri`.
@@ -35,15 +36,15 @@ enum Origin<'a> {
 /// A task's status message. Delivering it also stands for showing again the questions that a task
 /// or a suspended call has open.
 pub(in crate::pipeline) struct TaskStatus<'a> {
-    pub(in crate::pipeline) source: Target<'a>,
+    pub(in crate::pipeline) call: &'a Prepared,
     pub(in crate::pipeline) message: Option<Untrusted<Arc<str>>>,
 }
 
 impl<'a> Notification<'a> {
-    pub(in crate::pipeline) fn of_call(target: Target<'a>, frame: Untrusted<Frame>) -> Self {
+    pub(in crate::pipeline) fn of_call(call: &'a Prepared, frame: Untrusted<Frame>) -> Self {
         Self {
             frame: frame.into_inner(),
-            origin: Origin::Call(target),
+            origin: Origin::Call(call),
         }
     }
 
@@ -81,7 +82,7 @@ impl<'a> Notification<'a> {
 impl Origin<'_> {
     fn target(&self) -> Target<'_> {
         match self {
-            Self::Call(target) => *target,
+            Self::Call(call) => call.target(),
             Self::Upstream(upstream) => Target::any_tool(upstream),
             Self::Resource { upstream, uri, .. } => Target {
                 kind: Kind::Resource,
@@ -104,8 +105,16 @@ impl Output for Notification<'_> {
         0
     }
 
+    fn checked_as(&self) -> Option<(Message, Option<&str>)> {
+        let arguments = match self.origin {
+            Origin::Call(call) => Some(call.arguments_text()),
+            Origin::Upstream(_) | Origin::Resource { .. } => None,
+        };
+        Some((Message::Notification, arguments))
+    }
+
     fn recording(&self) -> Recording {
-        Recording::Findings
+        Recording::Aside
     }
 
     fn own_record(&self, policy: &Policy, client: &ClientContext) -> Record {
@@ -136,7 +145,14 @@ impl Output for Notification<'_> {
             return Err(Refusal::not_allowed(target.kind, target.name));
         }
         let params = frame.params();
-        let redacted = redaction::apply(policy, Direction::Results, target, params.text(), record)?;
+        let redacted = redaction::apply(
+            policy,
+            client.caller(),
+            Direction::Results,
+            target,
+            params.text(),
+            record,
+        )?;
         if redacted == params.text() {
             return Ok(frame);
         }
@@ -166,7 +182,7 @@ impl Output for TaskStatus<'_> {
     type Filtered = Option<String>;
 
     fn source(&self) -> Option<Target<'_>> {
-        Some(self.source)
+        Some(self.call.target())
     }
 
     /// A message is short, and is charged with the reply that holds it.
@@ -174,21 +190,32 @@ impl Output for TaskStatus<'_> {
         0
     }
 
+    fn checked_as(&self) -> Option<(Message, Option<&str>)> {
+        Some((Message::Status, Some(self.call.arguments_text())))
+    }
+
     fn recording(&self) -> Recording {
-        Recording::Findings
+        Recording::Aside
     }
 
     /// A message that `redact` blocks is left out.
     fn filter(
         self,
         policy: &Policy,
-        _: &ClientContext,
+        client: &ClientContext,
         record: &mut Record,
     ) -> Result<Option<String>, Refusal> {
         Ok(self.message.and_then(|message| {
             let json = quote(&message.into_inner());
-            let redacted =
-                redaction::apply(policy, Direction::Results, self.source, &json, record).ok()?;
+            let redacted = redaction::apply(
+                policy,
+                client.caller(),
+                Direction::Results,
+                self.call.target(),
+                &json,
+                record,
+            )
+            .ok()?;
             Json::new(&redacted).as_str().map(Into::into)
         }))
     }

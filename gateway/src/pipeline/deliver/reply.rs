@@ -2,16 +2,16 @@
 
 use std::borrow::Cow;
 
-use toolward_policy::{Direction, Kind, Policy, Target};
+use toolward_policy::{Caller, Direction, Kind, Policy, Target};
 use toolward_protocol::{Frame, Framing, Json, Refusal};
 
 use super::links::Giver;
 use super::output::{Output, Recording};
-use super::truncate::{is_cut_at, truncate};
+use super::truncate::Cap;
 use super::{ask, credentials};
 use crate::audit::Record;
 use crate::catalog::ClientContext;
-use crate::controls::redaction;
+use crate::controls::{Message, redaction};
 use crate::pipeline::prepare::Prepared;
 use crate::upstream::Untrusted;
 
@@ -55,7 +55,26 @@ impl Output for Reply<'_> {
         record: &mut Record,
     ) -> Result<Frame, Refusal> {
         ask::check_client_takes(&self.frame, client)?;
-        filter(policy, self, record)
+        filter(policy, client.caller(), self, record)
+    }
+
+    fn checked_as(&self) -> Option<(Message, Option<&str>)> {
+        let message = if self.frame.is_error() {
+            Message::Error
+        } else {
+            Message::Result
+        };
+        Some((message, Some(self.call.arguments_text())))
+    }
+
+    fn cap(&self, policy: &Policy) -> Option<Cap> {
+        let limit = policy.tool_rules(self.call.target())?.max_result?;
+        let has_schema = |tool| Json::new(tool).get("outputSchema").is_some();
+        Some(Cap {
+            limit,
+            has_output_schema: self.call.found().definition().is_some_and(has_schema),
+            is_stored: self.is_stored,
+        })
     }
 
     fn giver(&self) -> Option<Giver> {
@@ -73,14 +92,18 @@ impl Output for Reply<'_> {
 }
 
 /// What the client would get now, so that nothing which `redact` masks is stored. It stays untrusted,
-/// since the policy may have changed by the time that it is read.
+/// since the policy may have changed by the time that it is read, and the checks are asked only then.
 pub(in crate::pipeline) fn for_storing(
     policy: &Policy,
     reply: Reply<'_>,
     request_id: &str,
     findings: &mut Record,
 ) -> Untrusted<Frame> {
-    let filtered = filter(policy, reply, findings);
+    let cap = reply.cap(policy);
+    let mut filtered = filter(policy, reply.call.caller(), reply, findings);
+    if let Some((cap, frame)) = cap.zip(filtered.as_mut().ok()) {
+        cap.apply(frame, findings);
+    }
     Untrusted::new(filtered.unwrap_or_else(|refusal| as_result(&refusal, request_id)))
 }
 
@@ -96,12 +119,18 @@ pub(in crate::pipeline) fn as_result(refusal: &Refusal, request_id: &str) -> Fra
         .1
 }
 
-fn filter(policy: &Policy, reply: Reply<'_>, record: &mut Record) -> Result<Frame, Refusal> {
-    let (call, is_stored, reply) = (reply.call, reply.is_stored, reply.frame.into_inner());
+fn filter(
+    policy: &Policy,
+    caller: &Caller,
+    reply: Reply<'_>,
+    record: &mut Record,
+) -> Result<Frame, Refusal> {
+    let (call, reply) = (reply.call, reply.frame.into_inner());
     let target = call.target();
     ask::check_asks_in_error(policy, call, &reply, record)?;
     let mut outcome = redaction::apply(
         policy,
+        caller,
         Direction::Results,
         target,
         reply.outcome().text(),
@@ -110,16 +139,6 @@ fn filter(policy: &Policy, reply: Reply<'_>, record: &mut Record) -> Result<Fram
     // Here too, since a token must not be stored, nor be cut in two.
     if let Some(accounts) = call.found().upstream.accounts() {
         credentials::mask(&accounts.recent(call.caller()), &mut outcome);
-    }
-    let limit = policy.tool_rules(target).and_then(|rules| rules.max_result);
-    if let Some(limit) = limit.filter(|limit| reply.result().is_some() && outcome.len() > *limit) {
-        let has_schema = (call.found().definition())
-            .is_some_and(|tool| Json::new(tool).get("outputSchema").is_some());
-        if is_stored && is_cut_at(&outcome, limit) {
-            record.truncated = true;
-        } else if let Some(cut) = truncate(&outcome, limit, has_schema) {
-            (outcome, record.truncated) = (cut.into(), true);
-        }
     }
     Ok(match outcome {
         Cow::Owned(outcome) => reply.with_outcome(&outcome),

@@ -7,7 +7,7 @@ use super::output::{Output, Recording};
 use super::{Recipient, deliver};
 use crate::audit::Record;
 use crate::catalog::ClientContext;
-use crate::controls::redaction;
+use crate::controls::{Message, redaction};
 use crate::request::RequestContext;
 
 struct StatusBody<'a> {
@@ -55,14 +55,18 @@ impl Output for StatusBody<'_> {
         self.error.text().len()
     }
 
+    fn checked_as(&self) -> Option<(Message, Option<&str>)> {
+        Some((Message::Error, None))
+    }
+
     fn recording(&self) -> Recording {
-        Recording::Findings
+        Recording::Aside
     }
 
     fn filter(
         self,
         policy: &Policy,
-        _: &ClientContext,
+        client: &ClientContext,
         record: &mut Record,
     ) -> Result<String, Refusal> {
         // An error that is not the call's own reply can't ask the client anything.
@@ -70,6 +74,14 @@ impl Output for StatusBody<'_> {
             return Err(Refusal::Denied(String::new()));
         }
         let error = self.error.outcome().text();
-        Ok(redaction::apply(policy, Direction::Results, self.source, error, record)?.into_owned())
+        Ok(redaction::apply(
+            policy,
+            client.caller(),
+            Direction::Results,
+            self.source,
+            error,
+            record,
+        )?
+        .into_owned())
     }
 }

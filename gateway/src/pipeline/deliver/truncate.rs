@@ -2,7 +2,31 @@
 
 use std::borrow::Cow;
 
-use toolward_protocol::{Json, array, object};
+use toolward_protocol::{Frame, Json, array, object};
+
+use crate::audit::Record;
+
+/// One tool's `max_result`.
+pub(in crate::pipeline) struct Cap {
+    pub(super) limit: usize,
+    pub(super) has_output_schema: bool,
+    /// Whether the result was stored, and so may have been cut already.
+    pub(super) is_stored: bool,
+}
+
+impl Cap {
+    pub(super) fn apply(&self, reply: &mut Frame, record: &mut Record) {
+        let result = reply.result().map(Json::text);
+        let Some(result) = result.filter(|result| result.len() > self.limit) else {
+            return;
+        };
+        if self.is_stored && is_cut_at(result, self.limit) {
+            record.truncated = true;
+        } else if let Some(cut) = truncate(result, self.limit, self.has_output_schema) {
+            (*reply, record.truncated) = (reply.with_outcome(&cut), true);
+        }
+    }
+}
 
 /// The result with at most `limit` bytes of text, or `None` if it has no more than that.
 ///
@@ -10,7 +34,7 @@ use toolward_protocol::{Json, array, object};
 /// measured by itself, because it repeats the text, and goes whole if it is too large. Clients
 /// insist on it from a tool that has an output schema, unless the result is an error; so there
 /// the result becomes one.
-pub(super) fn truncate(result: &str, limit: usize, has_output_schema: bool) -> Option<String> {
+fn truncate(result: &str, limit: usize, has_output_schema: bool) -> Option<String> {
     if result.len() <= limit {
         return None;
     }
@@ -52,7 +76,7 @@ pub(super) fn truncate(result: &str, limit: usize, has_output_schema: bool) -> O
 }
 
 /// Whether [`truncate`] has cut the result to this limit already. Cut again, it would lose its notice.
-pub(super) fn is_cut_at(result: &str, limit: usize) -> bool {
+fn is_cut_at(result: &str, limit: usize) -> bool {
     let last = Json::new(result)
         .get("content")
         .and_then(|blocks| blocks.items().last());

@@ -7,10 +7,11 @@ use toolward_protocol::{
     Asking, Dialect, Effect, Frame, Json, METHOD_NOT_FOUND, Refusal, TaskWish,
 };
 
+use super::questions::Answers;
 use super::{connect, questions, task_call};
 use crate::audit::Decision;
 use crate::pipeline::active::{ActiveCall, before_answering};
-use crate::pipeline::deliver::{Notification, Recipient, Reply, TaskStatus, deliver};
+use crate::pipeline::deliver::{Notification, Recipient, Reply, Source, TaskStatus, deliver};
 use crate::pipeline::prepare::Prepared;
 use crate::pipeline::resolve::Purpose;
 use crate::pipeline::stages::{self, Passed};
@@ -78,12 +79,12 @@ async fn call_once(
         Passed::Resume(call, id) => {
             // The questions that are left unanswered will be shown again.
             let shown = TaskStatus {
-                source: call.target(),
+                call: &call,
                 message: None,
             };
             Box::pin(deliver(Recipient::of(context), shown)).await?;
             Box::pin(before_answering(context, &call)).await?;
-            resume(context, suspended, &id)?
+            Box::pin(resume(context, suspended, &id)).await?
         }
         Passed::Replay(call, _) if lacks_room(context, tasks, &call) => {
             return Err(Refusal::TooManyTasks);
@@ -106,7 +107,7 @@ async fn call_once(
             Some(active.upstream.elapsed().saturating_sub(before));
         match event {
             Event::Notice(notice) => {
-                let notice = Notification::of_call(active.call.target(), notice);
+                let notice = Notification::of_call(&active.call, notice);
                 if let Ok(notice) = Box::pin(deliver(Recipient::of(context), notice)).await {
                     context.send(notice).await;
                 }
@@ -205,11 +206,11 @@ async fn ask(
     asked: Vec<Untrusted<Question>>,
     restart: Option<String>,
 ) -> Option<Frame> {
-    let (policy, source) = (&context.snapshot.policy, active.call.target());
+    let (snapshot, source) = (&context.snapshot, Source::call(&active.call));
     let allowed =
-        questions::deliver_all(&context.gateway, policy, &context.client, source, asked).await;
+        questions::deliver_all(&context.gateway, snapshot, &context.client, source, asked).await;
     match (context.client.dialect.asking(), restart) {
-        (Asking::ByRequest, _) => questions::relay_all(context, source, allowed, None).await,
+        (Asking::ByRequest, _) => questions::relay_all(context, source.target, allowed, None).await,
         (Asking::ByResult, Some(state)) if !allowed.is_empty() && !active.is_once_only() => {
             let sealed = active.call.seal(context, &RequestState::Upstreams(state));
             return Some(input_required(context, &allowed, &sealed));
@@ -239,7 +240,7 @@ fn suspend(
     reply
 }
 
-fn resume(
+async fn resume(
     context: &mut RequestContext,
     suspended: &Suspended<Box<ActiveCall>>,
     id: &str,
@@ -249,7 +250,8 @@ fn resume(
     (context.audit.record.decision, context.audit.sent) =
         (Decision::Allow, Some(active.sent().clone()));
     active.upstream.set_aside(false);
-    questions::answer_from(context, active.call.target(), &mut active.questions);
+    let keys = Answers::keys_of(&active.questions);
+    (Answers::of(context, active.call.target(), keys).await).give(&mut active.questions);
     Ok(active)
 }
 

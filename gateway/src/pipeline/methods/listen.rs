@@ -8,14 +8,13 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
-use toolward_policy::Target;
 use toolward_protocol::{Filter, Frame, Refusal, object};
 
 use super::subscriptions::{self, MAX_SUBSCRIPTIONS};
 use super::{connect, local, questions};
 use crate::catalog::{ClientContext, Shown};
 use crate::gateway::{Gateway, next_check};
-use crate::pipeline::deliver::{Notification, Recipient, deliver};
+use crate::pipeline::deliver::{Notification, Recipient, Source, deliver};
 use crate::request::{Outbound, Pending, RequestAudit, RequestContext, Transport};
 use crate::session::{CountedStream, Session};
 use crate::snapshot::Snapshot;
@@ -238,9 +237,8 @@ impl Listener {
         if let Some(dialect) = self.session.dialect() {
             self.client.dialect = dialect;
         }
-        let (gateway, client, policy) =
-            (&self.gateway, &self.client, &self.gateway.snapshot().policy);
-        let to = Recipient::outside_request(gateway, policy, client);
+        let (gateway, client, snapshot) = (&self.gateway, &self.client, &self.gateway.snapshot());
+        let to = Recipient::outside_request(gateway, snapshot, client);
         let delivered = match unsolicited {
             Unsolicited::Notice(notice) => {
                 deliver(to, Notification::of_upstream(upstream, notice)).await
@@ -252,11 +250,12 @@ impl Listener {
             }
             Unsolicited::Question(question) => {
                 let (source, session, outlet) =
-                    (Target::any_tool(upstream), &self.session, &self.outlet);
+                    (Source::upstream(upstream), &self.session, &self.outlet);
                 for question in
-                    questions::deliver_all(gateway, policy, client, source, vec![question]).await
+                    questions::deliver_all(gateway, snapshot, client, source, vec![question]).await
                 {
-                    questions::relay(gateway, client, session, outlet, source, question).await;
+                    questions::relay(gateway, client, session, outlet, source.target, question)
+                        .await;
                 }
                 return;
             }

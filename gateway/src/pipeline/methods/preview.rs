@@ -36,7 +36,7 @@ pub(crate) async fn preview_tools(
 
     let (list, mut charge) = (List::new(ListKind::Tools, "0", &shown, client), None);
     make_room(&mut charge, client, list.size()).await?;
-    let recipient = Recipient::outside_request(gateway, &snapshot.policy, client);
+    let recipient = Recipient::outside_request(gateway, snapshot, client);
     Ok(ToolsPreview {
         reply: deliver(recipient, list).await?.charged(charge),
         matching,

@@ -1,31 +1,33 @@
 //! Carrying an upstream's questions to a client, and the client's answers back.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
-use toolward_policy::{Policy, Target};
+use toolward_policy::Target;
 use toolward_protocol::{Answer, Dialect, Frame, Json, Retry, object};
 
 use crate::audit::Decision;
 use crate::catalog::ClientContext;
 use crate::gateway::Gateway;
-use crate::pipeline::deliver::{Ask, Recipient, deliver};
-use crate::pipeline::prepare::PreparedAnswer;
+use crate::pipeline::answer::PreparedAnswer;
+use crate::pipeline::deliver::{Ask, Recipient, Source, deliver};
 use crate::request::{Outbound, RequestContext};
 use crate::session::Session;
+use crate::snapshot::Snapshot;
 use crate::upstream::{Question, Unsolicited, Untrusted};
 
 /// All of the questions or none, since a call can't go on with only some of its answers.
 pub(super) async fn deliver_all(
     gateway: &Gateway,
-    policy: &Policy,
+    snapshot: &Snapshot,
     client: &ClientContext,
-    source: Target<'_>,
+    source: Source<'_>,
     questions: Vec<Untrusted<Question>>,
 ) -> Vec<Question> {
     let mut allowed = Vec::new();
     for question in questions {
-        let to = Recipient::outside_request(gateway, policy, client);
+        let to = Recipient::outside_request(gateway, snapshot, client);
         match deliver(to, Ask { source, question }).await {
             Ok(question) => allowed.push(question),
             Err(_) => return Vec::new(),
@@ -34,27 +36,46 @@ pub(super) async fn deliver_all(
     allowed
 }
 
-/// Gives each of `open` its answer from the request's `inputResponses`, and keeps those that have none.
-pub(super) fn answer_from(
-    context: &mut RequestContext,
-    source: Target<'_>,
-    open: &mut Vec<Question>,
-) {
-    let answers = (Retry::of(context.frame.params()).answers).unwrap_or(Json::EMPTY);
-    let (policy, record) = (&context.snapshot.policy, &mut context.audit.record);
-    for question in std::mem::take(open)
-        .into_iter()
-        .filter(|question| !question.is_withdrawn())
-    {
-        let given = answers
-            .get(&question.ask.key)
-            .filter(|given| given.is_object());
-        match given
-            .map(|given| PreparedAnswer::new(policy, source, Ok(given.text().into()), record))
-        {
-            Some(Ok(answer)) => answer.send(question),
-            Some(Err(_blocked)) => {}
-            None => open.push(question),
+/// A request's `inputResponses`, by their questions' keys. One that the policy refuses is `None`.
+pub(super) struct Answers(HashMap<String, Option<PreparedAnswer>>);
+
+impl Answers {
+    /// Takes only the answers to the questions with these keys.
+    pub(super) async fn of(
+        context: &mut RequestContext,
+        source: Target<'_>,
+        keys: Vec<String>,
+    ) -> Self {
+        let given = (Retry::of(context.frame.params()).answers).unwrap_or(Json::EMPTY);
+        let (snapshot, caller) = (&context.snapshot, context.client.caller());
+        let (record, mut answers) = (&mut context.audit.record, HashMap::new());
+        // The request goes on without an answer that is refused.
+        let rule = record.rule.clone();
+        for key in keys {
+            if let Some(answer) = given.get(&key).filter(|answer| answer.is_object()) {
+                let answer = Ok(answer.text().into());
+                let prepared = PreparedAnswer::new(snapshot, caller, source, answer, record).await;
+                answers.insert(key, prepared.ok());
+            }
+        }
+        record.rule = rule;
+        Self(answers)
+    }
+
+    pub(super) fn keys_of(open: &[Question]) -> Vec<String> {
+        let open = open.iter().filter(|question| !question.is_withdrawn());
+        open.map(|question| question.ask.key.clone()).collect()
+    }
+
+    /// Gives each of `open` its answer, and keeps those that have none.
+    pub(super) fn give(mut self, open: &mut Vec<Question>) {
+        for question in std::mem::take(open) {
+            match self.0.remove(&question.ask.key) {
+                _ if question.is_withdrawn() => {}
+                Some(Some(answer)) => answer.send(question),
+                Some(None) => {}
+                None => open.push(question),
+            }
         }
     }
 }
@@ -126,7 +147,7 @@ pub(super) async fn relay(
     });
 }
 
-/// An answer that comes as a response is no request, so what `redact` finds gets a record of its own.
+/// An answer that comes as a response is no request, so what `redact` or a check finds gets a record of its own.
 async fn answer(
     gateway: &Gateway,
     client: &ClientContext,
@@ -134,10 +155,10 @@ async fn answer(
     question: Question,
     given: Answer,
 ) {
-    let (policy, ask) = (&gateway.snapshot().policy, &question.ask);
+    let (snapshot, ask) = (gateway.snapshot(), &question.ask);
     let target = Target::ask(source.upstream, ask.kind);
-    let mut record = client.record(policy, Some(ask.method), Some(target));
-    let answer = PreparedAnswer::new(policy, source, given, &mut record);
+    let mut record = client.record(&snapshot.policy, Some(ask.method), Some(target));
+    let answer = PreparedAnswer::new(&snapshot, client.caller(), source, given, &mut record).await;
     if answer.is_ok() {
         record.decision = Decision::Allow;
     }

@@ -13,7 +13,7 @@ use crate::audit::Record;
 use crate::catalog::ClientContext;
 use crate::gateway::Gateway;
 use crate::pipeline::active::ActiveCall;
-use crate::pipeline::deliver::{self, Reply};
+use crate::pipeline::deliver::{self, Reply, Source};
 use crate::pipeline::prepare::Prepared;
 use crate::request::RequestContext;
 use crate::session::{KeptReply, Task, Tasks};
@@ -78,9 +78,10 @@ async fn follow(
                 Event::Notice(_) => {}
                 Event::Task(news) => task.update(|state| state.message = news.message),
                 Event::Questions { questions, .. } => {
-                    let (policy, source) = (&gateway.snapshot().policy, task.call.target());
+                    let (snapshot, source) = (gateway.snapshot(), Source::call(&task.call));
                     let allowed =
-                        questions::deliver_all(&gateway, policy, &client, source, questions).await;
+                        questions::deliver_all(&gateway, &snapshot, &client, source, questions)
+                            .await;
                     task.update(|state| state.questions.extend(allowed));
                 }
                 Event::Done(outcome) => break outcome,

@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use toolward_policy::{Request, Verdict};
+use toolward_policy::Request;
 use toolward_protocol::{Dialect, Frame, Refusal, TaskEnding, TaskView, array, object};
 
-use super::questions;
+use super::questions::{self, Answers};
+use crate::controls::redaction;
 use crate::pipeline::active::before_answering;
 use crate::pipeline::deliver::{
     Recipient, Reply, TaskStatus, as_result, deliver, with_upstreams_error,
@@ -55,7 +56,7 @@ pub(super) async fn result(
             deliver(
                 Recipient::of(context),
                 TaskStatus {
-                    source,
+                    call: &task.call,
                     message: None,
                 },
             )
@@ -84,7 +85,9 @@ pub(super) async fn update(
 ) -> Result<Frame, Refusal> {
     let task = find_readable(context, tasks).await?;
     before_answering(context, &task.call).await?;
-    task.update(|state| questions::answer_from(context, task.call.target(), &mut state.questions));
+    let keys = Answers::keys_of(&task.state.borrow().questions);
+    let answers = Answers::of(context, task.call.target(), keys).await;
+    task.update(|state| answers.give(&mut state.questions));
     Ok(context.success("{}"))
 }
 
@@ -158,8 +161,12 @@ fn is_allowed(context: &RequestContext, task: &Task<Prepared>) -> bool {
         caller: context.client.caller(),
         ..task.call.request()
     };
-    let verdict = context.snapshot.policy.decide(&request).verdict;
-    matches!(verdict, Verdict::Allow(_) | Verdict::NeedsApproval(_))
+    context
+        .snapshot
+        .policy
+        .decide(&request)
+        .verdict
+        .lets_through()
 }
 
 /// `None` while the task runs, and if it was cancelled. A call that failed, or whose result is
@@ -180,11 +187,8 @@ async fn read_reply(
                 is_stored: findings.is_some(),
             };
             let delivered = deliver(Recipient::of(context), reply).await;
-            for (kind, count) in findings.unwrap_or_default() {
-                // What is only flagged has been found again.
-                let recorded = context.audit.record.redactions.entry(kind).or_default();
-                *recorded = count.max(*recorded);
-            }
+            // What is only flagged has been found again.
+            redaction::note_at_least(findings.unwrap_or_default(), &mut context.audit.record);
             match delivered {
                 Err(withheld @ Refusal::Denied(_)) => Err(withheld),
                 delivered => Ok(delivered?),
@@ -225,7 +229,7 @@ async fn show<T>(
             deliver(
                 Recipient::of(context),
                 TaskStatus {
-                    source: task.call.target(),
+                    call: &task.call,
                     message,
                 },
             )

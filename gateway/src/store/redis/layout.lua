@@ -19,7 +19,9 @@ local ROOT = 'toolward:1:'
 local FOREVER = 100 * 365 * 24 * 3600 * 1000
 
 -- The spaces whose commits count in `commits`.
-local COUNTED = { approvals = true, blocks = true, flows = true, grants = true, idempotency = true, switches = true }
+local COUNTED = {
+  approvals = true, blocks = true, confirmations = true, flows = true, grants = true, idempotency = true, switches = true,
+}
 
 local call = redis.call
 local time = call('TIME')

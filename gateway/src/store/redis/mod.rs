@@ -245,6 +245,7 @@ fn is_vital(change: &Change) -> bool {
         Space::Accounts
         | Space::Approvals
         | Space::Blocks
+        | Space::Confirmations
         | Space::Flows
         | Space::Grants
         | Space::Idempotency

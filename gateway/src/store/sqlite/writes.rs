@@ -27,6 +27,7 @@ impl Durability {
                 change.space,
                 Space::Accounts
                     | Space::Approvals
+                    | Space::Confirmations
                     | Space::Idempotency
                     | Space::Switches
                     | Space::Blocks

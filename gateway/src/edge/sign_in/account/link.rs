@@ -5,56 +5,29 @@ use maud::html;
 use toolward_policy::Caller;
 
 use super::session::Barred;
-use super::{PAGE, Visit};
+use super::{Next, PAGE, Visit};
 use crate::accounts::{Actor, Asks, Link, UpstreamAccounts};
 use crate::auth::server::{ErrorCode, OAuthError};
-use crate::config::is_name_char;
 use crate::text::Person;
 use crate::web::{Response, foreign};
 
 pub(super) const NOT_CONNECTED: &str = "Not connected";
 
-/// The link that a browser goes back to once it has signed in.
-pub(super) struct Next {
-    upstream: String,
-    link: Link,
-}
-
-impl Next {
-    pub(super) fn parse(text: &str) -> Option<Self> {
-        let (upstream, link) = text
-            .split_once('.')
-            .filter(|(name, _)| name.chars().all(is_name_char))?;
-        Some(Self {
-            upstream: upstream.to_owned(),
-            link: Link::parse(link)?,
-        })
-    }
-
-    /// For a cookie or a form.
-    pub(super) fn encoded(&self) -> String {
-        format!("{}.{}", self.upstream, self.link.as_str())
-    }
-}
-
 impl Visit<'_> {
     pub(super) fn go_on(&self, next: Option<&Next>) -> Response {
-        let path = next.map_or(PAGE.to_owned(), |next| next.link.path(&next.upstream));
+        let path = next.map_or(PAGE.to_owned(), Next::path);
         Response::redirect(&self.site().url(&path))
     }
 
     pub(super) async fn open_link(&mut self, upstream: &str) -> Response {
         let query = self.query().unwrap_or_default();
-        let Some(next) = Next::parse(&format!(
-            "{upstream}.{}",
-            query.get("link").unwrap_or_default()
-        )) else {
+        let Some(link) = query.get("link").and_then(Link::parse) else {
             let error = ErrorCode::InvalidRequest.saying("this link is not whole");
             return self.problem(NOT_CONNECTED, &error);
         };
         let caller = match self.visitor().await {
             Ok(sign_in) => sign_in.caller,
-            Err(Barred::SignedOut) => return self.ask_who(Some(&next)).await,
+            Err(Barred::SignedOut) => return self.ask_who(Some((upstream, &link))).await,
             Err(barred) => return self.barred_page(barred),
         };
         let usable = self.accounts_for(&caller, upstream);
@@ -62,26 +35,28 @@ impl Visit<'_> {
             self.accounts_at(upstream)
                 .filter(|_| self.is_in_person(&caller))
         });
-        let asks = (accounts.as_ref()).and_then(|it| it.open_link(&next.link, &caller));
+        let asks = (accounts.as_ref()).and_then(|it| it.open_link(&link, &caller));
         match (accounts.zip(asks), usable) {
             (Some((accounts, asks)), usable) => {
                 let cookie = self
-                    .link_cookie(upstream, &next.link)
+                    .link_cookie(upstream, &link)
                     .filter(|_| usable.is_none());
                 let response = self.take_next_step(&accounts, &caller, &asks).await;
                 response.with_cookies(cookie)
             }
             (None, Some(accounts)) => {
                 accounts.refuse_link(self.actor(&caller)).await;
-                self.somebody_elses(&caller, &next)
+                self.somebody_elses(&caller, upstream, link)
             }
             (None, None) => self.no_such_upstream(),
         }
     }
 
     /// Has a browser sign in as the link's caller would.
-    pub(super) async fn ask_who(&mut self, next: Option<&Next>) -> Response {
-        let may_be = |issuer: &str| next.is_none_or(|next| next.link.is_for_issuer(issuer));
+    pub(super) async fn ask_who(&mut self, link: Option<(&str, &Link)>) -> Response {
+        let may_be = |issuer: &str| link.is_none_or(|(_, link)| link.is_for_issuer(issuer));
+        let next = link.map(|(upstream, link)| Next::Connect(upstream.to_owned(), link.clone()));
+        let next = next.as_ref();
         if let Some(server) = self
             .server
             .filter(|server| may_be(server.provider_issuer()))
@@ -101,7 +76,7 @@ impl Visit<'_> {
             return response;
         }
         let notice = html! {
-            @if let Some(next) = next { p { "To connect " b { (next.upstream) } ", first show that this link was made for you." } }
+            @if let Some((upstream, _)) = link { p { "To connect " b { (upstream) } ", first show that this link was made for you." } }
         };
         self.key_page(StatusCode::OK, next, &notice)
     }
@@ -205,7 +180,7 @@ impl Visit<'_> {
         self.setback(StatusCode::NOT_FOUND, NOT_CONNECTED, message)
     }
 
-    fn somebody_elses(&self, caller: &Caller, next: &Next) -> Response {
+    fn somebody_elses(&self, caller: &Caller, upstream: &str, link: Link) -> Response {
         let notice = html! {
             p.notice.bad role="alert" {
                 span {
@@ -216,9 +191,10 @@ impl Visit<'_> {
         };
         let is_for_provider = self
             .server
-            .is_some_and(|it| next.link.is_for_issuer(it.provider_issuer()));
-        if !is_for_provider && !next.link.is_for_issuer(Caller::ANONYMOUS_ISSUER) {
-            return self.key_page(StatusCode::FORBIDDEN, Some(next), &notice);
+            .is_some_and(|it| link.is_for_issuer(it.provider_issuer()));
+        if !is_for_provider && !link.is_for_issuer(Caller::ANONYMOUS_ISSUER) {
+            let next = Next::Connect(upstream.to_owned(), link);
+            return self.key_page(StatusCode::FORBIDDEN, Some(&next), &notice);
         }
         let content = html! {
             h1 { "This link is not yours" }

@@ -1,12 +1,15 @@
 //! `/account`, a person's own page. `page` puts it together from a file for each section, and `forms`
-//! has what its buttons share. `link`, `upstreams` and `offer` connect the person's accounts at upstreams.
+//! has what its buttons share. `link`, `upstreams` and `offer` connect the person's accounts at upstreams,
+//! and `confirm` has them confirm a call.
 
 mod api;
 mod calls;
 mod clients;
+mod confirm;
 mod connect;
 mod forms;
 mod link;
+mod next;
 mod offer;
 mod page;
 mod parts;
@@ -20,7 +23,7 @@ mod upstreams;
 use http::{HeaderValue, Method, StatusCode};
 use maud::html;
 
-use self::link::Next;
+use self::next::Next;
 pub(in crate::edge) use self::route::Route;
 use self::session::Barred;
 use super::Visit;
@@ -39,6 +42,8 @@ const WELCOME: &str = "/account/welcome";
 const CONTINUE: &str = "/account/continue";
 /// Before an upstream's name.
 const UPSTREAMS: &str = "/account/upstreams/";
+/// Before a confirmation's id.
+const CONFIRM: &str = "/account/confirm/";
 const SESSION: &str = "account";
 /// Holds a [`Next`] while the browser is at the provider.
 const NEXT: &str = "next";
@@ -64,6 +69,10 @@ impl Visit<'_> {
             Route::Revoke => self.revoke_client().await,
             Route::Welcome => self.welcome_page().await,
             Route::Continue => self.continue_to_client().await,
+            Route::Confirm(id) if self.exchange.method() == Method::POST => {
+                self.take_confirmation(&id).await
+            }
+            Route::Confirm(id) => self.confirmation_page(&id).await,
             Route::Link(upstream) => self.open_link(&upstream).await,
             Route::Upstream(upstream) => self.upstream_page(&upstream).await,
             Route::Act(upstream, action) => self.act(&upstream, action).await,

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use toolward_policy::Caller;
 
 use super::parts::{clipped, log_failure, warning};
-use super::{Visit, calls, clients, connect, tools, upstreams};
+use super::{Visit, calls, clients, confirm, connect, tools, upstreams};
 use crate::auth::SignIn;
 use crate::budget::{Account, Charge};
 use crate::web::Response;
@@ -32,6 +32,15 @@ impl AsRef<[u8]> for Charged {
     }
 }
 
+pub(super) fn charged(response: Response, mut charge: Charge) -> Response {
+    charge.force(response.body.len());
+    let body = Bytes::from_owner(Charged {
+        body: response.body,
+        _charge: charge,
+    });
+    Response { body, ..response }
+}
+
 impl Visit<'_> {
     pub(super) async fn account_page(&mut self, sign_in: SignIn) -> Response {
         let (gateway, person) = (&self.edge.gateway, &*sign_in.caller);
@@ -45,9 +54,9 @@ impl Visit<'_> {
             .request(WORKING_BYTES + groups * COPIES_OF_GROUPS)
             .await
         {
-            let busy = "The gateway has no room for this page at the moment. Try again shortly.";
-            return self.setback(StatusCode::TOO_MANY_REQUESTS, "Too much at once", busy);
+            return self.no_room_page();
         }
+        let to_confirm = self.confirmations_section(person).await;
         let query = self.query().unwrap_or_default();
         let sought = query.get(tools::SOUGHT).unwrap_or_default();
         let snapshot = gateway.snapshot();
@@ -63,6 +72,7 @@ impl Visit<'_> {
             .as_ref()
             .map_or(snapshot.catalog.has_accounts(), |all| !all.is_empty());
         let sections = [
+            to_confirm.map(|section| (confirm::SECTION, section)),
             has_accounts.then(|| {
                 (
                     upstreams::SECTION,
@@ -87,17 +97,16 @@ impl Visit<'_> {
         };
         let menu =
             html! { nav { @for (section, _) in sections.iter().flatten() { (section.link()) } } };
-        let mut response = self.frame(StatusCode::OK, &menu, &content);
-        charge.force(response.body.len());
-        response.body = Bytes::from_owner(Charged {
-            body: response.body,
-            _charge: charge,
-        });
-        response.with_cookies(
+        charged(self.frame(StatusCode::OK, &menu, &content), charge).with_cookies(
             self.cookies()
                 .remove(super::REVOKED)
                 .filter(|_| has_revoked),
         )
+    }
+
+    pub(super) fn no_room_page(&self) -> Response {
+        let busy = "The gateway has no room for this page at the moment. Try again shortly.";
+        self.setback(StatusCode::TOO_MANY_REQUESTS, "Too much at once", busy)
     }
 
     /// How to connect is no secret, and is all that can be shown to a browser that may be anybody's.

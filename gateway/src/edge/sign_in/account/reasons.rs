@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use toolward_policy::Policy;
 
 use crate::audit::{Decision, StoredRecord};
-use crate::controls::blocks;
+use crate::controls::{blocks, built_in};
 use crate::trail::with_case;
 
 pub(super) struct Outcome {
@@ -26,7 +26,7 @@ impl Outcome {
             None if !is_allowed => ("Cancelled", "plain"),
             None if !record.failed => ("Served", "good"),
             None | Some("DEPENDENCY_UNAVAILABLE" | "INTERNAL") => ("Failed", "warn"),
-            Some("APPROVAL_REQUIRED") => ("Held", "warn"),
+            Some("APPROVAL_REQUIRED" | "CONFIRMATION_REQUIRED") => ("Held", "warn"),
             Some("AUTH_REQUIRED") => ("Not connected", "warn"),
             Some(_) if is_allowed => ("Failed", "warn"),
             Some(_) => ("Refused", "bad"),
@@ -67,6 +67,8 @@ fn reason_for(record: &StoredRecord, is_allowed: bool) -> Option<&'static str> {
         Some("APPROVAL_REQUIRED") => {
             "It needs a person's approval. Once it is approved, repeat the call with the same arguments."
         }
+        Some("CONFIRMATION_REQUIRED") => "You were asked to confirm it.",
+        Some(_) if record.rule.as_deref() == Some(built_in::DECLINED) => "You did not confirm it.",
         Some("INVALID_ARGUMENT") => "The request or its arguments were not valid.",
         Some("CONFLICT") => "It conflicts with an earlier call that had the same idempotency key.",
         Some(_) if record.approval_id.is_some() => {

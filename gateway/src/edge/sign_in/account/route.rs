@@ -16,6 +16,8 @@ pub(in crate::edge) enum Route {
     Revoke,
     Welcome,
     Continue,
+    /// With the confirmation's id.
+    Confirm(String),
     Link(String),
     Upstream(String),
     Act(String, Action),
@@ -48,7 +50,7 @@ impl Route {
     pub(in crate::edge::sign_in) fn methods(&self) -> &'static str {
         match self {
             Self::SignOut | Self::Revoke | Self::Continue | Self::Act(..) => "POST",
-            Self::Key => "GET, POST",
+            Self::Key | Self::Confirm(_) => "GET, POST",
             Self::Api(_, Some(_)) => "PUT, DELETE",
             Self::Api(_, None) => "GET, DELETE",
             _ => "GET",
@@ -60,6 +62,7 @@ impl Route {
             (!text.is_empty() && text.chars().all(is_name_char)).then(|| text.to_owned())
         };
         Some(match Vec::from_iter(path.splitn(8, '/').skip(1))[..] {
+            ["account", "confirm", id] => Self::Confirm(name(id).filter(|id| id.len() <= 64)?),
             ["account", "connect", upstream] => Self::Link(name(upstream)?),
             ["account", "upstreams", upstream] => Self::Upstream(name(upstream)?),
             ["account", "upstreams", upstream, "connect"] => {

@@ -96,18 +96,22 @@ impl Visit<'_> {
         next: Option<&Next>,
         notice: &Markup,
     ) -> Response {
+        let is_to_confirm = matches!(next, Some(Next::Confirm(_)));
         let content = html! {
             h1 { "Sign in with your key" }
             (notice)
             form.stack method="post" action=(self.site().url(KEY)) {
                 input type="hidden" name="next" value=[next.map(Next::encoded)];
                 label {
-                    "The key or token that your MCP client sends to this gateway"
+                    @if is_to_confirm { "Your key for confirming calls" }
+                    @else { "The key or token that your MCP client sends to this gateway" }
                     input type="password" name="key" required autocomplete="off" autofocus;
                 }
                 div { button.primary type="submit" { "Sign in" } }
             }
-            p { small { "Use only your own. Whatever you connect next can be used by whoever has this key." } }
+            @if !is_to_confirm {
+                p { small { "Use only your own. Whatever you connect next can be used by whoever has this key." } }
+            }
         };
         self.site().dialog(status, "Sign in", &content)
     }

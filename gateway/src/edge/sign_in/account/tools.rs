@@ -69,6 +69,7 @@ fn client_of(sign_in: &SignIn) -> ClientContext {
         }),
         dialect: Dialect::default(),
         session: None,
+        connection: None,
         mailbox: None,
         only: None,
     }
