@@ -43,6 +43,10 @@ impl Program {
         writeln!(stdin, "{line}").expect("the counterpart still runs");
     }
 
+    pub fn close_stdin(&mut self) {
+        self.process.stdin = None;
+    }
+
     /// The next line, or `None` once it has ended. `awaited` says what for, should none come.
     #[track_caller]
     pub fn next_line(&self, awaited: &str) -> Option<String> {

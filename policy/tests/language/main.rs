@@ -10,6 +10,7 @@ mod model;
 mod redaction;
 mod resources;
 mod rules;
+mod who;
 
 use std::time::{Duration, SystemTime};
 

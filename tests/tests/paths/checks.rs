@@ -2,9 +2,9 @@
 //!
 //! A policy is imposed just before the way's last step, so that it is that step which must heed it.
 
-use toolward_tests::{ELICIT, LEGACY, Setup, Value, eventually, json};
+use toolward_tests::{ELICIT, LEGACY, Service, Setup, Value, eventually, json};
 
-use crate::scene::{CLIENTS_WORDS, Scene, policy};
+use crate::scene::{CLIENTS_WORDS, PLAIN_WORDS, Scene, policy};
 use crate::steps::{Seen, approach};
 use crate::ways::Way;
 
@@ -23,6 +23,10 @@ pub enum Check {
     DroppedIfLargerThanTheShare,
     Masked,
     Blocked,
+    RewrittenByAService,
+    WithheldByAService,
+    StoppedByAService,
+    NotSentUnconfirmed,
     MarksTheCaller,
     RefusedToAMarkedCaller,
     RequestRecorded,
@@ -42,6 +46,10 @@ impl Check {
             Self::DroppedIfLargerThanTheShare => dropped_if_larger_than_the_share,
             Self::Masked => masked,
             Self::Blocked => blocked,
+            Self::RewrittenByAService => rewritten_by_a_service,
+            Self::WithheldByAService => withheld_by_a_service,
+            Self::StoppedByAService => stopped_by_a_service,
+            Self::NotSentUnconfirmed => not_sent_unconfirmed,
             Self::MarksTheCaller => marks_the_caller,
             Self::RefusedToAMarkedCaller => refused_to_a_marked_caller,
             Self::RequestRecorded => request_recorded,
@@ -231,13 +239,7 @@ fn masked(way: Way, revision: &'static str) {
         "{}",
         seen.text
     );
-    for received in scene.upstream.frames() {
-        assert!(
-            !received.raw.contains(CLIENTS_WORDS),
-            "the upstream got {}",
-            received.raw
-        );
-    }
+    assert_not_sent(&scene, CLIENTS_WORDS);
 }
 
 fn blocked(way: Way, revision: &'static str) {
@@ -246,6 +248,91 @@ fn blocked(way: Way, revision: &'static str) {
         way,
         &redacting("results, descriptions", "block"),
     ));
+}
+
+const CHECKED: &str = "checks: [{name: c, service: s, in: [arguments, results]}]";
+
+fn with_service(revision: &'static str, decide: fn(&Value) -> Value) -> (Scene, Service) {
+    let service = Service::start();
+    service.decide(decide);
+    (
+        Scene::with(revision, 0, |setup| setup.service("s", &service)),
+        service,
+    )
+}
+
+fn rewritten_by_a_service(way: Way, revision: &'static str) {
+    let (scene, _service) = with_service(revision, |input| {
+        let rewrite = |member: &str| {
+            input[member]
+                .to_string()
+                .replace("EMP-", "staff no. ")
+                .parse::<Value>()
+                .unwrap()
+        };
+        json!({ "allow": true, "arguments": rewrite("arguments"), "result": rewrite("result") })
+    });
+
+    let seen = under(&scene, way, CHECKED);
+
+    assert!(
+        seen.text.contains("words by staff no. ") && !seen.text.contains("EMP-"),
+        "{}",
+        seen.text
+    );
+    assert_not_sent(&scene, CLIENTS_WORDS);
+}
+
+fn withheld_by_a_service(way: Way, revision: &'static str) {
+    let (scene, _service) = with_service(
+        revision,
+        |input| json!({ "allow": !input["result"].to_string().contains(PLAIN_WORDS) }),
+    );
+    assert_withheld(&under(&scene, way, CHECKED));
+}
+
+fn stopped_by_a_service(way: Way, revision: &'static str) {
+    let (scene, _service) = with_service(
+        revision,
+        |input| json!({ "allow": input["phase"] == "results" }),
+    );
+    let mut last_step = approach(&scene, way);
+    scene.impose(CHECKED);
+    match way {
+        // The call goes on, and its question is refused.
+        Way::ResumedCall | Way::TaskAnswer => {
+            last_step();
+            assert_not_sent(&scene, CLIENTS_WORDS);
+        }
+        _ => drop(assert_stopped(&scene, last_step)),
+    }
+}
+
+#[track_caller]
+fn assert_not_sent(scene: &Scene, words: &str) {
+    for received in scene.upstream.frames() {
+        assert!(
+            !received.raw.contains(words),
+            "the upstream got {}",
+            received.raw
+        );
+    }
+}
+
+fn not_sent_unconfirmed(way: Way, revision: &'static str) {
+    let scene = Scene::new(revision);
+    // A client that could show the form would be left waiting with it.
+    let scene = Scene {
+        alice: scene.gateway.client("alice").speaking(revision),
+        ..scene
+    };
+    let last_step = approach(&scene, way);
+    scene.impose(&format!(
+        "flows: [{{name: f, after: [up/other], then: {INBOXES}, confirm: true}}]"
+    ));
+    scene.alice.call("other", json!({})).result();
+
+    assert_stopped(&scene, last_step);
 }
 
 fn marks_the_caller(way: Way, revision: &'static str) {

@@ -10,6 +10,8 @@ crate::listed_enum! {
         Limit,
         Budget,
         Redaction,
+        Service,
+        Confirmation,
         Flow,
         Audit,
     }
@@ -28,6 +30,8 @@ pub fn cell(way: Way, control: Control) -> Cell {
         Control::Limit => limit(way),
         Control::Budget => budget(way),
         Control::Redaction => redaction(way),
+        Control::Service => service(way),
+        Control::Confirmation => confirmation(way),
         Control::Flow => flow(way),
         Control::Audit => audit(way),
     }
@@ -78,6 +82,36 @@ fn redaction(way: Way) -> Cell {
         | PromptList | ResourceList | TemplateList | Greeting | Question | Task | TaskStatus
         | TaskList | TaskCancellation | TaskQuestion | TaskAnswer | ResumedCall | Replay
         | CallNotification | StreamNotification => Checks(&[Masked, Blocked]),
+    }
+}
+
+fn service(way: Way) -> Cell {
+    match way {
+        Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription | Question
+        | ResumedCall | Replay | CallNotification | TaskAnswer => {
+            Checks(&[RewrittenByAService, WithheldByAService, StoppedByAService])
+        }
+        // These send the upstream nothing of the client's.
+        Task | TaskStatus | TaskList | TaskCancellation | TaskQuestion | StreamNotification => {
+            Checks(&[RewrittenByAService, WithheldByAService])
+        }
+        ToolList | PromptList | ResourceList | TemplateList | Greeting => {
+            DoesNotApply("definitions are the same for every caller, and are for pins and `redact`")
+        }
+    }
+}
+
+fn confirmation(way: Way) -> Cell {
+    match way {
+        Call | FailedCall | ErrorStatus | Read | Prompt | Completion | Subscription | Question
+        | CallNotification => Checks(&[NotSentUnconfirmed]),
+        Task | TaskStatus | TaskList | TaskCancellation | TaskQuestion | TaskAnswer
+        | ResumedCall | Replay | StreamNotification => {
+            DoesNotApply("the call has started, or has run")
+        }
+        ToolList | PromptList | ResourceList | TemplateList | Greeting => {
+            DoesNotApply("it is no call")
+        }
     }
 }
 
