@@ -57,8 +57,8 @@ impl Caller {
         .concat()
     }
 
-    /// Whether the caller can go back to its issuer for more scopes.
-    pub fn can_step_up(&self) -> bool {
+    /// Whether an OAuth issuer vouches for the caller, who then has claims and can go back for more scopes.
+    pub fn has_token(&self) -> bool {
         self.issuer != Self::KEY_ISSUER && self.issuer != Self::ANONYMOUS_ISSUER
     }
 

@@ -13,6 +13,8 @@ pub(crate) struct Context<'a> {
     pub upstreams: &'a [&'a str],
     /// Whether any expression so far reads `tool.annotations`.
     pub reads_annotations: Cell<bool>,
+    /// The same for `caller.claims`.
+    pub reads_claims: Cell<bool>,
     pub warnings: RefCell<BTreeSet<Warning>>,
 }
 

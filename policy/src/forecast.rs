@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::caller::Caller;
+use crate::claims::Claims;
 use crate::condition::{EvaluationError, Evidence, Facts};
 use crate::decision::{Decision, UnknownMode, Verdict};
 use crate::flows::Flow;
@@ -86,6 +87,7 @@ impl Policy {
             && case.now.is_some()
             && !case.target.name.is_empty()
             && (case.definition.is_some() || !self.reads_annotations)
+            && !(self.reads_claims && case.caller.claims == Claims::Unknown)
     }
 
     fn foresee(&self, case: &Case, mode: UnknownMode) -> Forecast {

@@ -27,6 +27,7 @@ pub struct Policy {
     pub(crate) redactions: Redactions,
     pub(crate) checks: Vec<Check>,
     pub(crate) reads_annotations: bool,
+    pub(crate) reads_claims: bool,
     pub(crate) warnings: BTreeSet<Warning>,
     limits: Vec<Arc<Limit>>,
     flows: Vec<Flow>,
@@ -58,6 +59,7 @@ impl Policy {
             source: Source::new(file_name, text),
             upstreams,
             reads_annotations: false.into(),
+            reads_claims: false.into(),
             warnings: RefCell::default(),
         };
         let document: Document = context.source.read_versioned(VERSION)?;
@@ -70,6 +72,7 @@ impl Policy {
             flows: Flow::compile_all(document.flows, &context)?,
             checks: Check::compile_all(&document.checks, &context)?,
             reads_annotations: context.reads_annotations.get(),
+            reads_claims: context.reads_claims.get(),
             warnings: context.warnings.take(),
             file_name: file_name.to_owned(),
             text: text.to_owned(),

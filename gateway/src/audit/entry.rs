@@ -6,7 +6,7 @@ use std::io;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use toolward_policy::{Caller, Evidence, Kind, Target};
+use toolward_policy::{Caller, Claims, Evidence, Kind, Target};
 
 use super::chain::check_version;
 use super::{CheckRecord, Decision};
@@ -22,6 +22,7 @@ pub(crate) struct StoredRecord<'a> {
     pub(crate) timestamp: Timestamp,
     pub(crate) request_id: Option<&'a str>,
     pub(crate) event: Option<&'a str>,
+    #[serde(default, deserialize_with = "with_unknown_claims")]
     pub(crate) caller: Option<Caller>,
     #[serde(default, borrow, deserialize_with = "borrowed")]
     pub(crate) method: Option<Cow<'a, str>>,
@@ -133,6 +134,15 @@ impl<'a> StoredRecord<'a> {
         .into_iter()
         .find_map(|(kind, name)| Some((kind, name.as_deref()?)))
     }
+}
+
+/// The log has no claims. A key has none to know.
+fn with_unknown_claims<'a, D: Deserializer<'a>>(input: D) -> Result<Option<Caller>, D::Error> {
+    let mut caller = Option::<Caller>::deserialize(input)?;
+    if let Some(caller) = caller.as_mut().filter(|caller| caller.has_token()) {
+        caller.claims = Claims::Unknown;
+    }
+    Ok(caller)
 }
 
 /// serde borrows for a `Cow` that is a field, but not for one in an `Option`.

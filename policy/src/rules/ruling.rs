@@ -22,7 +22,7 @@ impl Ruling<'_> {
 
 pub(crate) fn rule_on<'r>(rules: &[&'r Rule], facts: &Facts, mode: UnknownMode) -> Ruling<'r> {
     match weigh(rules, facts, mode) {
-        unmet @ Ruling::Unmet(_) if facts.caller.can_step_up() => {
+        unmet @ Ruling::Unmet(_) if facts.caller.has_token() => {
             step_up(rules, facts, mode).unwrap_or(unmet)
         }
         ruling => ruling,

@@ -146,7 +146,7 @@ proptest! {
                 let scopes = [caller.scopes.clone(), vec![scope.into()]].concat();
                 model_allows(&rules, &Caller { scopes, ..caller.clone() }, path, n)
             };
-            let steps_up = outcome != Outcome::Allow && caller.can_step_up() && (helps("r") || helps("w"));
+            let steps_up = outcome != Outcome::Allow && caller.has_token() && (helps("r") || helps("w"));
             prop_assert_eq!(outcome == Outcome::StepUp, steps_up);
         }
     }

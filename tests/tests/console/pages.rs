@@ -139,3 +139,17 @@ fn the_console_can_be_read_on_a_phone_after_back_and_in_any_script() {
     let gateway = setup(&shop()).start();
     run("reading.ts", &gateway, |request| panic!("{request}"));
 }
+
+#[test]
+fn a_refusal_is_put_down_to_what_refused_and_not_to_the_rule_that_allowed_the_call() {
+    let schema = json!({ "type": "object", "properties": { "n": { "type": "number" } } });
+    let shop = shop().tool(json!({ "name": "typed", "inputSchema": schema }));
+    let redact =
+        r"redact: [{name: no-ids, in: [arguments], patterns: {staff: 'EMP-\d+'}, action: block}]";
+    let policy = POLICY.replace("shop/broken", "shop/typed") + redact;
+    let gateway = setup(&shop).policy(&policy).start();
+
+    run("refusals.ts", &gateway, |_| {});
+
+    assert!(shop.calls().is_empty());
+}

@@ -1,5 +1,6 @@
 //! The controls in `explain` and `replay`.
 
+use toolward_tests::sso::{Application, Provider, Site};
 use toolward_tests::{MODERN, Service, Value, json};
 
 use crate::{call_answering, files, policy, setup, yes};
@@ -99,12 +100,33 @@ fn replay_follows_confirmations_and_takes_a_checks_answers_from_the_log() {
         changes(""),
         json!([[2, "fs/write", "confirm", "allow", "everything"]])
     );
-    let by_claim = format!(
-        "  - {{name: eu, deny: {{tools: [fs/send]}}, when: has(caller.claims.region)}}\n{confirm}"
-    );
-    assert_eq!(
-        changes(&by_claim),
-        json!([[2, "fs/send", "allow", "unknown", "eu"]])
-    );
     assert_eq!(service.inputs().len(), 2);
+}
+
+#[test]
+fn replay_does_not_guess_at_the_claims_of_a_token() {
+    let provider = Provider::start();
+    let gateway = setup(&files(), "").sign_in(&provider).start();
+    let site = Site::of(&gateway);
+    let tokens =
+        Application::register(&site, json!({})).sign_in(&provider.browser(&site, "sam"), json!({}));
+    for client in [site.holder(&tokens.access), gateway.modern("alice")] {
+        client.call("send", json!({})).result();
+    }
+    let draft = policy("  - {name: eu, deny: {tools: [fs/send]}, when: has(caller.claims.region)}");
+    gateway.folder.write("draft.yaml", draft);
+
+    let replayed = gateway
+        .folder
+        .run(&["replay", "--json", "--policy", "draft.yaml"])
+        .json();
+
+    assert_eq!(
+        json!([
+            replayed["unknown"],
+            replayed["unchanged"],
+            replayed["changes"][0]["subject"]
+        ]),
+        json!([1, 1, "sam"])
+    );
 }

@@ -82,6 +82,9 @@ pub(super) fn compile(written: &Located<String>, context: &Context) -> Result<Ex
     if annotations.iter().any(|fact| compiler.read.contains(fact)) {
         context.reads_annotations.set(true);
     }
+    if compiler.read.contains(&Fact::Claims) {
+        context.reads_claims.set(true);
+    }
     let mut expression = Expression {
         text: written.value.clone(),
         root,
