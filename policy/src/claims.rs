@@ -1,12 +1,14 @@
 //! What a caller's token says beyond the caller's own fields.
 
 use std::hash::{Hash, Hasher};
+use std::mem::discriminant;
 use std::sync::Arc;
 
 /// Conditions read these as `caller.claims`. They are never written to the audit log.
 ///
-/// All claims are equal and hash alike. Some, such as `jti`, change with each token, and a caller
-/// with a new token keeps its connections, children and lists. To compare them, use [`Self::json`].
+/// `==` and the hash look only at the variant. Some claims, such as `jti`, change with each token,
+/// and a caller with a new token keeps its connections, children and lists. To compare what two
+/// tokens say, use [`Self::json`].
 #[derive(Clone, Default)]
 pub enum Claims {
     /// The credential has none, as an API key has none.
@@ -42,15 +44,17 @@ impl Claims {
 }
 
 impl PartialEq for Claims {
-    fn eq(&self, _: &Self) -> bool {
-        true
+    fn eq(&self, other: &Self) -> bool {
+        discriminant(self) == discriminant(other)
     }
 }
 
 impl Eq for Claims {}
 
 impl Hash for Claims {
-    fn hash<H: Hasher>(&self, _: &mut H) {}
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        discriminant(self).hash(state);
+    }
 }
 
 /// Claims may be personal, so a log gets none of them.

@@ -45,9 +45,12 @@ impl Policy {
     fn ways_round(&self) -> BTreeSet<Warning> {
         let of_rules = (self.rules.all.iter())
             .filter_map(|rule| Some(rule.when.as_ref()?.ways_round(rule.effect == Effect::Allow)));
-        let of_approvals = (self.tools.all.iter())
-            .filter_map(|entry| Some(entry.approval.as_ref()?.when.as_ref()?.ways_round(false)));
-        of_rules.chain(of_approvals).flatten().collect()
+        let of_tools = self.tools.all.iter().flat_map(|entry| {
+            let approval = entry.approval.as_ref().and_then(|it| it.when.as_ref());
+            let confirm = entry.confirm.as_ref().and_then(|it| it.when.as_ref());
+            (approval.into_iter().chain(confirm)).map(|when| when.ways_round(false))
+        });
+        of_rules.chain(of_tools).flatten().collect()
     }
 
     fn unmatched_patterns(&self, catalog: &Catalog) -> Vec<(Place, Mistake)> {

@@ -297,7 +297,10 @@ fn a_condition_with_a_way_round_it_gets_a_warning_that_names_the_right_form() {
     }
     let approval =
         "tools: [{match: [fs/*], approval: {when: args.path.endsWith('.env'), by: {groups: [a]}}}]";
-    assert_eq!(compile(approval).warnings(&[], &[]).len(), 1);
+    let confirm = "tools: [{match: [fs/*], confirm: {when: args.path.endsWith('.env')}}]";
+    for entry in [approval, confirm] {
+        assert_eq!(compile(entry).warnings(&[], &[]).len(), 1, "{entry}");
+    }
 }
 
 #[test]
