@@ -1,5 +1,5 @@
-# A policy that uses every feature, for the upstreams kb, orders and tickets.
-# The gateway applies it when you save it. docs/policy.md is the reference.
+# A policy that uses most features, for the upstreams kb, orders and tickets.
+# The gateway applies it when you save it. docs/policy.md is the reference, and checks/ has examples of checks.
 version: 1
 
 # A request needs an allow and no deny, wherever they stand. Patterns are `upstream/name`, with the

@@ -105,6 +105,16 @@ telemetry:
 approvals:
   webhook: ${APPROVALS_WEBHOOK}
 
+# What the policy's `checks` ask.
+services:
+  opa:
+    url: http://127.0.0.1:8181/v1/data/mcp/decision
+    timeout: 2s
+    headers: { X-Source: toolward }
+    # ca: company-ca.pem
+    # client_cert: gateway.pem
+    # client_key: gateway-key.pem
+
 upstreams:
   # A child process, which the gateway starts and stops.
   kb:

@@ -245,3 +245,17 @@ tests:
         eval_time: 20m
         exp_samples:
           - { labels: '{alertname="ToolwardUpstreamSlow", upstream="orders"}', value: 1 }
+
+  - name: a check whose service fails is named, and one that only refuses is not
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'toolward_checks_total{check="dlp", outcome="error"}', values: 0+6x20 }
+      - { series: 'toolward_checks_total{check="opa", outcome="deny"}', values: 0+6x20 }
+      - { series: 'toolward_checks_total{check="opa", outcome="error"}', values: 0x20 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 9m }
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - { labels: '{alertname="ToolwardCheckFailing", check="dlp"}', value: 1 }

@@ -101,6 +101,14 @@ groups:
           summary: "The limit {{ $labels.limit }} keeps refusing requests."
           action: Find the caller with `toolward audit tail --decision limited`. Stop an agent that loops, or raise the limit.
 
+      - alert: ToolwardCheckFailing
+        expr: sum by (check) (rate(toolward_checks_total{outcome="error"}[5m])) > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "The service of the check {{ $labels.check }} gives no usable answer, so calls are refused or pass unchecked."
+          action: The gateway's log has the cause. Start the service, mend its policy, or raise its `timeout`.
+
       - alert: ToolwardApprovalsWaiting
         expr: max(toolward_approvals_waiting) > 0
         for: 10m

@@ -70,7 +70,9 @@ fn each_failure_refuses_unless_on_error_allows() {
             gateway.set("services.opa.timeout", "20s");
             gateway.set_policy(&policy(&check(phase, &format!(", on_error: {on_error}"))));
             for (status, body, cause) in UNUSABLE {
-                service.answer(move |_, exchange| drop(exchange.respond(status, &[], body)));
+                service.answer(move |_, exchange| {
+                    exchange.respond(status, &[], body);
+                });
                 expect(cause, on_error);
             }
             service.answer(|_, exchange| exchange.hang_up());

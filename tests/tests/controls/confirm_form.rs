@@ -164,7 +164,7 @@ fn an_answer_is_for_one_use_one_caller_and_those_arguments() {
     assert_eq!(unasked.result()["resultType"], "input_required");
     assert!(upstream.calls().is_empty());
 
-    let replies = at_once(8, |_| alice.request("tools/call", retry.clone()));
+    let replies = at_once(8, || alice.request("tools/call", retry.clone()));
     let asked_again = replies
         .iter()
         .filter(|reply| reply.result()["resultType"] == "input_required");

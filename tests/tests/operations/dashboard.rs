@@ -2,7 +2,8 @@ use std::net::SocketAddr;
 use std::process::Command;
 
 use toolward_tests::{
-    ALLOW_ALL, Folder, Gateway, Program, Setup, Upstream, Value, eventually, json, wait_for,
+    ALLOW_ALL, Folder, Gateway, Program, Service, Setup, Upstream, Value, eventually, json,
+    wait_for,
 };
 
 use crate::prometheus::{hurried, largest};
@@ -17,6 +18,8 @@ tools:
   - {match: [shop/search], max_result: 1KiB}
   - {match: [shop/pay], idempotency: {key: args.id}}
   - {match: [shop/refund], approval: {by: {groups: [admin]}, wait: 1ms}}
+  - {match: [shop/close], confirm: true}
+checks: [{name: dlp, service: dlp, tools: [shop/search], in: [arguments]}]
 limits: [{name: exports, tools: [shop/export], rate: 1/min}]
 redact: [{name: ids, in: [results], patterns: {employee: 'EMP-\d+'}, action: mask}]";
 
@@ -29,12 +32,16 @@ const QUIET: [&str; 2] = [
 #[test]
 fn every_query_of_the_dashboard_has_data_from_a_real_prometheus_under_a_mixed_load() {
     let shop = Upstream::modern()
-        .tools(["search", "pay", "refund", "export", "delete", "drifter"])
+        .tools([
+            "search", "pay", "refund", "export", "delete", "close", "drifter",
+        ])
         .on_tool("break", |call| call.fail(-32000, "broken"));
     let files = Upstream::stdio().tools(["read"]);
     let collector = Upstream::modern();
     collector.server.stop();
+    let service = Service::start();
     let folder = Setup::new()
+        .service("dlp", &service)
         .upstream("shop", &shop)
         .upstream("files", &files)
         .upstream("own", &shop)
@@ -62,7 +69,7 @@ fn every_query_of_the_dashboard_has_data_from_a_real_prometheus_under_a_mixed_lo
             "shop_search",
             json!({ "who": "EMP-1", "text": "word ".repeat(400) }),
         );
-        for tool in ["pay", "refund", "export", "delete", "break"] {
+        for tool in ["pay", "refund", "export", "delete", "close", "break"] {
             alice.call(&format!("shop_{tool}"), json!({ "id": "1" }));
         }
         gateway.modern("bob").call("files_read", json!({}));
