@@ -18,8 +18,8 @@ const FIELDS = [
   ["subject", "Caller", "A subject"],
   ["tool", "Tool", "Any of its names"],
   ["argument", "Argument", "A path, or other text"],
-  ["since", "Since", "tuesday, 24h, 2027-03-02"],
-  ["until", "Until", "tuesday, yesterday 14:30"],
+  ["since", "Since", "tuesday, 24h, a date"],
+  ["until", "Until", "yesterday 14:30"],
   ["requestId", "Request id", ""],
 ];
 
