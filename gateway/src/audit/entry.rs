@@ -21,6 +21,8 @@ pub(crate) struct StoredRecord<'a> {
     pub(crate) seq: u64,
     pub(crate) timestamp: Timestamp,
     pub(crate) request_id: Option<&'a str>,
+    /// A keyed digest of it.
+    pub(crate) session_id: Option<&'a str>,
     pub(crate) event: Option<&'a str>,
     #[serde(default, deserialize_with = "with_unknown_claims")]
     pub(crate) caller: Option<Caller>,
