@@ -164,6 +164,29 @@ impl Decision {
     }
 }
 
+impl<R> Verdict<R> {
+    /// Whether this verdict, which lets a request through, asks for all that `other` does.
+    pub fn is_as_strict_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (_, Self::Allow(_)) => true,
+            (Self::Pending(own), Self::Pending(other)) => {
+                let mut needed = other.approvers.iter().flat_map(|approvers| &approvers.by);
+                (own.confirmation.is_some() || other.confirmation.is_none())
+                    && needed.all(|who| {
+                        own.approvers
+                            .as_ref()
+                            .is_some_and(|own| own.by.contains(who))
+                    })
+            }
+            _ => false,
+        }
+    }
+
+    pub fn lets_through(&self) -> bool {
+        matches!(self, Self::Allow(_) | Self::Pending(_))
+    }
+}
+
 impl Verdict {
     pub(crate) fn needing_approval(self, by: &Who, ttl: Duration, wait: Duration) -> Self {
         self.held(|pending| {
@@ -201,10 +224,6 @@ impl Verdict {
         };
         add(&mut pending);
         Self::Pending(pending)
-    }
-
-    pub fn lets_through(&self) -> bool {
-        matches!(self, Self::Allow(_) | Self::Pending(_))
     }
 }
 

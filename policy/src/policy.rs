@@ -62,6 +62,7 @@ impl Policy {
             reads_claims: false.into(),
             warnings: RefCell::default(),
         };
+        context.source.refuse_bare_tags()?;
         let document: Document = context.source.read_versioned(VERSION)?;
         let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
         let policy = Self {

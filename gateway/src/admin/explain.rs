@@ -13,7 +13,7 @@ use crate::config;
 use crate::controls::{blocks, built_in, switches};
 use crate::gateway::Gateway;
 use crate::snapshot::Snapshot;
-use crate::trail;
+use crate::trail::{self, SearchError};
 
 pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     let filter = Filter {
@@ -23,7 +23,13 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     // The request's final audit record comes after any record that was written ahead of the call.
     let line = trail::search(gateway, 1, filter, trail::Depth::ById)
         .await
-        .map_err(Reply::broken)?
+        .map_err(|error| match error {
+            SearchError::Unfinished => Reply::error(
+                StatusCode::GATEWAY_TIMEOUT,
+                &format!("No record was found, since {error}."),
+            ),
+            error => Reply::broken(error),
+        })?
         .entries
         .pop();
     let line = line.ok_or_else(|| {
@@ -34,8 +40,19 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     let entry = StoredRecord::parse(line.as_bytes()).map_err(Reply::broken)?;
     let policy = by_policy(&gateway.snapshot(), &entry).await;
     let reason = by_a_control(&entry, Json::new(&line), policy.as_ref());
+    let mut reason = reason.unwrap_or_else(|| by_outcome(&entry));
+    let has_rewritten = |check: &&CheckRecord| {
+        (check.phase, check.outcome, check.shadow)
+            == (Phase::Arguments, CheckOutcome::Rewrite, false)
+    };
+    if let Some(check) = entry.checks.iter().rfind(has_rewritten) {
+        reason += &format!(
+            " The arguments are as the check `{}` rewrote them, not as the caller sent them.",
+            check.name
+        );
+    }
     let body = object()
-        .set_string("reason", &reason.unwrap_or_else(|| by_outcome(&entry)))
+        .set_string("reason", &reason)
         .put("policy", policy.map(|policy| policy.to_string()))
         .set("entry", &line);
     Ok(Reply::raw(body.finish()))
@@ -107,10 +124,15 @@ fn by_a_control(entry: &StoredRecord, record: Json<'_>, policy: Option<&Value>) 
     let fixed = match rule {
         built_in::APPROVER => "An approver denied it.",
         built_in::DECLINED => "The caller was asked to confirm it, and said no.",
-        built_in::SCHEMA => "Its arguments did not fit the tool's schema.",
+        built_in::SCHEMA => {
+            "Its arguments did not fit the tool's schema, or had one that the tool doesn't declare and that swayed the policy."
+        }
         built_in::MASKS => "Its arguments held a mask, which would have replaced the real value.",
         built_in::SET if entry.category == Some("CONFLICT") => {
             "A `set` or a check changed its arguments after the caller had confirmed them."
+        }
+        built_in::SET if entry.category == Some("PERMISSION_DENIED") => {
+            "A check rewrote an argument that the policy's `set` gives another value."
         }
         built_in::SET => "The policy's `set` could not work out a value from its arguments.",
         built_in::IDEMPOTENCY if entry.category == Some("CONFLICT") => {

@@ -12,9 +12,11 @@ use toolward_policy::{
     closest,
 };
 
+use toolward_protocol::Json;
+
 use super::output::{note, print, print_json, table};
 use super::{Global, Outcome};
-use crate::config::{self, Config, Loaded};
+use crate::config::{self, Config, Loaded, Lock};
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -33,7 +35,7 @@ pub(super) struct Args {
     /// Something that the caller has just used, for flows
     #[arg(long, value_name = "UPSTREAM/NAME", value_parser = path)]
     after: Vec<(String, String)>,
-    /// The tool's annotations, for conditions that read them
+    /// The tool's annotations, for conditions that read them [default: those in the lock file]
     #[arg(long, value_name = "JSON", value_parser = object)]
     annotations: Option<String>,
     /// The time of the call [default: now]
@@ -67,7 +69,12 @@ struct Described {
 }
 
 pub(super) fn run(args: Args, global: &Global) -> Outcome {
-    let Loaded { config, policy, .. } = config::load(&global.config)?;
+    let Loaded {
+        config,
+        policy,
+        lock,
+        ..
+    } = config::load(&global.config)?;
     let caller = args.caller.resolve(&config);
     let target = resolve(&args.target, args.kind, &config)?;
     let used = args
@@ -82,7 +89,8 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
         .collect();
     let definition = args
         .annotations
-        .map(|annotations| format!(r#"{{"annotations":{annotations}}}"#));
+        .map(|annotations| format!(r#"{{"annotations":{annotations}}}"#))
+        .or_else(|| pinned(lock.as_ref()?, target));
     let case = Case {
         caller: &caller,
         target,
@@ -175,6 +183,22 @@ fn report(
         .into_iter()
         .map(|note| [format!("{file}:{}", note.line), note.entry, note.finding]);
     print(format!("\n{}", table(["WHERE", "ENTRY", "FINDING"], rows)))
+}
+
+/// The tool's definition, if the lock file has it with only one set of annotations.
+fn pinned(lock: &Lock, target: Target) -> Option<String> {
+    let tools = lock
+        .upstreams
+        .get(target.upstream)
+        .filter(|_| target.kind == Kind::Tool)?;
+    let tools = tools.tools.iter().map(|tool| Json::new(tool.get()));
+    let mut named = tools.filter(|tool| tool.string("name").as_deref() == Some(target.name));
+    let (first, hints) = (named.next()?, |tool: Json| {
+        tool.object("annotations").canonical()
+    });
+    named
+        .all(|other| hints(other) == hints(first))
+        .then(|| first.text().to_owned())
 }
 
 impl Described {

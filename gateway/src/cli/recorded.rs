@@ -71,6 +71,8 @@ impl<'a> Recorded<'a> {
         ];
         if target.kind != Kind::Ask && !uses.contains(&entry.method.as_deref()?)
             || entry.idempotent_replay
+            // A check of a question or an answer is under the call that asked, which the record doesn't name.
+            || target.kind == Kind::Ask && entry.checks.iter().any(|check| Some(&*check.name) == entry.rule.as_deref())
             || matches!(
                 entry.rule.as_deref(),
                 Some(switches::RULE | blocks::RULE | pins::RULE | built_in::BOUNDS)

@@ -13,7 +13,7 @@ use super::file::ConfigFile;
 use super::files::{Files, shown};
 use super::reader::{Checked, Reader};
 use super::unset::Unset;
-use super::{Config, Lock, OwnFiles, ProviderKind, keys, mask, server};
+use super::{Config, Lock, OwnFiles, keys, mask, server};
 
 /// Everything that a gateway runs on. A gateway applies all of it or none of it.
 pub(crate) struct Loaded {
@@ -57,16 +57,24 @@ pub(super) fn load_noting(path: &Path, files: &RefCell<Files>) -> Result<Loaded,
         })?;
     let policy = compile_policy(&config, &name, &text)?;
 
-    let lock = read_if_there(&config.lock_file, files)?;
-    let lock = lock
-        .map(|text| Lock::parse(&shown(&config.lock_file), &text))
-        .transpose()?;
+    let lock = read_lock(&config, files)?;
     Ok(Loaded {
         config,
         policy,
         lock,
         files: files.borrow().clone(),
     })
+}
+
+/// The lock file alone, for a command that tries another policy. `None` if there is none.
+pub(crate) fn load_lock(config: &Config) -> Result<Option<Lock>, Report> {
+    read_lock(config, &RefCell::default())
+}
+
+fn read_lock(config: &Config, files: &RefCell<Files>) -> Result<Option<Lock>, Report> {
+    let text = read_if_there(&config.lock_file, files)?;
+    text.map(|text| Lock::parse(&shown(&config.lock_file), &text))
+        .transpose()
 }
 
 /// Compiles a policy against the config's upstreams and issuers.
@@ -76,11 +84,13 @@ pub(crate) fn compile_policy(config: &Config, name: &str, text: &str) -> Checked
     policy.check_issuers(&config.auth.oauth_issuers())?;
     policy.check_services(&Vec::from_iter(config.services.iter().map(|it| &*it.name)))?;
     let provider = config.auth.sign_in.as_ref().map(|it| &it.provider);
-    if let Some(github) = provider.filter(|it| it.kind == ProviderKind::GitHub) {
-        let is_foreign_team =
-            |group: &str| (group.split_once('/')).is_some_and(|(owner, _)| !github.counts(owner));
+    if let Some(provider) = provider {
         let help = "list the team's organisation in `auth.sign_in.organizations`, or give the rule `issuers`";
-        policy.check_denied_groups(&github.issuer.issuer, is_foreign_team, help)?;
+        policy.check_denied_groups(
+            &provider.issuer.issuer,
+            |group| provider.never_gives(group),
+            help,
+        )?;
     }
     Ok(policy)
 }

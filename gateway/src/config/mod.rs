@@ -52,7 +52,7 @@ pub(crate) use files::{Files, Replacement, read_text, replace, shown};
 pub(crate) use hosts::{Endpoint, HostRule};
 pub(crate) use keys::KeysFile;
 pub(crate) use links::Walk;
-pub(crate) use load::{Loaded, compile_policy, describe, load, load_config};
+pub(crate) use load::{Loaded, compile_policy, describe, load, load_config, load_lock};
 pub(crate) use lock::{Lock, Reviewed};
 pub(crate) use outline::{Outline, try_drafts};
 pub(crate) use own_files::{OwnFiles, SECRETS};

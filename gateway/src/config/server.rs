@@ -68,6 +68,7 @@ pub(super) fn config(file: &ConfigFile, read: Reader<'_>) -> Checked<Config> {
         state_dir,
     };
     check_admins_issuers(file, &config, read)?;
+    check_excepted_teams(file, &config, read)?;
     if let (Some(host), Some(_)) = (file.allowed_hosts.first(), &config.auth.anonymous) {
         let wrong = "`anonymous` would let in anyone who can reach the gateway by this name";
         let fix = "take `allowed_hosts` out, or use keys instead";
@@ -89,6 +90,32 @@ fn check_admins_issuers(file: &ConfigFile, config: &Config, read: Reader<'_>) ->
         _ => return Ok(()),
     };
     require_issuers(read.source, &[found], &config.auth.oauth_issuers())
+}
+
+/// GitHub's teams count as groups only in the organisations that the config names.
+fn check_excepted_teams(file: &ConfigFile, config: &Config, read: Reader<'_>) -> Checked<()> {
+    let Some((sign_in, written)) = config.auth.sign_in.as_ref().zip(file.auth.sign_in.as_ref())
+    else {
+        return Ok(());
+    };
+    let of_scopes = sign_in.scopes.iter().flat_map(|scopes| scopes.values());
+    let all = of_scopes
+        .chain([&sign_in.who])
+        .chain(config.admin.iter().map(|admin| &admin.who));
+    let mut excepted = all.flat_map(|who| &who.except).flat_map(|set| &set.groups);
+    match excepted.find(|group| sign_in.provider.never_gives(group)) {
+        Some(group) => {
+            let wrong = format!(
+                "nobody who signs in has the group `{group}`, so an `except` would miss them"
+            );
+            Err(read.mistake(
+                written.place,
+                wrong,
+                "list the team's organisation in `organizations`",
+            ))
+        }
+        None => Ok(()),
+    }
 }
 
 pub(super) fn tls(cert: &Text, key: &Text, read: Reader<'_>) -> Checked<Tls> {

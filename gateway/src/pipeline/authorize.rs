@@ -1,7 +1,7 @@
 //! The third stage: the policy's decision on the prepared request, tightened by the caller's flows.
 
-use toolward_policy::{Decision, Idempotency, Verdict};
-use toolward_protocol::Refusal;
+use toolward_policy::{Arguments, Decision, Flow, Idempotency, Kind, Outgoing, Policy, Verdict};
+use toolward_protocol::{Frame, Refusal, quote};
 
 use super::prepare::Prepared;
 use super::resolve::{Purpose, not_allowed};
@@ -34,6 +34,15 @@ impl Authorized {
             shadow,
         } = authorization.decision;
         (context.audit.record.rule, context.audit.record.shadow) = (rule, shadow);
+        if purpose == Purpose::Call
+            && verdict.lets_through()
+            && let Some(name) = decisive_stray(policy, &call, &marks, &verdict)
+        {
+            context.audit.record.rule = Some(built_in::SCHEMA.into());
+            return Err(Refusal::InvalidArgument(format!(
+                "The tool has no argument `{name:.100}`. Leave out what the tool's schema doesn't name."
+            )));
+        }
         let denied = |message: &str| Err(Refusal::Denied(message.into()));
         let grant = match (verdict, purpose) {
             (Verdict::Allow(permit), _) => Grant::Now(permit),
@@ -76,4 +85,40 @@ impl Authorized {
     pub(super) fn into_parts(self) -> (Prepared, Grant, Option<Idempotency>) {
         (self.call, self.grant, self.idempotency)
     }
+}
+
+/// An argument that the tool doesn't declare, if the policy would be stricter without those. A tool that takes
+/// `paths` ignores a `path`, so a harmless `path` must not satisfy a condition.
+fn decisive_stray(
+    policy: &Policy,
+    call: &Prepared,
+    marks: &[&Flow],
+    verdict: &Verdict<Frame>,
+) -> Option<String> {
+    let (target, outgoing) = (call.target(), call.outgoing());
+    let entry = (call.found().entry.as_ref()).filter(|_| target.kind == Kind::Tool)?;
+    let (schema, arguments) = (
+        entry.input_schema(target.upstream),
+        outgoing.frame.arguments(),
+    );
+    arguments
+        .members()
+        .find(|(name, _)| schema.leaves_out(name))?;
+
+    let rules = policy
+        .tool_rules(target)
+        .filter(|rules| rules.arguments != Arguments::Unchecked)?;
+    let is_stray =
+        |name: &str| schema.leaves_out(name) && !rules.set_names().any(|set| set == name);
+    let (first, _) = arguments.members().find(|(name, _)| is_stray(name))?;
+    let declared = arguments.members().filter(|(name, _)| !is_stray(name));
+    let declared =
+        Vec::from_iter(declared.map(|(name, value)| format!("{}:{}", quote(&name), value.text())));
+    let params = format!(r#"{{"arguments":{{{}}}}}"#, declared.join(","));
+    let frame = &Frame::request("0", outgoing.frame.method(), &params);
+    let without = policy
+        .authorize(&Outgoing { frame, ..outgoing }, marks)
+        .decision
+        .verdict;
+    (!verdict.is_as_strict_as(&without)).then(|| first.into_owned())
 }

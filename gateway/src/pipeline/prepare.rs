@@ -153,7 +153,38 @@ impl Prepared {
         if let Some(params) = params? {
             call.frame = call.frame.with_params(&params);
         }
+        self.refuse_undone_rewrite(context, rewrite, &call)?;
         Ok(call)
+    }
+
+    /// Where the service has changed a value that `set` makes from the caller's arguments, `set` has to agree.
+    /// Otherwise it would put back what the service took out, or wrap the value a second time.
+    fn refuse_undone_rewrite(
+        &self,
+        context: &mut RequestContext,
+        rewrite: Json<'_>,
+        after: &Self,
+    ) -> Result<(), Refusal> {
+        let rules = context.snapshot.policy.tool_rules(self.target());
+        let is_undone = |name: &&str| {
+            let value = |arguments: Json<'_>| arguments.get(name).map(Json::canonical);
+            let wanted = value(rewrite);
+            wanted.is_some()
+                && [self, after]
+                    .iter()
+                    .all(|call| value(call.frame.arguments()) != wanted)
+        };
+        let Some(name) = rules
+            .iter()
+            .flat_map(|rules| rules.derived_names())
+            .find(is_undone)
+        else {
+            return Ok(());
+        };
+        context.audit.record.rule = Some(built_in::SET.into());
+        Err(Refusal::Denied(format!(
+            "A check rewrote the argument `{name}`, which the policy sets to something else."
+        )))
     }
 
     /// `set` runs again on a rewrite, and may read the argument that it sets. So where the service has left a

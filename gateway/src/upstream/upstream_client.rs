@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 use tokio::sync::mpsc;
-use toolward_policy::Caller;
+use toolward_policy::{Caller, Kind};
 use toolward_protocol::{Frame, Profile};
 
 use super::credentials::Behalf;
@@ -56,6 +56,8 @@ pub(crate) type Mailbox = mpsc::Sender<(Arc<str>, Unsolicited)>;
 pub(crate) enum Unsolicited {
     Notice(Untrusted<Frame>),
     Question(Untrusted<Question>),
+    /// A question that has been delivered for a call with no stream of its own, and what that call names.
+    OfCall(Question, Kind, String),
     /// `notifications/resources/updated`, and what the subscriber puts before that upstream's URIs.
     Updated {
         notice: Untrusted<Frame>,

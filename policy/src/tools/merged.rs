@@ -77,6 +77,12 @@ impl<'p> ToolRules<'p> {
         self.set.iter().map(|(name, _)| name.as_str())
     }
 
+    /// Those of [`Self::set_names`] whose values are made from the caller's arguments.
+    pub fn derived_names(&self) -> impl Iterator<Item = &'p str> {
+        let derived = self.set.iter().filter(|(_, value)| value.reads_arguments);
+        derived.map(|(name, _)| name.as_str())
+    }
+
     /// The arguments with `set` applied. The other members keep their bytes.
     pub(crate) fn overwrite<'r>(
         &self,

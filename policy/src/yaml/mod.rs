@@ -10,7 +10,7 @@ use std::ops::Deref;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter};
+use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter, granit_parser};
 
 pub use mistake::{Mistake, closest};
 pub(crate) use shapes::{OneOrList, SwitchOr};
@@ -77,6 +77,31 @@ impl<'a> Source<'a> {
         serde_saphyr::from_str_with_options(self.text, options).map_err(|error| self.reword(&error))
     }
 
+    /// Refuses a `!` with a space after it. YAML drops that as an empty tag, which would turn `! EXPRESSION` into
+    /// its opposite.
+    pub(crate) fn refuse_bare_tags(&self) -> Result<(), Mistake> {
+        let mut after_each = self.text.split('!').skip(1);
+        if !after_each.any(|rest| rest.starts_with(char::is_whitespace)) {
+            return Ok(());
+        }
+        let events = granit_parser::Parser::new_from_str(self.text).map_while(Result::ok);
+        let mut tags = events.filter_map(|(_, span)| span.tag_span());
+        let Some(tag) = tags.find(|tag| tag.slice(self.text) == Some("!")) else {
+            return Ok(());
+        };
+        let place = Place {
+            line: tag.start.line() as u64,
+            offset: tag.start.byte_offset().unwrap_or_default(),
+            len: 1,
+        };
+        Err(self.leading_tag(place))
+    }
+
+    fn leading_tag(&self, place: Place) -> Mistake {
+        self.mistake(place, "YAML reads a leading `!` as a tag")
+            .help("put the whole value in quotes")
+    }
+
     pub fn mistake(&self, place: Place, message: impl Into<String>) -> Mistake {
         Mistake::new(self.name, self.text, place, message.into())
     }
@@ -94,6 +119,9 @@ impl<'a> Source<'a> {
             }
             Some(line) if line.contains('：') && !line.contains(": ") => {
                 mistake.help("this line has a full-width colon: type `: `")
+            }
+            Some(line) if line.contains("when: !") => {
+                mistake.help("put a condition that starts with `!` in quotes")
             }
             _ => mistake,
         }
@@ -126,6 +154,15 @@ impl<'a> Source<'a> {
         match error.original_error() {
             Error::SerdeUnknownField {
                 field, expected, ..
+            } if expected.contains(&"deny")
+                && ["confirm", "approval"].contains(&field.as_str()) =>
+            {
+                at(format!("unknown key `{field}`")).help(format!(
+                    "`{field}` goes in an entry under `tools` or `flows`"
+                ))
+            }
+            Error::SerdeUnknownField {
+                field, expected, ..
             } => at(format!("unknown key `{field}`")).suggest(field, expected.iter().copied()),
             Error::SerdeUnknownVariant {
                 variant, expected, ..
@@ -144,9 +181,7 @@ impl<'a> Source<'a> {
             }
             Error::UnknownAnchor { .. } => at("YAML reads a leading `*` as an alias".into())
                 .help("put the pattern in quotes, as in \"*/delete_*\""),
-            Error::UnsupportedTag { .. } => {
-                at("YAML reads a leading `!` as a tag".into()).help("put the whole value in quotes")
-            }
+            Error::UnsupportedTag { .. } => self.leading_tag(place),
             other => {
                 let text = other.render_with_formatter(&UserMessageFormatter);
                 // The place is shown by underlining it.

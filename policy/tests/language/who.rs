@@ -169,3 +169,32 @@ tests: [{{name: t, {test}}}]"
         assert!(failure.contains(found), "{failure}");
     }
 }
+
+#[test]
+fn a_leading_negation_that_yaml_would_drop_is_refused() {
+    let rule = |when: &str| {
+        format!("rules:\n  - name: r\n    allow: {{tools: [kb/a]}}\n    when: {when}\n")
+    };
+    for when in [
+        "! tool.readOnly",
+        "!\ttool.readOnly",
+        "! (tool.readOnly)",
+        "!\n      tool.readOnly",
+        "!tool.readOnly",
+    ] {
+        let found = mistake(&rule(when));
+        assert!(
+            found.starts_with("policy.yaml:5") && found.contains("leading `!`"),
+            "{when}: {found}"
+        );
+    }
+    assert!(mistake("tools: [{match: [kb/a], set: {a: ! args.b}}]").contains("leading `!`"));
+    for when in [
+        "'! tool.readOnly'",
+        "true && ! tool.readOnly",
+        ">\n      ! tool.readOnly",
+        "'true' # Hey! Look",
+    ] {
+        compile(&rule(when));
+    }
+}

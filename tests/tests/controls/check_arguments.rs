@@ -1,6 +1,6 @@
 //! Checks on what a caller sends.
 
-use toolward_tests::{Gateway, LEGACY, MODERN, Service, Upstream, Value, json};
+use toolward_tests::{ELICIT, Gateway, LEGACY, MODERN, Service, Upstream, Value, json, question};
 
 use crate::{arguments_got, call_answering, files, last_call, setup, yes};
 
@@ -303,4 +303,58 @@ fn a_shadow_check_is_asked_and_counted_and_decides_nothing() {
         gateway.metric("toolward_shadow_hits_total", &[("rule", "dlp")]),
         2.0
     );
+}
+
+#[test]
+fn a_rewrite_that_set_would_undo_or_wrap_again_is_refused() {
+    for set in ["args.text", "'/home/' + args.body"] {
+        let (upstream, service) = (
+            files(),
+            rewriting(json!({ "text": "SECRET", "body": "***" })),
+        );
+        let more = format!("tools: [{{match: [fs/send], set: {{body: \"{set}\"}}}}]\n{CHECK}");
+        let gateway = start(&upstream, &service, &more);
+
+        let reply = gateway
+            .modern("alice")
+            .call("send", json!({ "text": "SECRET", "body": "SECRET" }));
+
+        assert!(
+            reply.message().contains("rewrote the argument `body`"),
+            "{}",
+            reply.message()
+        );
+        assert!(upstream.calls().is_empty());
+    }
+}
+
+#[test]
+fn an_answer_is_masked_and_checked_under_its_call_whichever_stream_brought_the_question() {
+    let upstream = Upstream::legacy().on_tool("send", |call| {
+        call.reply_text(&call.ask(ELICIT, question("Which?"))["result"]["content"].to_string());
+    });
+    let service = Service::start();
+    service.decide(|input| json!({ "allow": !input["arguments"].to_string().contains("SECRET") }));
+    let redact =
+        r"redact: [{name: ids, in: [arguments], tools: [fs/send], patterns: {staff: 'EMP-\d+'}}]";
+    let gateway = start(&upstream, &service, &format!("{redact}\n{CHECK}"));
+    let alice = gateway.capable("alice", LEGACY);
+    let mut stream = alice.listen();
+    let mut got = |note: &str| {
+        let call = alice.post(&alice.frame("tools/call", json!({ "name": "send" })));
+        let call = call.header("Accept", "application/json").start().unwrap();
+        alice.answer(
+            &stream.until(ELICIT),
+            json!({ "action": "accept", "content": { "note": note } }),
+        );
+        call.response().unwrap().json()["result"]["content"][0]["text"].take()
+    };
+
+    assert_eq!(got("EMP-1"), r#"{"note":"[REDACTED:staff]"}"#);
+    assert_eq!(got("SECRET"), "null");
+    let replayed = gateway
+        .folder
+        .run(&["replay", "--json", "--policy", "policy.yaml"])
+        .json();
+    assert_eq!(replayed["changes"], json!([]));
 }

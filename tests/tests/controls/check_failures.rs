@@ -5,26 +5,11 @@ use toolward_tests::{Service, json};
 use crate::{files, last_call, policy, setup};
 
 /// Each is an answer's status and body, and a part of the cause that the operator is told.
-const UNUSABLE: [(u16, &str, &str); 12] = [
+const UNUSABLE: [(u16, &str, &str); 9] = [
     (200, "{}", "undefined"),
     (200, r#"{"result":{}}"#, "`allow`"),
     (200, r#"{"result":true}"#, "`allow`"),
     (200, r#"{"result":{"allow":"true"}}"#, "`allow`"),
-    (
-        200,
-        r#"{"result":{"allow":false,"allow":true}}"#,
-        "key twice",
-    ),
-    (
-        200,
-        r#"{"result":{"allow":true,"arguments":[],"result":"clean"}}"#,
-        "not an object",
-    ),
-    (
-        200,
-        r#"{"result":{"allow":true,"Arguments":{},"Result":{}}}"#,
-        "letter case",
-    ),
     (200, "<html>", "not JSON"),
     (200, "", "not JSON"),
     (204, "", "204"),
@@ -99,6 +84,37 @@ fn on_error_allow_does_not_undo_a_refusal() {
         gateway.modern("alice").call("send", json!({})).category(),
         "PERMISSION_DENIED"
     );
+}
+
+#[test]
+fn on_error_allow_passes_nothing_once_the_service_has_decided_in_a_way_that_can_not_be_used() {
+    let rewrite =
+        |json: &str| format!(r#"{{"result":{{"allow":true,"arguments":{json},"result":{json}}}}}"#);
+    let answers = [
+        r#"{"result":{"allow":false,"allow":true}}"#.to_owned(),
+        r#"{"result":{"allow":true,"Arguments":{},"Result":{}}}"#.to_owned(),
+        rewrite("[]"),
+        rewrite(r#"{"n":Infinity}"#),
+        rewrite(&format!(r#"{{"n":{}{}}}"#, "[".repeat(70), "]".repeat(70))),
+        rewrite(&format!(r#"{{"text":"{}"}}"#, "a".repeat(200_000))),
+    ];
+    for phase in ["arguments", "results"] {
+        let (upstream, service) = (files(), Service::start());
+        let setup = setup(&upstream, &check(phase, ", on_error: allow")).service("opa", &service);
+        let gateway = setup
+            .set("bounds", json!({ "request": "64KiB", "response": "64KiB" }))
+            .start();
+        for answer in answers.clone() {
+            let shown = format!("{answer:.80}");
+            service.answer(move |_, exchange| {
+                exchange.respond(200, &[], &answer);
+            });
+
+            let reply = gateway.modern("alice").call("send", json!({}));
+
+            assert_eq!(reply.category(), "DEPENDENCY_UNAVAILABLE", "{shown}");
+        }
+    }
 }
 
 #[test]

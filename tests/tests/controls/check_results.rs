@@ -139,3 +139,47 @@ fn progress_with_no_words_asks_nothing_and_a_refused_notice_is_not_the_calls_rul
     );
     assert_eq!(last_call(&gateway)["rule"], "everything");
 }
+
+#[test]
+fn a_result_that_is_refused_as_a_whole_is_not_replayed_in_part() {
+    let upstream = files().on_tool("read", |call| {
+        call.reply_text(&format!("salaries{} SECRET", ".".repeat(2000)))
+    });
+    let service = Service::start();
+    service.decide(|input| json!({ "allow": !input["result"].to_string().contains("SECRET") }));
+    let gateway = start(
+        &upstream,
+        &service,
+        "tools: [{match: [fs/read], max_result: 1KiB, idempotency: {key: args.id}}]",
+    );
+    let read = || gateway.modern("alice").call("read", json!({ "id": 1 }));
+
+    assert_eq!(
+        [read().category(), read().category()],
+        ["PERMISSION_DENIED"; 2]
+    );
+
+    service.decide(|_| json!({ "allow": true }));
+    assert_eq!((read().text().len(), upstream.calls().len()), (1024, 1));
+}
+
+#[test]
+fn only_progress_has_a_token_that_the_service_is_not_shown() {
+    let upstream = Upstream::legacy().on_tool("read", |call| {
+        call.notify(
+            "notifications/message",
+            json!({ "level": "error", "data": 1, "progressToken": "dirty" }),
+        );
+        call.reply_text("done");
+    });
+    let service = Service::start();
+    service.decide(|input| json!({ "allow": !input["result"].to_string().contains("dirty") }));
+    let gateway = start(&upstream, &service, "");
+
+    let reply = gateway.legacy("alice").call("read", json!({}));
+
+    assert_eq!(
+        (reply.before.len(), &service.inputs()[0]["type"]),
+        (0, &json!("notification"))
+    );
+}

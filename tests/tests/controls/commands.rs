@@ -130,3 +130,76 @@ fn replay_does_not_guess_at_the_claims_of_a_token() {
         json!([1, 1, "sam"])
     );
 }
+
+#[test]
+fn explain_and_replay_take_annotations_from_the_lock_file() {
+    let read_only = json!({ "name": "read", "inputSchema": { "type": "object" }, "annotations": { "readOnlyHint": true } });
+    let gateway = setup(&files().tool(read_only), "").start();
+    for tool in ["read", "write"] {
+        gateway.modern("alice").call(tool, json!({})).result();
+    }
+    let folder = &gateway.folder;
+    folder.write(
+        "policy.yaml",
+        policy("tools: [{match: [fs/*], confirm: {when: tool.destructive}}]"),
+    );
+    let replay = || {
+        folder
+            .run(&["replay", "--json", "--policy", "policy.yaml"])
+            .json()
+    };
+    let explain = |tool| {
+        folder
+            .run(&["explain", "--json", "--as", "alice", tool])
+            .json()["outcome"]
+            .take()
+    };
+    assert_eq!(
+        json!([replay()["unknown"], explain("fs/read")]),
+        json!([2, "unknown"])
+    );
+
+    folder.run(&["pin", "--accept"]).ok();
+
+    let replayed = replay();
+    assert_eq!(
+        json!([
+            replayed["unknown"],
+            replayed["unchanged"],
+            replayed["changes"][0]["target"]
+        ]),
+        json!([0, 1, "fs/write"])
+    );
+    assert_eq!(
+        [explain("fs/read"), explain("fs/write")],
+        ["allow", "confirm"]
+    );
+}
+
+#[test]
+fn replay_is_sure_of_a_flow_with_no_end_only_in_the_session_that_read() {
+    let gateway = setup(&files(), "").start();
+    let reader = gateway.legacy("alice");
+    reader.call("read", json!({})).result();
+    for client in [reader, gateway.legacy("alice"), gateway.legacy("bob")] {
+        client.call("send", json!({})).result();
+    }
+    gateway.folder.write(
+        "draft.yaml",
+        policy("flows: [{name: f, after: [fs/read], then: [fs/send]}]"),
+    );
+
+    let replayed = gateway
+        .folder
+        .run(&["replay", "--json", "--policy", "draft.yaml"])
+        .json();
+
+    assert_eq!(
+        json!([
+            replayed["changed"],
+            replayed["unknown"],
+            replayed["unchanged"]
+        ]),
+        json!([1, 1, 2])
+    );
+}

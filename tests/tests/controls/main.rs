@@ -10,6 +10,7 @@ mod commands;
 mod confirm_form;
 mod confirm_link;
 mod session_flows;
+mod undeclared;
 mod who;
 
 use toolward_tests::{ALLOW_ALL, Client, ELICIT, Gateway, Reply, Setup, Upstream, Value, json};

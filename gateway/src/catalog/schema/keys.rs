@@ -17,6 +17,8 @@ pub(super) struct Declared {
     root: Option<Value>,
     /// The compiled `patternProperties`. A pattern that doesn't compile names no key.
     patterns: HashMap<String, Regex>,
+    /// The arguments' names, sorted. Empty if the schema names none, or says that there may be others.
+    outermost: Vec<String>,
 }
 
 pub(super) struct Unknown<'a> {
@@ -47,10 +49,40 @@ impl Declared {
                         .ok()?,
                 ))
             });
-        Self {
+        let mut declared = Self {
             patterns: compiled.collect(),
+            outermost: Vec::new(),
             root,
-        }
+        };
+        declared.outermost = declared.closed_list().unwrap_or_default();
+        declared
+    }
+
+    /// Whether the schema lists the tool's arguments, and not this one.
+    pub(super) fn leaves_out(&self, name: &str) -> bool {
+        !self.outermost.is_empty()
+            && self
+                .outermost
+                .binary_search_by(|known| known.as_str().cmp(name))
+                .is_err()
+    }
+
+    fn closed_list(&self) -> Option<Vec<String>> {
+        let schemas = self.applying(self.root.iter().collect());
+        let takes_others = |schema: &&Value| {
+            [
+                "additionalProperties",
+                "patternProperties",
+                "unevaluatedProperties",
+            ]
+            .iter()
+            .any(|keyword| schema.get(keyword).is_some_and(|others| *others != false))
+        };
+        let names = schemas
+            .iter()
+            .flat_map(|schema| members(schema, "properties"));
+        let names = BTreeSet::from_iter(names.map(|(name, _)| name.clone()));
+        (!schemas.iter().any(takes_others)).then(|| Vec::from_iter(names))
     }
 
     pub(super) fn first_unknown(&self, arguments: Json<'_>, set: &[&str]) -> Option<Unknown<'_>> {

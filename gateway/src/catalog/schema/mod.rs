@@ -133,6 +133,11 @@ impl InputSchema {
         (self.spellings.iter()).try_for_each(|spellings| spellings.check(arguments))
     }
 
+    /// Whether the schema lists the tool's arguments and not this one, which the tool then probably ignores.
+    pub(crate) fn leaves_out(&self, name: &str) -> bool {
+        self.declared.leaves_out(name)
+    }
+
     /// `arguments` is what the upstream will get, and `set` names the arguments that the policy put
     /// there. The error is a sentence for the model; it quotes no value.
     pub(crate) fn check(

@@ -85,6 +85,12 @@ impl IdentityProvider {
     pub(crate) fn counts(&self, organization: &str) -> bool {
         (self.organizations.iter()).any(|ours| ours.eq_ignore_ascii_case(organization))
     }
+
+    /// Whether `group` is a GitHub team of an organisation that doesn't count.
+    pub(crate) fn never_gives(&self, group: &str) -> bool {
+        self.kind == ProviderKind::GitHub
+            && (group.split_once('/')).is_some_and(|(owner, _)| !self.counts(owner))
+    }
 }
 
 impl SingleSignOn {

@@ -14,19 +14,47 @@ pub(super) enum Decision {
     Rewrite(String),
 }
 
+/// Why there is no decision. The cause is for the operator, and never quotes the answer, which may hold
+/// what was checked.
+pub(super) struct Failure {
+    pub(super) cause: String,
+    /// The service has decided, and perhaps taken something out. A caller can bring that about, as with text
+    /// that grows when it is escaped, so `on_error` doesn't let the message pass.
+    pub(super) is_unreadable: bool,
+}
+
+impl Failure {
+    pub(super) fn no_decision(cause: impl ToString) -> Self {
+        Self {
+            cause: cause.to_string(),
+            is_unreadable: false,
+        }
+    }
+
+    pub(super) fn unreadable(cause: impl ToString) -> Self {
+        Self {
+            cause: cause.to_string(),
+            is_unreadable: true,
+        }
+    }
+}
+
 impl Decision {
-    /// The error is for the operator. It never quotes the answer, which may hold what was checked.
     pub(super) fn read(
         answer: &[u8],
         input: &Input,
         strictness: Strictness,
-    ) -> Result<Self, &'static str> {
-        let answer = Json::parse(answer, strictness).map_err(
-            |_| "its answer is not JSON, has a key twice, or is nested deeper than bounds.depth",
-        )?;
-        let decision = answer
-            .get("result")
-            .ok_or("its answer has no `result`, which OPA gives for a rule that is undefined")?;
+    ) -> Result<Self, Failure> {
+        let answer = Json::parse(answer, strictness).map_err(|_| Failure {
+            cause: "its answer is not JSON, has a key twice, or is nested deeper than bounds.depth"
+                .into(),
+            is_unreadable: memchr::memmem::find(answer, br#""allow""#).is_some(),
+        })?;
+        let decision = answer.get("result").ok_or_else(|| {
+            Failure::no_decision(
+                "its answer has no `result`, which OPA gives for a rule that is undefined",
+            )
+        })?;
         match decision.get("allow").map(Json::text) {
             Some("true") => {}
             Some("false") => {
@@ -36,12 +64,16 @@ impl Decision {
                 let cut = |text: &str| text[..text.floor_char_boundary(LONGEST_MESSAGE)].to_owned();
                 return Ok(Self::Deny(message.as_deref().map(cut)));
             }
-            _ => return Err("its `result` is not an object whose `allow` is true or false"),
+            _ => {
+                return Err(Failure::no_decision(
+                    "its `result` is not an object whose `allow` is true or false",
+                ));
+            }
         }
         // A rewrite that went unnoticed would let through what the service meant to take out.
         let member = input.message.member();
         (decision.no_lookalikes(&[member]))
-            .map_err(|_| "its rewrite has a key in the wrong letter case")?;
+            .map_err(|_| Failure::unreadable("its rewrite has a key in the wrong letter case"))?;
         let Some(rewrite) = decision.get(member).filter(|rewrite| !rewrite.is_null()) else {
             return Ok(Self::Allow);
         };
@@ -50,11 +82,13 @@ impl Decision {
                 && rewrite.get("message").is_some_and(Json::is_string)
         };
         if !rewrite.is_object() {
-            Err("its rewrite is not an object")
+            Err(Failure::unreadable("its rewrite is not an object"))
         } else if rewrite.canonical() == Json::new(input.json).canonical() {
             Ok(Self::Allow)
         } else if input.message == Message::Error && !is_error() {
-            Err("its rewrite of an error lacks a `code` or a `message`")
+            Err(Failure::unreadable(
+                "its rewrite of an error lacks a `code` or a `message`",
+            ))
         } else {
             Ok(Self::Rewrite(rewrite.text().to_owned()))
         }

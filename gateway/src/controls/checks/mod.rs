@@ -13,13 +13,13 @@ use tokio::time::timeout;
 use toolward_policy::{Check, OnError, Phase, Policy};
 use toolward_protocol::{Fault, Refusal, Strictness};
 
-use self::decision::Decision;
+use self::decision::{Decision, Failure};
 pub(crate) use self::input::{Input, Message};
 use super::built_in;
 use crate::audit::{CheckOutcome, CheckRecord, Record};
 use crate::budget::Account;
 use crate::config::{Bounds, Config, Service};
-use crate::net::{Client, TlsError, Trust};
+use crate::net::{Client, ReadError, TlsError, Trust};
 use crate::telemetry::Metrics;
 
 /// Beside a rewrite, an answer has a message and whatever else its service adds.
@@ -105,6 +105,13 @@ impl Checks {
         }
         let began = Instant::now();
         let decision = self.decision(check, &input, &record.request_id).await;
+        let may_pass = check.shadow
+            || check.on_error == OnError::Allow
+                && decision.as_ref().is_err_and(|it| !it.is_unreadable);
+        let decision = decision.map_err(|Failure { cause, .. }| {
+            let (service, check) = (check.service.as_str(), &check.name);
+            format!("the service `{service}` of the check `{check}` failed: {cause}")
+        });
         let phase = input.message.phase();
         let outcome = match &decision {
             Ok(Decision::Allow) => CheckOutcome::Allow,
@@ -131,7 +138,7 @@ impl Checks {
                 return Ok(None);
             }
             (Ok(Decision::Rewrite(json)), _) => return Ok(Some(json)),
-            (Err(cause), _) if check.shadow || check.on_error == OnError::Allow => {
+            (Err(cause), _) if may_pass => {
                 tracing::warn!(
                     request = record.request_id,
                     cause,
@@ -162,29 +169,18 @@ impl Checks {
         check: &Check,
         input: &Input<'_>,
         request_id: &str,
-    ) -> Result<Decision, String> {
-        let name = check.service.as_str();
-        let failed = |cause: &str| {
-            format!(
-                "the service `{name}` of the check `{}` failed: {cause}",
-                check.name
-            )
-        };
+    ) -> Result<Decision, Failure> {
         let found = self
             .services
             .iter()
-            .find(|(service, _)| service.name == name);
-        let (service, client) = found.ok_or_else(|| failed("the config doesn't have it"))?;
-        // A result is one level deeper in an answer than in its frame.
+            .find(|(service, _)| service.name == *check.service);
+        let (service, client) =
+            found.ok_or_else(|| Failure::no_decision("the config doesn't have it"))?;
+        // A result, or a client's answer, is one level deeper in a decision than in its frame.
+        let depth = self.bounds.depth + 1;
         let (limit, strictness) = match input.message.phase() {
-            Phase::Arguments => (
-                self.bounds.request,
-                Strictness::for_clients(self.bounds.depth),
-            ),
-            Phase::Results => (
-                self.bounds.response,
-                Strictness::for_upstreams(self.bounds.depth + 1),
-            ),
+            Phase::Arguments => (self.bounds.request, Strictness::for_clients(depth)),
+            Phase::Results => (self.bounds.response, Strictness::for_upstreams(depth)),
         };
         let mut headers = service.headers.clone();
         for name in [CONTENT_TYPE, ACCEPT] {
@@ -196,19 +192,24 @@ impl Checks {
             // The service may just have closed an idle connection, and a question is safe to repeat.
             let mut response = match send().await {
                 Ok(response) => response,
-                Err(_) => send().await.map_err(|error| error.to_string())?,
+                Err(_) => send().await.map_err(Failure::no_decision)?,
             };
             if response.status != StatusCode::OK {
-                return Err(format!("it answered {}", response.status));
+                return Err(Failure::no_decision(format!(
+                    "it answered {}",
+                    response.status
+                )));
             }
             let answer = response.bytes(limit.saturating_add(ENVELOPE)).await;
-            answer.map_err(|error| error.to_string())
+            answer.map_err(|error| match error {
+                ReadError::TooLarge(_) => Failure::unreadable(error),
+                ReadError::Broken(_) => Failure::no_decision(error),
+            })
         };
-        let late = |_| Err(client.no_reply(url, service.timeout));
+        let late = |_| Err(Failure::no_decision(client.no_reply(url, service.timeout)));
         let answer = timeout(service.timeout, exchange)
             .await
-            .unwrap_or_else(late);
-        let answer = answer.map_err(|cause| failed(&cause))?;
-        Decision::read(&answer, input, strictness).map_err(failed)
+            .unwrap_or_else(late)?;
+        Decision::read(&answer, input, strictness)
     }
 }

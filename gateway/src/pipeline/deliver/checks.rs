@@ -15,6 +15,7 @@ use crate::upstream::Question;
 
 /// The members of a progress notification that hold no words of the upstream's.
 const NUMBERS: [&str; 2] = ["progress", "total"];
+const PROGRESS: &str = "notifications/progress";
 const PROGRESS_TOKEN: &str = "progressToken";
 const STATUS_MESSAGE: &str = "statusMessage";
 
@@ -115,8 +116,10 @@ impl<'a> Pending<'a> {
 /// A reply, or a notification. The progress token is the client's own, so a service neither sees nor changes it.
 impl Checkable for Frame {
     fn shown(&self) -> Option<Cow<'_, str>> {
-        if self.method().is_empty() {
-            return Some(self.outcome().text().into());
+        match self.method() {
+            "" => return Some(self.outcome().text().into()),
+            PROGRESS => {}
+            _ => return Some(self.params().text().into()),
         }
         let is_wordless = |(key, value): (Cow<'_, str>, Json<'_>)| {
             key == PROGRESS_TOKEN || NUMBERS.contains(&&*key) && value.text().parse::<f64>().is_ok()
@@ -129,10 +132,11 @@ impl Checkable for Frame {
     fn rewrite(&mut self, json: &str) {
         *self = match self.method() {
             "" => self.with_outcome(json),
-            _ => {
+            PROGRESS => {
                 let token = self.params().get(PROGRESS_TOKEN).map(Json::text);
                 self.with_params(&Json::new(json).edit().put(PROGRESS_TOKEN, token).finish())
             }
+            _ => self.with_params(json),
         };
     }
 }

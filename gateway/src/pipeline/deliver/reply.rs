@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use toolward_policy::{Caller, Direction, Kind, Policy, Target};
+use toolward_policy::{Caller, Direction, Kind, Phase, Policy, Target};
 use toolward_protocol::{Frame, Framing, Json, Refusal};
 
 use super::links::Giver;
@@ -99,8 +99,11 @@ pub(in crate::pipeline) fn for_storing(
     request_id: &str,
     findings: &mut Record,
 ) -> Untrusted<Frame> {
-    let cap = reply.cap(policy);
-    let mut filtered = filter(policy, reply.call.caller(), reply, findings);
+    // A service that saw only the start could pass what it refuses as a whole.
+    let (caller, target) = (reply.call.caller(), reply.call.target());
+    let is_checked = !policy.checks_on(Phase::Results, caller, target).is_empty();
+    let cap = reply.cap(policy).filter(|_| !is_checked);
+    let mut filtered = filter(policy, caller, reply, findings);
     if let Some((cap, frame)) = cap.zip(filtered.as_mut().ok()) {
         cap.apply(frame, findings);
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
+use toolward_policy::Target;
 use toolward_protocol::{Filter, Frame, Refusal, object};
 
 use super::subscriptions::{self, MAX_SUBSCRIPTIONS};
@@ -247,6 +248,15 @@ impl Listener {
                 let is_subscribed = |uri: &str| self.session.state.lock().subscribed.contains(uri);
                 let update = Notification::of_resource(upstream, &prefix, notice, is_subscribed);
                 deliver(to, update).await
+            }
+            Unsolicited::OfCall(question, kind, name) => {
+                let (session, outlet, name) = (&self.session, &self.outlet, &*name);
+                let source = Target {
+                    kind,
+                    upstream,
+                    name,
+                };
+                return questions::relay(gateway, client, session, outlet, source, question).await;
             }
             Unsolicited::Question(question) => {
                 let (source, session, outlet) =

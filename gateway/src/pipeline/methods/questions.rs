@@ -98,7 +98,7 @@ pub(super) async fn relay_all(
         match (&context.outlet, &client.mailbox) {
             (Some(outlet), _) => relay(gateway, client, session, outlet, source, question).await,
             (None, Some(mailbox)) => {
-                let question = Unsolicited::Question(Untrusted::new(question));
+                let question = Unsolicited::OfCall(question, source.kind, source.name.into());
                 let _full = mailbox.try_send((source.upstream.into(), question));
             }
             (None, None) => {}

@@ -72,6 +72,25 @@ fn an_organisation_that_the_config_does_not_name_is_no_group() {
 }
 
 #[test]
+fn an_except_of_a_team_that_nobody_is_said_to_be_in_is_refused() {
+    let company = Company::start(Kind::GitHub);
+    let folder = &company.gateway.folder;
+    let config: toolward_tests::Value = folder.read("toolward.yaml").parse().unwrap();
+    for who in ["/auth/sign_in/who", "/admin/who"] {
+        let mut changed = config.clone();
+        changed.pointer_mut(who).unwrap()["except"] = json!({ "groups": ["vendor/contractors"] });
+        folder.write("changed.yaml", changed.to_string());
+
+        let checked = folder.run(&["check", "-c", "changed.yaml"]);
+
+        assert!(
+            checked.stderr.contains("`vendor/contractors`"),
+            "{checked:?}"
+        );
+    }
+}
+
+#[test]
 fn nobody_hides_their_teams_by_taking_the_scope_out_of_the_url() {
     let company = Company::with(Mock::start(Kind::GitHub), |setup| {
         setup.set("auth.sign_in.who", "everyone")

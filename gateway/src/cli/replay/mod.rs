@@ -1,8 +1,10 @@
 //! `toolward replay`: which recorded requests another policy would decide otherwise.
 
+mod checks;
+mod marks;
+
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -10,12 +12,13 @@ use std::time::SystemTime;
 
 use miette::{IntoDiagnostic, WrapErr};
 use serde::Serialize;
-use toolward_policy::{Case, Flow, Forecast, OnError, Outcome as Answer, Phase, Policy};
+use toolward_policy::{Case, Forecast, Outcome as Answer};
 
+use self::marks::Marks;
 use super::output::{print, print_json, table};
 use super::recorded::{self, Recorded};
 use super::{Global, Outcome};
-use crate::audit::CheckOutcome;
+use crate::catalog::pins::{Fingerprint, Pinned};
 use crate::config;
 
 /// Past this many kinds of change, new kinds are only counted, so memory doesn't grow with the log.
@@ -39,24 +42,48 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
         .wrap_err_with(|| format!("can't read {file}"))?;
     let policy = config::compile_policy(&config, &file, &text)?;
 
-    let mut marks = Marks {
-        flows: policy.flows(),
-        by_caller: HashMap::new(),
-        swept_at: 0,
-    };
+    // A record has only the digest of its tool's definition.
+    let lock = config::load_lock(&config)?;
+    let pinned = lock
+        .iter()
+        .flat_map(|lock| lock.upstreams.values())
+        .flat_map(|it| &it.tools);
+    let definitions: HashMap<_, _> = pinned
+        .map(|tool| {
+            (
+                Fingerprint::of(Pinned::Tool, tool.get()).to_string(),
+                tool.get(),
+            )
+        })
+        .collect();
+
+    let mut marks = Marks::new(policy.flows());
     let mut tally = Tally::default();
     let mut kinds = BTreeMap::new();
     tally.records = recorded::read(&args.audit, &global.config, |recorded| {
         let now = SystemTime::try_from(recorded.entry.timestamp).ok();
-        let forecast = policy.forecast(&Case {
+        let (surely, possibly) = now.map(|now| marks.on(recorded, now)).unwrap_or_default();
+        let case = Case {
             caller: recorded.caller,
             target: recorded.target,
             arguments: recorded.entry.evidence(),
-            definition: None,
+            definition: (recorded.entry.tool_digest)
+                .and_then(|digest| definitions.get(digest).copied()),
             now,
-            marks: &now.map(|now| marks.on(recorded, now)).unwrap_or_default(),
-        });
-        let forecast = tally.with_checks(&policy, recorded, forecast);
+            marks: &surely,
+        };
+        let mut forecast = policy.forecast(&case);
+        if !possibly.is_empty() {
+            let marks = &[&surely[..], &possibly].concat();
+            let marked = policy.forecast(&Case { marks, ..case });
+            if marked.outcome != forecast.outcome {
+                forecast = Forecast {
+                    outcome: Answer::Unknown,
+                    ..marked
+                };
+            }
+        }
+        let forecast = checks::with_checks(&policy, recorded, forecast, &mut tally.checks);
         let would_run = match forecast.outcome {
             Answer::Allow => true,
             Answer::Confirm | Answer::Approval | Answer::Unknown => recorded.ran(),
@@ -78,50 +105,6 @@ pub(super) fn run(args: Args, global: &Global) -> Outcome {
         tally.report()
     }?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// The flows that each caller would have started under the policy on trial.
-struct Marks<'p> {
-    flows: &'p [Flow],
-    by_caller: HashMap<(String, usize), Range<SystemTime>>,
-    swept_at: usize,
-}
-
-impl<'p> Marks<'p> {
-    fn on(&self, recorded: &Recorded, now: SystemTime) -> Vec<&'p Flow> {
-        let guarding = self
-            .flows
-            .iter()
-            .enumerate()
-            .filter(|(_, flow)| flow.guards(recorded.caller, recorded.target));
-        let is_marked = |position| {
-            self.by_caller
-                .get(&(recorded.caller.id(), position))
-                .is_some_and(|span| span.contains(&now))
-        };
-        guarding
-            .filter(|(position, _)| is_marked(*position))
-            .map(|(_, flow)| flow)
-            .collect()
-    }
-
-    fn start(&mut self, recorded: &Recorded, now: SystemTime) {
-        for (position, flow) in self
-            .flows
-            .iter()
-            .enumerate()
-            .filter(|(_, flow)| flow.starts(recorded.target))
-        {
-            // The log doesn't say when a session ended.
-            let lasts = flow.lasts.unwrap_or(Flow::WITHOUT_SESSION);
-            self.by_caller
-                .insert((recorded.caller.id(), position), now..now + lasts);
-        }
-        if self.by_caller.len() > 2 * self.swept_at + 1024 {
-            self.by_caller.retain(|_, span| span.end > now);
-            self.swept_at = self.by_caller.len();
-        }
-    }
 }
 
 #[derive(Default, Serialize)]
@@ -165,48 +148,6 @@ struct Seen {
 }
 
 impl Tally {
-    /// No service is asked. A check counts with the answer that the record has under its name, also one that
-    /// it gave as a shadow. If the record has none, the outcome is unknown.
-    fn with_checks(
-        &mut self,
-        policy: &Policy,
-        recorded: &Recorded,
-        mut forecast: Forecast,
-    ) -> Forecast {
-        if policy.checks().is_empty() || forecast.outcome > Answer::Approval {
-            return forecast;
-        }
-        let [of_arguments, of_results] = [Phase::Arguments, Phase::Results]
-            .map(|phase| policy.checks_on(phase, recorded.caller, recorded.target));
-        for name in BTreeSet::from_iter(
-            of_arguments
-                .iter()
-                .chain(&of_results)
-                .map(|check| &check.name),
-        ) {
-            *self.checks.entry(name.clone()).or_default() += 1;
-        }
-        for check in of_arguments {
-            let mut answers = recorded.entry.checks.iter().rev();
-            let answer = answers.find(|it| it.name == check.name && it.phase == Phase::Arguments);
-            let outcome = match answer.map(|answer| answer.outcome) {
-                Some(CheckOutcome::Deny | CheckOutcome::Rewrite) if check.shadow => {
-                    forecast.shadow.push(check.name.clone());
-                    continue;
-                }
-                _ if check.shadow => continue,
-                Some(CheckOutcome::Allow | CheckOutcome::Rewrite) => continue,
-                Some(CheckOutcome::Error) if check.on_error == OnError::Allow => continue,
-                Some(CheckOutcome::Deny | CheckOutcome::Error) => Answer::Deny,
-                None => Answer::Unknown,
-            };
-            if forecast.outcome != Answer::Deny {
-                (forecast.outcome, forecast.rule) = (outcome, Some(check.name.clone()));
-            }
-        }
-        forecast
-    }
-
     fn count(
         &mut self,
         recorded: &Recorded,
@@ -304,7 +245,7 @@ impl Tally {
         ))?;
         if *unknown > 0 {
             print(
-                "Unknown: a condition needs something that the log doesn't hold, such as a redacted argument or a claim; or a check has no answer in the log.",
+                "Unknown: the log doesn't hold what is needed, such as a redacted argument, a claim, the annotations of a tool that isn't pinned, a check's answer, or when a session ended.",
             )?;
         }
         Ok(())
