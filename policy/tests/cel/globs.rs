@@ -112,6 +112,35 @@ fn a_path_from_another_root_has_no_answer_if_it_could_be_the_same_file() {
 }
 
 #[test]
+fn a_relative_path_that_could_be_the_end_of_a_pattern_has_no_answer() {
+    #[rustfmt::skip]
+    let cases = [
+        ("**/p/secrets/**", &["secrets/a", "./secrets/a/b", "x/../Secrets/a", "../secrets/a", "~/secrets/a"][..],
+            &["secrets", "a", "src/a.rs", "docs/secrets/a", "/q/secrets/a"][..]),
+        ("**/p/**/keys/*.pem", &["keys/a.pem", "x/keys/a.pem"], &["a.pem", "x/a.pem"]),
+        ("**/p/.env", &[".env"], &["x/.env", "env"]),
+        ("**/.git/config", &[], &["config", "./config", "config/a", "src/config"]),
+        ("**/secrets/*.txt", &[], &["a.txt", "docs/a.txt"]),
+    ];
+    for (pattern, unsure, no) in cases {
+        let expression = format!("args.x.glob('{pattern}')");
+        gives_for(&expression, None, unsure);
+        gives_for(&expression, NO, no);
+    }
+}
+
+#[test]
+fn a_pattern_that_ends_with_a_slash_is_the_folder_and_all_that_is_in_it() {
+    for pattern in ["**/secrets/", "/p/secrets/", "**/{secrets/,a.pem}"] {
+        let expression = format!("args.x.glob('{pattern}')");
+        let within = ["/p/secrets", "/p/secrets/prod.txt", "/p/secrets/a/b"];
+        gives_for(&expression, YES, &within);
+        gives_for(&expression, NO, &["/p", "/p/secrets.txt"]);
+    }
+    gives_for("args.x.glob('**/secrets')", NO, &["/p/secrets/prod.txt"]);
+}
+
+#[test]
 fn patterns_have_wildcards_classes_and_braces() {
     for (patterns, yes, no) in [
         ("'/p/*'", &["/p/a", "/p/.a"][..], &["/p", "/p/a/b"][..]),

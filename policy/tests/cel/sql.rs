@@ -144,6 +144,92 @@ fn a_write_that_one_database_takes_for_a_string_or_a_comment_is_not_read_only() 
 }
 
 #[test]
+fn white_space_that_databases_disagree_on_passes_only_in_strings_and_comments() {
+    for space in "\x01\x0b\x0c\x1f\x7f\u{85}\u{a0}\u{200b}\u{2028}\u{3000}\u{feff}".chars() {
+        let outside = [format!("SELECT {space}1"), format!("SELECT a{space}b")];
+        gives_for(READ_ONLY, NO, &outside);
+        let inside = format!("SELECT '{space}' AS \"{space}\" /* {space} */ -- {space}");
+        gives_for(READ_ONLY, YES, &[inside]);
+    }
+}
+
+#[test]
+fn a_string_that_continues_one_with_escapes_hides_no_statement() {
+    for gap in ["\x0b\n", "\n\x0b", "\n", "\r", "\x0c\n", " -- a\n"] {
+        let query = format!(r#"SELECT '\', E' || '{gap}' || "\''; DROP TABLE t; --""#);
+        gives_for(READ_ONLY, NO, &[query]);
+    }
+    gives_for(READ_ONLY, YES, &["SELECT 'a'\n'b'"]);
+}
+
+#[test]
+fn a_function_that_writes_is_not_read_only_however_its_name_is_spelled() {
+    gives_for(
+        READ_ONLY,
+        NO,
+        &[
+            r#"SELECT U&"setva\006c"('s', 999)"#,
+            r#"SELECT u&"setvaz006c" UESCAPE 'z' ('s', 999)"#,
+            r#"SELECT ('s'::regclass).U&"nextva\006c""#,
+            "SELECT ('s'::regclass).nextval",
+            "SELECT $1.nextval",
+            "SELECT * FROM 'pragma_optimize'",
+            "SELECT * FROM main.'PRAGMA_optimize'(65538)",
+            "SELECT [optimize] /**/ (f) FROM f",
+        ],
+    );
+}
+
+#[test]
+fn built_in_functions_that_write_are_not_read_only_and_their_neighbours_are() {
+    #[rustfmt::skip]
+    let writing = [
+        "pragma_optimize", "optimize", "fts3_tokenizer", "pg_replication_origin_create",
+        "pg_clear_relation_stats", "pg_restore_attribute_stats", "pg_copy_physical_replication_slot",
+        "pg_logical_slot_get_changes", "pg_backup_start", "pg_wal_replay_pause", "pg_file_write",
+        "pg_import_system_collations", "brin_summarize_range", "gin_clean_pending_list",
+        "heap_force_kill", "pg_stat_statements_reset", "crosstab", "release_lock",
+    ];
+    let calls = writing.map(|name| format!("SELECT * FROM {name}('a')"));
+    gives_for(READ_ONLY, NO, &calls);
+    gives_for(READ_ONLY, NO, &["SELECT * FROM pragma_optimize"]);
+    gives_for(
+        READ_ONLY,
+        YES,
+        &[
+            "SELECT optimize, edit, eval FROM crosstab",
+            "SELECT * FROM pg_replication_origin_status, pg_replication_slots, pg_file_settings",
+            "SELECT pg_relation_size('t'), pg_is_wal_replay_paused() FROM pg_stat_statements",
+            "SELECT * FROM pragma_index_list('t'), pragma_user_version",
+        ],
+    );
+}
+
+#[test]
+fn a_string_may_end_with_a_backslash_unless_a_client_would_then_find_a_command() {
+    gives_for(
+        READ_ONLY,
+        YES,
+        &[
+            r"SELECT * FROM t WHERE a like '%\_%' escape '\' or b like '%\_%' escape '\'",
+            "SELECT * FROM t WHERE a LIKE '5\\%' ESCAPE '\\'\nOR b LIKE '6\\%' ESCAPE '\\'\nLIMIT 1;",
+            r"SELECT * FROM t WHERE q = 'D:\x' AND p = 'C:\'",
+        ],
+    );
+    gives_for(
+        READ_ONLY,
+        NO,
+        &[
+            r"SELECT * FROM t WHERE p = 'C:\' AND q = 'D:\x'",
+            r"SELECT * FROM t WHERE p = 'C:\' AND q = '\! id'",
+            r"SELECT '\', '\_; DROP TABLE t; -- '",
+            // `psql` drops the rest of the first line, with its quote.
+            "SELECT 'a\\'b\\'\n; DROP TABLE t; --'",
+        ],
+    );
+}
+
+#[test]
 fn text_that_does_not_parse_is_not_read_only() {
     gives_for(
         READ_ONLY,

@@ -29,3 +29,21 @@ fn a_list_with_an_item_that_fails_has_no_members() {
     );
     gives("args.x in ['a', 'b']", &[(r#""b""#, YES), (r#""c""#, NO)]);
 }
+
+#[test]
+fn an_operator_of_another_language_is_refused_with_the_one_that_cel_has() {
+    for (expression, words) in [
+        ("args.a and not args.b", "write `&&` for `and`"),
+        ("args.a AND args.b", "`||` for or, `!` for not, and `==`"),
+        ("args.?a.or(args.?b).value() or args.c", "`||` for `or`"),
+        ("args.a && not args.b", "`!` for `not`"),
+        ("args.a && not (args.b)", "`!` for `not`"),
+        ("args.a not in [1]", "`!` for `not`"),
+        (r"args.a >= 'x\' and' && r'\' = args.b", "`==` for `=`"),
+        ("args.a <> 1", "`!=` for `<>`"),
+        ("args.a & args.b", "`&&` for `&`"),
+        ("args.or == 'a and b = c' &&", "at column"),
+    ] {
+        refused(expression, words);
+    }
+}

@@ -460,14 +460,16 @@ fn a_recorded_call_is_unknown_where_claims_hints_or_masked_strings_decide() {
 
 #[test]
 fn an_argument_can_be_left_out_of_a_search_of_every_string() {
-    let when =
-        r#"args.exists(k, k != "content" && args[k].strings().exists(s, s.glob("**/.env*")))"#;
-    assert_eq!(
-        truth_for(&sam(), when, r#"{"path":"a","content":".env"}"#),
-        NO
-    );
-    assert_eq!(
-        truth_for(&sam(), when, r#"{"path":".env","content":"a"}"#),
-        YES
-    );
+    let when = r#"args.exists(k, !(k in ["content", "edits", "excludePatterns"])
+        && args[k].strings().exists(s, s.glob(["**/.env*", "**/*.{pem,key}"])))"#;
+    for (arguments, expected) in [
+        (r#"{"path":"a","content":".env"}"#, NO),
+        (r#"{"path":"a","edits":[{"newText":"x = row.key"}]}"#, NO),
+        (r#"{"pattern":"*.md","excludePatterns":["*.pem"]}"#, NO),
+        (r#"{"path":".env","content":"a"}"#, YES),
+        (r#"{"path":"a.key","edits":[]}"#, YES),
+        (r#"{"pattern":"**/*.pem"}"#, YES),
+    ] {
+        assert_eq!(truth_for(&sam(), when, arguments), expected, "{arguments}");
+    }
 }

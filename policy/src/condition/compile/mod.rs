@@ -1,6 +1,7 @@
 //! From CEL text to a tree in which every name is resolved.
 
 mod calls;
+mod operators;
 mod optional;
 
 use std::cell::RefCell;
@@ -67,6 +68,9 @@ pub(super) fn compile(written: &Located<String>, context: &Context) -> Result<Ex
         .parser()
         .max_recursion_depth(32);
     let tree = parser.parse(written).map_err(|errors| {
+        if let Some(operator) = operators::foreign(written) {
+            return compiler.foreign(operator);
+        }
         let cause = errors
             .errors
             .first()
@@ -76,7 +80,11 @@ pub(super) fn compile(written: &Located<String>, context: &Context) -> Result<Ex
             cause.unwrap_or_default()
         ))
     })?;
-    let root = compiler.node(&tree)?;
+    let root = (compiler.node(&tree)).map_err(|mistake| match operators::foreign(written) {
+        // `not (a)` parses, as a call.
+        Some(operator @ (_, "!")) => compiler.foreign(operator),
+        _ => mistake,
+    })?;
     arithmetic::check(&root).map_err(|message| compiler.mistake(message))?;
     let annotations = [Fact::Annotations, Fact::ReadOnly, Fact::Destructive];
     if annotations.iter().any(|fact| compiler.read.contains(fact)) {
@@ -229,6 +237,13 @@ impl<'a> Compiler<'a> {
 
     fn boxed(&mut self, tree: &'a IdedExpr) -> Result<Box<Node>, Mistake> {
         self.node(tree).map(Box::new)
+    }
+
+    fn foreign(&self, (written, own): (&str, &str)) -> Mistake {
+        self.mistake(format!(
+            "this is not valid CEL: write `{own}` for `{written}`"
+        ))
+        .help(operators::HELP)
     }
 
     fn mistake(&self, message: impl Into<String>) -> Mistake {

@@ -18,16 +18,19 @@ pub(super) struct Globs {
     exact: Regex,
     /// Matches a [folded](fold) reading that may be one of them.
     loose: Regex,
+    /// Matches a folded reading that may be the end of one, unless it is a [bare word](is_word).
+    partial: Option<Regex>,
 }
 
 impl Globs {
     pub(super) fn compile(patterns: &[&str]) -> Result<Self, String> {
-        let (mut exact, mut loose) = (Vec::new(), Vec::new());
+        let (mut exact, mut loose, mut partial) = (Vec::new(), Vec::new(), Vec::new());
         for written in patterns {
             let parsed =
                 pattern::parse(written).map_err(|cause| format!("`{written}`: {cause}"))?;
             exact.extend(parsed.iter().map(pattern::Pattern::exact));
             loose.extend(parsed.iter().map(pattern::Pattern::loose));
+            partial.extend(parsed.iter().filter_map(pattern::Pattern::partial));
         }
         let any_of = |alternatives: Vec<String>| {
             Regex::new(&format!("^(?:{})$", alternatives.join("|")))
@@ -36,6 +39,7 @@ impl Globs {
         Ok(Self {
             exact: any_of(exact)?,
             loose: any_of(loose)?,
+            partial: (!partial.is_empty()).then(|| any_of(partial)).transpose()?,
         })
     }
 
@@ -47,11 +51,10 @@ impl Globs {
                 continue;
             };
             budget.read(path.len() * if path.is_ascii() { 2 } else { 8 })?;
-            let (exact, loose) = (
-                self.exact.is_match(&path),
-                self.loose.is_match(&fold(&path)),
-            );
-            some |= exact || loose;
+            let folded = fold(&path);
+            let (exact, loose) = (self.exact.is_match(&path), self.loose.is_match(&folded));
+            let partial = self.partial.as_ref().is_some_and(|it| it.is_match(&folded));
+            some |= exact || loose || partial && !is_word(&folded);
             all &= exact && loose;
         }
         if some && !all {
@@ -61,6 +64,11 @@ impl Globs {
         }
         Ok(some)
     }
+}
+
+/// Whether the reading is one name of letters and digits, as many arguments are that are no path.
+fn is_word(reading: &str) -> bool {
+    (reading.get(2..)).is_some_and(|name| name.chars().all(char::is_alphanumeric))
 }
 
 /// One spelling for all that a file system may take for the same name.

@@ -138,6 +138,8 @@ impl Pattern {
         };
         let names = text.split('/').skip(usize::from(root == Some(Root::Home)));
         let names = names.filter(|name| !matches!(*name, "" | "."));
+        // As in a `.gitignore`, a last `/` means the folder and all that is in it.
+        let names = names.chain(text.ends_with('/').then_some("**"));
         Ok(Self {
             root,
             names: names.map(name).collect::<Result<_, _>>()?,
@@ -157,14 +159,11 @@ impl Pattern {
             return format!(".{whole}");
         };
         let (mark, top) = (root.mark(), Root::Top.mark());
-        let has_text = |name: &Name| name.iter().flatten().any(|it| matches!(it, Piece::Text(_)));
         // Every text is a relative path, so one has to hold something of the pattern's own.
         let Some(last) = self.names.iter().rposition(has_text) else {
             return format!("{mark}{whole}");
         };
-        let skipped =
-            (names[..last].iter()).fold(String::new(), |all, it| format!("(?:{all}{it})?"));
-        let from_within = format!("[^{top}]{skipped}{}", names[last..].concat());
+        let from_within = from_within(&names, last);
         let on_drive = matches!(self.names.first(), Some(Some(pieces)) if matches!(&pieces[..], [Piece::Text(name)] if is_drive(name)));
         match root {
             // As in `/mnt/c/data` and `//?/C:/data`.
@@ -175,6 +174,15 @@ impl Pattern {
             Root::Home => format!("{top}{ANY_NAMES}{whole}|{from_within}"),
             _ => format!("{mark}{whole}|[^{mark}]{ANY_NAMES}{whole}"),
         }
+    }
+
+    /// For a pattern that starts with `**`: the relative paths that match if the server is in a
+    /// folder that the pattern names. A name such as `*.txt` is too common to be a sign of that.
+    pub(super) fn partial(&self) -> Option<String> {
+        let is_telling =
+            |name: &Name| has_text(name) && !matches!(name.as_deref(), Some([Piece::Many, ..]));
+        let last = self.names.iter().rposition(is_telling)?;
+        (self.root.is_none() && last > 1).then(|| from_within(&self.expressions(true), last))
     }
 
     /// A regular expression for each name, with the `/` before it.
@@ -198,6 +206,16 @@ impl Pattern {
         };
         self.names.iter().enumerate().map(expression).collect()
     }
+}
+
+fn has_text(name: &Name) -> bool {
+    name.iter().flatten().any(|it| matches!(it, Piece::Text(_)))
+}
+
+/// The paths that don't start at the top, and that lack some of the names before `names[kept]`.
+fn from_within(names: &[String], kept: usize) -> String {
+    let skipped = (names[..kept].iter()).fold(String::new(), |all, it| format!("(?:{all}{it})?"));
+    format!("[^{}]{skipped}{}", Root::Top.mark(), names[kept..].concat())
 }
 
 impl Piece {

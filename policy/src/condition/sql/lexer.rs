@@ -44,6 +44,10 @@ pub(super) const DIALECTS: [Dialect; 7] = [
     Dialect::new(Family::SqlServer, &[]),
 ];
 
+/// After a backslash, these make no command of `psql` or `mysql`. They turn up outside one
+/// dialect's strings when they are escapes within another's.
+const NO_COMMANDS: [char; 4] = ['\'', '"', '_', '%'];
+
 impl Dialect {
     const fn new(family: Family, escapes_in: &'static [char]) -> Self {
         Self { family, escapes_in }
@@ -56,8 +60,10 @@ impl Dialect {
         }
         let (mut tokens, mut rest) = (Vec::new(), text);
         while let Some(first) = rest.chars().next() {
-            let length = if first.is_ascii_whitespace() {
+            let length = if matches!(first, ' ' | '\t' | '\n' | '\r') {
                 1
+            } else if may_be_space(first) {
+                return None;
             } else if self.starts_line_comment(rest) {
                 line_comment(rest)?
             } else if rest.starts_with("/*") {
@@ -77,6 +83,8 @@ impl Dialect {
         match (self.family, rest.as_bytes()) {
             // To MySQL, `1--x` is `1 - (-x)`.
             (Family::MySql, [b'-', b'-', next, ..]) => *next == b' ' || next.is_ascii_control(),
+            // The server runs nothing of such a text, but `psql` drops the line and reads on.
+            (Family::Postgres, [b'\\', next, ..]) => NO_COMMANDS.contains(&char::from(*next)),
             (Family::MySql, [b'#', ..]) | (_, [b'-', b'-', ..]) => true,
             _ => false,
         }
@@ -101,11 +109,19 @@ impl Dialect {
             ('e' | 'E', Postgres) if rest[1..].starts_with('\'') => {
                 text(true, 1 + quoted(&rest[1..], b'\'', true))
             }
-            // A string that continues an `E'…'` on the next line has escapes too.
+            // A string that continues an `E'…'` on a later line has escapes to the server, and none
+            // to a client that reads line by line. They agree if it has no backslash.
             ('\'', _) if earlier.last() == Some(&Token::Text { has_escapes: true }) => {
-                text(true, quoted(rest, b'\'', true))
+                let length = quoted(rest, b'\'', false);
+                (!rest[..length].contains('\\')).then_some(text(true, length))?
+            }
+            // SQLite takes a string for a table's name.
+            ('\'', Sqlite) if starts_with(&rest[1..], "pragma_optimize'") => {
+                name(quoted(rest, b'\'', false))
             }
             ('\'', _) => text(false, quoted(rest, b'\'', has_escapes)),
+            // `U&"…"` can spell any name, with an escape character of its own choice.
+            ('"', Postgres) if before.ends_with("U&") || before.ends_with("u&") => return None,
             ('"', _) => name(quoted(rest, b'"', has_escapes)),
             ('`', MySql | Sqlite) => name(quoted(rest, b'`', false)),
             ('[', SqlServer) => name(quoted(rest, b']', false)),
@@ -118,14 +134,13 @@ impl Dialect {
             ('$' | '@' | ':' | '#', Sqlite) if let Some(length) = self.tcl_variable(rest) => {
                 text(false, length)
             }
-            // MySQL's `\N`, and the commands of `psql` and `mysql`. One before a quote is the
-            // escape in another dialect's string.
-            ('\\', _) if !rest[1..].starts_with(['\'', '"']) => return None,
+            // MySQL's `\N`, and the commands of `psql` and `mysql`.
+            ('\\', _) if !rest[1..].starts_with(NO_COMMANDS) => return None,
             ('0'..='9', _) => {
                 let number = leading(rest, |c| c == '.' || self.is_in_word(c));
                 (Token::Number(number), number.len())
             }
-            _ if first != '$' && first != '\u{feff}' && self.is_in_word(first) => {
+            _ if first != '$' && self.is_in_word(first) => {
                 let word = leading(rest, |c| self.is_in_word(c));
                 match earlier {
                     [.., Token::Word(_) | Token::Name(_), Token::Sign('.')]
@@ -136,15 +151,15 @@ impl Dialect {
                     _ => (Token::Word(word), word.len()),
                 }
             }
-            // Only SQLite skips a byte order mark. PostgreSQL starts a name with it.
-            ('\u{feff}', Postgres) => return None,
             _ => (Token::Sign(first), first.len_utf8()),
         })
     }
 
     fn is_in_word(&self, c: char) -> bool {
         let takes_any = matches!(self.family, Family::Postgres | Family::Sqlite);
-        c.is_alphanumeric() || matches!(c, '_' | '$') || takes_any && !c.is_ascii()
+        c.is_alphanumeric()
+            || matches!(c, '_' | '$')
+            || takes_any && !c.is_ascii() && !may_be_space(c)
     }
 
     fn enclosed_word(&self, rest: &str) -> Option<usize> {
@@ -170,6 +185,18 @@ impl Dialect {
         }
         (end > 1).then_some(end)
     }
+}
+
+/// Whether a database or a client may skip the character where another doesn't. PostgreSQL's newer
+/// versions skip a vertical tab, SQLite a byte order mark, and SQL Server much else.
+fn may_be_space(c: char) -> bool {
+    let has_no_width = matches!(c, '\u{180e}' | '\u{200b}' | '\u{2060}' | '\u{feff}');
+    c.is_control() || c.is_whitespace() || has_no_width
+}
+
+/// In either case.
+pub(super) fn starts_with(text: &str, start: &str) -> bool {
+    (text.get(..start.len())).is_some_and(|found| found.eq_ignore_ascii_case(start))
 }
 
 fn leading(text: &str, wanted: impl Fn(char) -> bool) -> &str {

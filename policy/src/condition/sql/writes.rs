@@ -1,6 +1,6 @@
 //! The words that make a query more than a read, wherever in it they stand.
 
-use super::lexer::{Dialect, Family, Token};
+use super::lexer::{Dialect, Family, Token, starts_with};
 
 #[rustfmt::skip]
 const READS: &[&str] = &[
@@ -22,21 +22,45 @@ const WRITING_PAIRS: [[&str; 2]; 5] = [
     ["refresh", "materialized"],
 ];
 
-/// Built-in functions that write, take a lock, or run SQL that is given as a string.
+/// Functions of the databases and of their bundled extensions that write, change a setting, take a
+/// lock, or run SQL that is given as a string. PostgreSQL calls one with no parentheses too, as in
+/// `(name).nextval`.
 #[rustfmt::skip]
 const FUNCTIONS: &[&str] = &[
-    "nextval", "setval", "set_config", "pg_notify", "pg_terminate_backend", "pg_cancel_backend",
-    "pg_reload_conf", "pg_rotate_logfile", "pg_switch_wal", "pg_promote", "pg_logical_emit_message",
+    // PostgreSQL
+    "nextval", "setval", "set_config", "setseed", "pg_notify", "pg_terminate_backend",
+    "pg_cancel_backend", "pg_reload_conf", "pg_switch_wal", "pg_promote", "pg_logical_emit_message",
+    "pg_start_backup", "pg_stop_backup", "pg_export_snapshot", "pg_import_system_collations",
+    "pg_nextoid", "pg_extension_config_dump", "pg_stop_making_pinned_objects",
+    "pg_replication_origin_advance", "pg_replication_origin_create", "pg_replication_origin_drop",
+    "pg_replication_origin_session_reset", "pg_replication_origin_session_setup",
+    "pg_replication_slot_advance", "pg_sync_replication_slots", "pg_log_backend_memory_contexts",
+    "pg_log_standby_snapshot", "brin_desummarize_range", "gin_clean_pending_list", "cursor_to_xml",
     "lo_create", "lo_creat", "lo_import", "lo_export", "lo_unlink", "lo_put", "lo_from_bytea",
-    "lo_truncate", "lo_truncate64", "lowrite", "ts_stat", "ts_rewrite", "get_lock",
-    "load_extension", "writefile", "openquery", "openrowset", "opendatasource",
+    "lo_truncate", "lo_truncate64", "lowrite", "ts_stat", "ts_rewrite",
+    // Its extensions
+    "pg_file_write", "pg_file_rename", "pg_file_unlink", "pg_file_sync", "pg_stat_statements_reset",
+    "pg_truncate_visibility_map", "pg_prewarm", "bt_index_parent_check", "set_limit", "isn_weak",
+    "crosstab2", "crosstab3", "crosstab4", "connectby", "xpath_table",
+    // MySQL
+    "get_lock", "release_lock", "release_all_locks",
+    // SQLite. Its other `pragma_` tables take no value to set.
+    "pragma_optimize", "load_extension", "writefile", "fts3_tokenizer", "sqlite_log",
+    // SQL Server
+    "openquery", "openrowset", "opendatasource",
 ];
 
 #[rustfmt::skip]
 const FUNCTION_FAMILIES: &[&str] = &[
     "dblink", "query_to_xml", "pg_advisory_", "pg_try_advisory_", "pg_stat_reset", "pg_create_",
-    "pg_drop_", "pg_file_",
+    "pg_drop_", "pg_copy_", "pg_clear_", "pg_restore_", "pg_backup_", "pg_wal_replay_",
+    "pg_rotate_logfile", "pg_replication_origin_xact_", "pg_logical_slot_get_", "binary_upgrade_",
+    "brin_summarize_", "heap_force_", "pg_buffercache_evict", "autoprewarm_",
+    "postgres_fdw_disconnect",
 ];
+
+/// Such functions whose names are ordinary ones for a column. They count only before a `(`.
+const CALLS: &[&str] = &["optimize", "edit", "eval", "crosstab"];
 
 /// SQL Server needs no `;` before a statement, so `SELECT 1 SHUTDOWN` is two of them.
 #[rustfmt::skip]
@@ -90,7 +114,9 @@ fn writes(token: &Token) -> bool {
     match *token {
         Token::Word(word) => is_in(WRITES, word) || is_writing_function(word),
         Token::Name(name) => is_writing_function(name),
-        Token::Number(number) => number.split('.').any(ends_with_a_write),
+        Token::Number(number) => {
+            (number.split('.')).any(|part| ends_with_a_write(part) || is_writing_function(part))
+        }
         Token::Text { .. } => false,
         Token::Sign(sign) => sign == ';',
     }
@@ -106,17 +132,16 @@ fn ends_with_a_write(joined: &str) -> bool {
 }
 
 fn is_writing_pair(pair: &[Token]) -> bool {
-    let [Token::Word(a), Token::Word(b)] = pair else {
-        return false;
-    };
-    (WRITING_PAIRS.iter()).any(|[x, y]| a.eq_ignore_ascii_case(x) && b.eq_ignore_ascii_case(y))
+    match pair {
+        [Token::Word(a), Token::Word(b)] => (WRITING_PAIRS.iter())
+            .any(|[x, y]| a.eq_ignore_ascii_case(x) && b.eq_ignore_ascii_case(y)),
+        [Token::Word(name) | Token::Name(name), Token::Sign('(')] => is_in(CALLS, name),
+        _ => false,
+    }
 }
 
 fn is_writing_function(name: &str) -> bool {
-    let has_prefix = |family: &&str| {
-        (name.get(..family.len())).is_some_and(|start| start.eq_ignore_ascii_case(family))
-    };
-    is_in(FUNCTIONS, name) || FUNCTION_FAMILIES.iter().any(has_prefix)
+    is_in(FUNCTIONS, name) || (FUNCTION_FAMILIES.iter()).any(|family| starts_with(name, family))
 }
 
 /// Other databases allow columns such as `open` and `close`, so these words count only where the
