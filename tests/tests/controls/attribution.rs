@@ -103,7 +103,7 @@ checks: [{name: dlp, service: opa, tools: [fs/checked], in: [arguments]}]";
 #[test]
 fn too_many_tasks_is_put_down_to_the_cap() {
     let upstream = toolward_tests::Upstream::legacy();
-    let _tasks = upstream.task_tool("slow");
+    upstream.task_tool("slow").poll_interval(60_000);
     let gateway = setup(&upstream, "").start();
     let alice = gateway.capable("alice", toolward_tests::LEGACY);
 

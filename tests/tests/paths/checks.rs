@@ -2,9 +2,10 @@
 //!
 //! A policy is imposed just before the way's last step, so that it is that step which must heed it.
 
-use toolward_tests::{ELICIT, LEGACY, Service, Setup, Value, eventually, json};
+use toolward_tests::{ELICIT, LEGACY, Setup, Value, eventually, json};
 
-use crate::scene::{CLIENTS_WORDS, PLAIN_WORDS, Scene, policy};
+use crate::scene::{CLIENTS_WORDS, Scene, policy};
+use crate::services;
 use crate::steps::{Seen, approach};
 use crate::ways::Way;
 
@@ -46,9 +47,9 @@ impl Check {
             Self::DroppedIfLargerThanTheShare => dropped_if_larger_than_the_share,
             Self::Masked => masked,
             Self::Blocked => blocked,
-            Self::RewrittenByAService => rewritten_by_a_service,
-            Self::WithheldByAService => withheld_by_a_service,
-            Self::StoppedByAService => stopped_by_a_service,
+            Self::RewrittenByAService => services::rewritten,
+            Self::WithheldByAService => services::withheld,
+            Self::StoppedByAService => services::stopped,
             Self::NotSentUnconfirmed => not_sent_unconfirmed,
             Self::MarksTheCaller => marks_the_caller,
             Self::RefusedToAMarkedCaller => refused_to_a_marked_caller,
@@ -60,7 +61,7 @@ impl Check {
 }
 
 /// What the client gets if `more` of the policy comes into force before the last step.
-fn under(scene: &Scene, way: Way, more: &str) -> Seen {
+pub fn under(scene: &Scene, way: Way, more: &str) -> Seen {
     let mut last_step = approach(scene, way);
     scene.impose(more);
     last_step()
@@ -76,13 +77,13 @@ fn assert_brought(seen: &Seen) {
 }
 
 #[track_caller]
-fn assert_withheld(seen: &Seen) {
+pub fn assert_withheld(seen: &Seen) {
     assert!(!seen.has_the_words(), "the words came: {:.1000}", seen.text);
 }
 
 /// The client gets none of the words, and the upstream neither a request for them nor an answer.
 #[track_caller]
-fn assert_stopped(scene: &Scene, last_step: impl FnOnce() -> Seen) -> Seen {
+pub fn assert_stopped(scene: &Scene, last_step: impl FnOnce() -> Seen) -> Seen {
     let earlier = scene.upstream.frames().len();
     let seen = last_step();
     assert_withheld(&seen);
@@ -250,66 +251,8 @@ fn blocked(way: Way, revision: &'static str) {
     ));
 }
 
-const CHECKED: &str = "checks: [{name: c, service: s, in: [arguments, results]}]";
-
-fn with_service(revision: &'static str, decide: fn(&Value) -> Value) -> (Scene, Service) {
-    let service = Service::start();
-    service.decide(decide);
-    (
-        Scene::with(revision, 0, |setup| setup.service("s", &service)),
-        service,
-    )
-}
-
-fn rewritten_by_a_service(way: Way, revision: &'static str) {
-    let (scene, _service) = with_service(revision, |input| {
-        let rewrite = |member: &str| {
-            input[member]
-                .to_string()
-                .replace("EMP-", "staff no. ")
-                .parse::<Value>()
-                .unwrap()
-        };
-        json!({ "allow": true, "arguments": rewrite("arguments"), "result": rewrite("result") })
-    });
-
-    let seen = under(&scene, way, CHECKED);
-
-    assert!(
-        seen.text.contains("words by staff no. ") && !seen.text.contains("EMP-"),
-        "{}",
-        seen.text
-    );
-    assert_not_sent(&scene, CLIENTS_WORDS);
-}
-
-fn withheld_by_a_service(way: Way, revision: &'static str) {
-    let (scene, _service) = with_service(
-        revision,
-        |input| json!({ "allow": !input["result"].to_string().contains(PLAIN_WORDS) }),
-    );
-    assert_withheld(&under(&scene, way, CHECKED));
-}
-
-fn stopped_by_a_service(way: Way, revision: &'static str) {
-    let (scene, _service) = with_service(
-        revision,
-        |input| json!({ "allow": input["phase"] == "results" }),
-    );
-    let mut last_step = approach(&scene, way);
-    scene.impose(CHECKED);
-    match way {
-        // The call goes on, and its question is refused.
-        Way::ResumedCall | Way::TaskAnswer => {
-            last_step();
-            assert_not_sent(&scene, CLIENTS_WORDS);
-        }
-        _ => drop(assert_stopped(&scene, last_step)),
-    }
-}
-
 #[track_caller]
-fn assert_not_sent(scene: &Scene, words: &str) {
+pub fn assert_not_sent(scene: &Scene, words: &str) {
     for received in scene.upstream.frames() {
         assert!(
             !received.raw.contains(words),

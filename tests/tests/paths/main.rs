@@ -8,6 +8,7 @@
 mod checks;
 mod complete;
 mod scene;
+mod services;
 mod steps;
 mod table;
 mod ways;
