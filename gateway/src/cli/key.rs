@@ -88,6 +88,7 @@ fn new(wanted: NewKey, global: &Global) -> miette::Result<()> {
         expires,
     } = wanted;
     let holder = Caller {
+        issuer: Caller::KEY_ISSUER.to_owned(),
         subject,
         groups,
         scopes,
@@ -100,6 +101,8 @@ fn new(wanted: NewKey, global: &Global) -> miette::Result<()> {
         let other = &key.caller;
         other.subject == holder.subject
             && !key.expired(SystemTime::now())
+            && !other.has_confirming_key()
+            && !holder.has_confirming_key()
             && (&other.groups, &other.scopes, &other.tenant)
                 != (&holder.groups, &holder.scopes, &holder.tenant)
     });
@@ -118,7 +121,12 @@ fn rotate(rotation: Rotation, global: &Global) -> miette::Result<()> {
     let file = KeysFile::open(&global.config)?;
     let name = shown(&file.path);
     check_not_in_config(&file, which, global)?;
-    let mut old = Vec::from_iter(file.keys.iter().filter(|key| is_named(key, which)).cloned());
+    let named = file.keys.iter().filter(|key| is_named(key, which));
+    // A key for confirming is a second one beside its subject's own, and is meant only if it is alone.
+    let only_confirms = named.clone().all(|key| key.caller.has_confirming_key());
+    let is_meant =
+        |key: &Key| is_named(key, which) && key.caller.has_confirming_key() == only_confirms;
+    let (mut old, left): (Vec<_>, Vec<_>) = named.cloned().partition(is_meant);
     if old.iter().any(|key| !key.expired(now)) {
         old.retain(|key| !key.expired(now));
     }
@@ -141,8 +149,7 @@ fn rotate(rotation: Rotation, global: &Global) -> miette::Result<()> {
     let inherited = expiry_of(model).map(|moment| moment.to_string());
     let (expires, ends) = (rotation.expires.or(inherited), rotation.grace_ends);
     // The grace never makes a key last longer.
-    let is_retired =
-        |key: &Key| is_named(key, which) && expiry_of(key).is_none_or(|own| own > ends);
+    let is_retired = |key: &Key| is_meant(key) && expiry_of(key).is_none_or(|own| own > ends);
     let key = file.issue_and_retire(holder, expires.as_deref(), is_retired, &ends.to_string())?;
 
     let mut replaced = Vec::new();
@@ -156,7 +163,17 @@ fn rotate(rotation: Rotation, global: &Global) -> miette::Result<()> {
     if let Some(expires) = expires.as_ref().filter(|_| !global.json) {
         note(format!("The new key expires: {expires}."));
     }
-    let more = json!({ "expires": expires, "replaces": replaced });
+    let left = left.iter().filter(|key| !key.expired(now));
+    let left = Vec::from_iter(left.map(|key| id(&key.digest)));
+    for id in left.iter().filter(|_| !global.json) {
+        note(format!(
+            "The key for confirming, {id}, was left as it is. `toolward key rotate {id}` replaces it."
+        ));
+    }
+    let mut more = json!({ "expires": expires, "replaces": replaced });
+    if !left.is_empty() {
+        more["left"] = json!(left);
+    }
     show_new(&key, holder, &name, more, global)
 }
 
@@ -177,6 +194,11 @@ fn show_new(
     note(format!(
         "Key {id}, for {subject}, is shown only now: {file_name} holds its digest."
     ));
+    if holder.has_confirming_key() {
+        note(
+            "It is for confirming calls in a browser. Keep it in a password manager, and out of every client.",
+        );
+    }
     print(key)
 }
 

@@ -315,3 +315,31 @@ fn a_key_is_revoked_even_while_another_file_is_broken_and_none_is_added() {
         assert_eq!(gateway.metric("toolward_reload_failing", &[]), 1.0);
     }
 }
+
+#[test]
+fn a_key_for_confirming_is_no_conflict_is_rotated_only_when_alone_and_is_revoked() {
+    let folder = without_keys().write();
+    let confirming = folder.run(&["key", "new", "sam", "--scope", "toolward:confirm"]);
+    assert!(
+        confirming.stderr.contains("out of every client"),
+        "{confirming:?}"
+    );
+    let rotate = ["key", "rotate", "sam", "--grace", "0s", "--json"];
+    let id = folder.run(&rotate).json()["id"].take();
+
+    let own = folder.run(&["key", "new", "sam", "--group", "staff"]);
+    assert!(!own.stderr.contains("has a key with"), "{own:?}");
+    let rotated = folder.run(&rotate).json();
+    assert_eq!(rotated["left"], json!([id]));
+    assert_eq!(rotated["replaces"].as_array().unwrap().len(), 1);
+    let again = folder.run(&rotate[..5]);
+    assert!(again.stderr.contains("was left as it is"), "{again:?}");
+    let listed = folder.run(&["key", "list", "--json"]).json();
+    let keys = listed["keys"].as_array().unwrap();
+    assert!((keys.iter()).any(|key| key["id"] == id && key["expires"].is_null()));
+
+    let second = folder.run(&["key", "new", "sam", "--scope", "toolward:confirm"]);
+    assert!(!second.stderr.contains("has a key with"), "{second:?}");
+    folder.run(&["key", "revoke", "sam"]).ok();
+    assert!(subjects(&folder).is_empty());
+}
