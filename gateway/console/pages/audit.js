@@ -1,7 +1,7 @@
 import { request } from "../api.js";
 import { el } from "../dom.js";
 import { time } from "../format.js";
-import { card, DECISIONS, empty, heading, href, link, notice, records } from "../parts.js";
+import { card, code, DECISIONS, empty, heading, href, link, notice, records } from "../parts.js";
 import { view } from "../view.js";
 
 /**
@@ -16,12 +16,15 @@ const MOST = 1000;
 /** @type {[name: string, label: string, placeholder: string][]} */
 const FIELDS = [
   ["subject", "Caller", "A subject"],
-  ["tool", "Tool", "Any of its names"],
+  ["tool", "Tool", "A name, or fs/*"],
   ["argument", "Argument", "A path, or other text"],
   ["since", "Since", "tuesday, 24h, a date"],
   ["until", "Until", "yesterday 14:30"],
   ["requestId", "Request id", ""],
 ];
+
+/** Where the filters would fill the first screen. */
+const NARROW = "(width < 34rem)";
 
 const KINDS = {
   "": "Everything",
@@ -72,7 +75,7 @@ export function audit({ query, signal }) {
     const none = isFiltered()
       ? empty(
           truncated ? "No match so far" : "No record matches",
-          "Give a caller's subject, not a name, and a tool or a request id in full.",
+          "Give a caller's subject, not a name, and a request id in full. A tool is a whole name, or a pattern such as fs/* for all of an upstream's.",
         )
       : empty("No records yet", "Every request and every admin's action will be listed here.");
     const more = el("button", { type: "button", "data-key": "older", click: older }, "Show older");
@@ -84,7 +87,7 @@ export function audit({ query, signal }) {
       truncated && stopped && notice("warn", el("span", {}, ...stopped)),
       ...gaps.map(({ message }) => (isFiltered() ? notice("warn", message) : note(message))),
       period(found, zone),
-      card("", null, entries.length ? records(entries) : none),
+      card("", null, entries.length ? withMatches(entries) : none),
       !truncated && onward && el("div", {}, size < MOST ? more : onward),
     ];
   };
@@ -98,6 +101,20 @@ export function audit({ query, signal }) {
 }
 
 /**
+ * After a search by argument, each row has the text that matched.
+ * @param {(Found["entries"][number] & { found?: string })[]} entries
+ * @returns {HTMLElement}
+ */
+function withMatches(entries) {
+  const table = records(entries);
+  table.querySelectorAll("td.what").forEach((cell, index) => {
+    const found = entries[index]?.found;
+    if (found) (cell.querySelector(".stacked") ?? cell).append(el("div", {}, code(found)));
+  });
+  return table;
+}
+
+/**
  * @param {URLSearchParams} query
  * @param {() => void} search
  * @returns {{ form: HTMLFormElement, read: () => Record<string, string> }}
@@ -106,8 +123,24 @@ function searchForm(query, search) {
   const exact = { autocapitalize: "none", autocorrect: "off", spellcheck: "false" };
   const fields = FIELDS.map(([name, label, placeholder]) => {
     const value = query.get(name) ?? "";
-    return { label, input: el("input", { type: "search", name, placeholder, value, ...exact }) };
+    const input = el("input", { type: "search", name, placeholder, value, ...exact });
+    return { input, label: el("label", {}, label, input) };
   });
+  /** Folded, the form has its first field and those in use. */
+  const fold = (/** @type {boolean} */ folds) => {
+    const spare = fields
+      .slice(1)
+      .filter(({ input }) => folds && !input.value && input !== document.activeElement);
+    for (const field of fields) field.label.style.display = spare.includes(field) ? "none" : "";
+    more.style.display = spare.length ? "" : "none";
+  };
+  const unfold = () => {
+    const first = fields.find(({ label }) => label.style.display);
+    fold(false);
+    first?.input.focus();
+  };
+  const more = el("button", { type: "button", click: unfold }, "More filters");
+  fold(matchMedia(NARROW).matches);
   const chosen = query.get("decision") ?? query.get("event") ?? "";
   // An address may name an event that the list doesn't offer.
   const kinds = Object.hasOwn(KINDS, chosen) ? KINDS : { ...KINDS, [chosen]: chosen };
@@ -120,15 +153,17 @@ function searchForm(query, search) {
   );
   const submit = (/** @type {Event} */ event) => {
     event.preventDefault();
+    fold(matchMedia(NARROW).matches);
     search();
   };
   /** @type {HTMLFormElement} */
   const form = el(
     "form",
     { class: "filters", role: "search", submit },
-    ...fields.map(({ label, input }) => el("label", {}, label, input)),
+    ...fields.map(({ label }) => label),
     el("label", {}, "Show", kind),
     el("button", {}, "Search"),
+    more,
   );
   const read = () => {
     const named = [

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
+use http::StatusCode;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
@@ -13,7 +14,7 @@ use toolward_protocol::{array, object};
 use super::reply::{Answer, Reply};
 use crate::audit::{Decision, Filter, Needle, Window};
 use crate::gateway::Gateway;
-use crate::trail::{Depth, search};
+use crate::trail::{Depth, SearchError, search};
 
 const MOST: usize = 1000;
 const ZONE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,7 +33,7 @@ pub(super) async fn list(gateway: &Gateway, query: &str) -> Answer {
     let window = filter.window;
     let found = search(gateway, count, filter, Depth::Search)
         .await
-        .map_err(Reply::broken)?;
+        .map_err(unanswered)?;
     let time = |time: Option<Timestamp>| time.map(|time| format!("\"{time:.3}\""));
     let gaps = Some(&found.gaps).filter(|gaps| !gaps.is_empty());
     let body = object()
@@ -45,6 +46,16 @@ pub(super) async fn list(gateway: &Gateway, query: &str) -> Answer {
         .put("truncated", found.truncated.then_some("true"))
         .put("partial", found.partial.then_some("true"));
     Ok(Reply::raw(body.finish()))
+}
+
+/// A search that ran out of time says so, and what to do.
+pub(super) fn unanswered(error: SearchError) -> Reply {
+    match error {
+        SearchError::Late(_) | SearchError::Unfinished => {
+            Reply::error(StatusCode::SERVICE_UNAVAILABLE, &error.to_string())
+        }
+        SearchError::Unreadable(_) | SearchError::Stopped(_) => Reply::broken(error),
+    }
 }
 
 /// A parameter with no value is left out, as a form's empty field means.
@@ -62,6 +73,7 @@ fn parse(query: &str) -> Result<(usize, Filter, Times), Reply> {
             ("zone", text) => times.zone = text,
             ("subject", text) => filter.subject = text,
             ("issuer", text) => filter.issuer = text,
+            ("group", text) => filter.group = text,
             ("tool", text) => filter.tool = text,
             ("argument", text) => filter.argument = text.map(Needle::new),
             ("event", text) => filter.event = text,
@@ -79,7 +91,7 @@ fn parse(query: &str) -> Result<(usize, Filter, Times), Reply> {
             }
             _ => {
                 return Err(Reply::bad(&format!(
-                    "There is no filter `{name:.64}`. There are n, since, until, zone, subject, issuer, tool, argument, decision, event and requestId."
+                    "There is no filter `{name:.64}`. There are n, since, until, zone, subject, issuer, group, tool, argument, decision, event and requestId."
                 )));
             }
         }

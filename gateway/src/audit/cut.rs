@@ -10,8 +10,9 @@ const MARK: &str = r#""[REDACTED:too_long]""#;
 const MARK_OF_MEMBERS: &str = r#""[REDACTED:too_long]":"[REDACTED:too_long]""#;
 /// Values up to this many bytes, such as paths and ids, are kept before any longer one.
 const SHORT: usize = 512;
-/// Members are kept in runs, since one may say that its neighbour is a secret, as in
-/// `{"value": "…", "name": "password"}`.
+/// No longer string is kept. A longer name takes its value with it.
+const LONGEST: usize = 2 * 1024;
+/// An object keeps this many members for each item that a list keeps.
 const MEMBERS_IN_A_RUN: usize = 16;
 
 /// A token, as it is written without white space.
@@ -36,7 +37,8 @@ struct Open {
     last_rank: usize,
 }
 
-/// At most `room` bytes of `json`, and whether something was left out. It reads `json` twice.
+/// At most `room` bytes of `json`, and whether something was left out. Values that aren't short get
+/// a quarter of the room at most. It reads `json` twice.
 pub(super) fn cut(json: &str, room: usize) -> (String, bool) {
     // An entry takes two bytes at least, so no higher rank can fit.
     let top = room / 2;
@@ -61,7 +63,9 @@ pub(super) fn cut(json: &str, room: usize) -> (String, bool) {
 
     // A list that would fill the room leaves some of it to the long values.
     let modest = long.iter().map(|(length, ..)| *length);
-    let spared = modest.filter(|length| *length <= room / 4).sum::<usize>();
+    let spared = modest
+        .filter(|length| *length <= LONGEST.min(room / 4))
+        .sum::<usize>();
     let room_for_short = match sizes.last() {
         Some(whole) if *whole <= room => room,
         _ => room - spared.min(room / 4),
@@ -69,8 +73,9 @@ pub(super) fn cut(json: &str, room: usize) -> (String, bool) {
     let Some(rank) = sizes.iter().rposition(|size| *size <= room_for_short) else {
         return (MARK.to_owned(), true);
     };
-    let (mut left, mut is_kept) = (room - sizes[rank], vec![false; long.len()]);
-    long.retain(|(.., its_rank)| *its_rank <= rank);
+    let mut left = (room - sizes[rank]).min(room / 4);
+    let mut is_kept = vec![false; long.len()];
+    long.retain(|(length, _, its_rank)| *length <= LONGEST && *its_rank <= rank);
     long.sort_unstable();
     for (length, index, _) in long {
         if let Some(rest) = left.checked_sub(length - MARK.len()) {
@@ -81,7 +86,7 @@ pub(super) fn cut(json: &str, room: usize) -> (String, bool) {
     let (mut kept, mut is_cut, mut is_kept) = (String::new(), false, is_kept.into_iter());
     for piece in pieces(json, top) {
         let fits = !piece.is_long || is_kept.next() == Some(true);
-        is_cut |= !fits || piece.rank > rank;
+        is_cut |= !fits || piece.rank > rank || piece.text == MARK_OF_MEMBERS;
         if piece.rank <= rank {
             let text = if fits { piece.text } else { MARK };
             kept.extend([piece.comma, text, piece.colon]);
@@ -92,9 +97,44 @@ pub(super) fn cut(json: &str, room: usize) -> (String, bool) {
     (kept, is_cut)
 }
 
+/// Whether an object in what [`cut`] gave lacks some of its members.
+pub(super) fn has_lost_members(kept: &str) -> bool {
+    kept.contains(MARK_OF_MEMBERS)
+}
+
+/// Leaves out the string values, at any depth, of each object that lacks some of its members.
+pub(super) fn without_doubtful_strings(kept: &str) -> String {
+    let (mut strings, mut doubtful, mut open) = (Vec::new(), Vec::new(), Vec::new());
+    for (token, span) in Tokens::new(kept) {
+        match token {
+            Token::Object | Token::Array => open.push((strings.len(), false)),
+            Token::String(_) => strings.push(span),
+            Token::Key(_) if kept.get(span) == Some(MARK) => {
+                if let Some((_, has_lost)) = open.last_mut() {
+                    *has_lost = true;
+                }
+            }
+            Token::End => {
+                if let Some((first, true)) = open.pop() {
+                    doubtful.extend(strings.drain(first..));
+                }
+            }
+            Token::Key(_) | Token::Word(_) => {}
+        }
+    }
+    doubtful.sort_unstable_by_key(|span| span.start);
+    let (mut text, mut copied) = (String::new(), 0);
+    for span in doubtful {
+        text.extend([&kept[copied..span.start], MARK]);
+        copied = span.end;
+    }
+    text + &kept[copied..]
+}
+
 fn pieces(json: &str, top: usize) -> impl Iterator<Item = Piece<'_>> {
-    let mut open = Vec::<Open>::new();
-    Tokens::new(json).map(move |(token, span)| {
+    let (mut open, mut tokens) = (Vec::<Open>::new(), Tokens::new(json));
+    std::iter::from_fn(move || {
+        let (token, span) = tokens.next()?;
         let is_key = matches!(token, Token::Key(_));
         let mut piece = Piece {
             comma: "",
@@ -105,10 +145,14 @@ fn pieces(json: &str, top: usize) -> impl Iterator<Item = Piece<'_>> {
             rank_before: 0,
             mark: if is_key { MARK_OF_MEMBERS } else { MARK },
         };
+        if is_key && piece.text.len() > LONGEST {
+            tokens.value();
+            (piece.text, piece.colon) = (MARK_OF_MEMBERS, "");
+        }
         if token == Token::End {
             piece.rank = open.pop().map_or(0, |closed| closed.rank);
             piece.rank_before = piece.rank;
-            return piece;
+            return Some(piece);
         }
         let depth = open.len().saturating_sub(1);
         if let Some(parent) = open.last_mut() {
@@ -129,7 +173,7 @@ fn pieces(json: &str, top: usize) -> impl Iterator<Item = Piece<'_>> {
                 last_rank: piece.rank,
             });
         }
-        piece
+        Some(piece)
     })
 }
 
@@ -194,6 +238,15 @@ mod tests {
             [json!(paths(start.len())), json!(LEFT_OUT)]
         );
         assert_eq!([&kept["a"]["b"][0]["to"], &kept["query"]], ["/x", &*query]);
+    }
+
+    #[test]
+    fn a_long_name_is_left_out_with_its_value_and_no_other() {
+        let kept = cut_to(
+            &json!({ "a": 1, "k".repeat(3000): [{ "b": 2 }], "z": 3 }),
+            32 * 1024,
+        );
+        assert_eq!(kept, json!({ "a": 1, LEFT_OUT: LEFT_OUT, "z": 3 }));
     }
 
     #[test]

@@ -82,6 +82,7 @@ pub(crate) struct StoredRecord<'a> {
 #[derive(Debug, Deserialize)]
 pub(super) struct Holder {
     pub(super) subject: String,
+    pub(super) groups: Option<Vec<String>>,
 }
 
 impl<'a> StoredRecord<'a> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::holes::{Hole, holes};
 use super::needle::TOO_LONG;
 use super::seek::record_after;
 use super::{Window, files};
@@ -17,6 +18,7 @@ pub(crate) struct Gaps {
     pub(super) damaged: u64,
     /// Some chain's records from before this time are gone.
     begins: Option<Timestamp>,
+    holes: Vec<Hole>,
 }
 
 #[derive(Serialize)]
@@ -33,6 +35,11 @@ impl Gaps {
         let pruned = oldest.filter(|path| files::place(path).is_some_and(|(_, first)| first > 1));
         let begins = pruned.filter_map(|path| Some(record_after(path, 0).ok()??.1));
         self.begins = begins.max().filter(|begins| *begins > window.since);
+    }
+
+    /// For a search that has read all that `files` have of `window`.
+    pub(super) fn note_holes(&mut self, files: &[PathBuf], window: Window) {
+        self.holes = holes(files, window);
     }
 
     pub(crate) fn list(&self) -> Vec<Gap> {
@@ -56,10 +63,24 @@ impl Gaps {
         let begins = (self.begins).map(|time| {
             format!("Records from before {time:.0} were deleted, or are in other files.")
         });
+        let missing = self.holes.first().map(|Hole { records, after }| {
+            let file = after.file_name().unwrap_or_default().display();
+            let first = match records {
+                Some((first, last)) => format!(
+                    "Records {first} to {last}, which follow {file}, are missing or in other files."
+                ),
+                None => format!("{file} ends in zeros, where a crash may have lost records."),
+            };
+            match counted(self.holes.len() as u64 - 1, "more place") {
+                Some(places) => format!("{first} Records are missing in {places}."),
+                None => first,
+            }
+        });
         let all = [
             ("cut", hidden(self.cut, "too long to keep", TOO_LONG)),
             ("masked", hidden(self.masked, "masked", "[REDACTED:")),
             ("damaged", damaged),
+            ("missing", missing),
             ("deleted", begins),
         ];
         let gap = |(kind, message): (_, Option<_>)| {

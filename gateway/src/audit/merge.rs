@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::damage::is_other_text;
 use super::lines::Forwards;
 use super::seek::{Time, part_within, time_in};
 use super::{AuditError, Filter, Gaps, Running, StoredRecord, Window, files, no_records};
@@ -71,6 +72,7 @@ pub(crate) fn search(
             }
         }
         gaps.note_start(files, filter.window);
+        gaps.note_holes(files, filter.window);
     }
     Ok(gaps)
 }
@@ -100,8 +102,8 @@ pub(super) fn never_ended(
     Ok(running.release(Timestamp::MAX))
 }
 
-/// Shows `visit` the lines of JSON that may be in `window`, until it says to stop. Gives the count of
-/// bytes read.
+/// Shows `visit` the records, damaged or not, that may be in `window`, until it says to stop. Gives
+/// the count of bytes read.
 fn each_line(
     files: &[PathBuf],
     window: Window,
@@ -134,7 +136,7 @@ struct Cursor<'a> {
     lines: Option<Forwards>,
     /// How many bytes of the file are still to be read.
     left: u64,
-    /// Whether the file has had a line that is JSON; `None` before its first line.
+    /// Whether the file has had a record, damaged or not; `None` before its first line.
     has_json: Option<bool>,
     text: Vec<u8>,
     number: u64,
@@ -156,7 +158,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Moves to the next line of JSON and gives its time, unless the chain has ended.
+    /// Moves to the next such line and gives its time, unless the chain has ended.
     fn advance(&mut self, bytes: &mut u64) -> Result<Option<Time>, AuditError> {
         loop {
             let failed = AuditError::at(self.path);
@@ -182,8 +184,7 @@ impl<'a> Cursor<'a> {
             } else {
                 0
             };
-            // Captured stdout also has what `serve` prints as it starts.
-            if !line.text.starts_with(b"{") {
+            if is_other_text(self.path, line.text) {
                 self.has_json.get_or_insert(false);
                 continue;
             }

@@ -40,8 +40,12 @@ pub(super) fn part_within(path: &Path, window: Window) -> io::Result<Range<u64>>
     }
     let (window, mut lines) = (window.widened(CLOCK_STEP), Backwards::open(path)?);
     let length = lines.finished_length();
-    let last = lines.find_map(|line| line.map(|line| timestamp_in(&line)).transpose());
-    let (Some((_, first)), Some(last)) = (record_after(path, 0)?, last.transpose()?) else {
+    let last = lines
+        .next()
+        .transpose()?
+        .and_then(|line| timestamp_in(&line));
+    // Damage at either end may be what is left of records of any time.
+    let (Some((0, first)), Some(last)) = (record_after(path, 0)?, last) else {
         return Ok(WHOLE);
     };
     if first > last {

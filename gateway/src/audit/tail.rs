@@ -6,12 +6,13 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::damage::is_other_text;
 use super::files::{chain_of, files};
 use super::lines::{Backwards, Forwards};
 use super::merge::never_ended;
 use super::rewind::Rewind;
 use super::seek::timestamp_in;
-use super::{AuditError, Filter, Finished, Gaps, Running, StoredRecord};
+use super::{AuditError, Filter, Finished, Gaps, Running, StoredRecord, Window};
 
 pub(crate) struct Tail {
     /// Oldest first.
@@ -87,7 +88,10 @@ impl Tail {
                 chains.swap_remove(newest);
                 continue;
             }
-            let record = filter.candidate(line, &mut tail.gaps);
+            let record = match is_other_text(chain.path, line) {
+                true => Ok(None),
+                false => filter.candidate(line, &mut tail.gaps),
+            };
             if let Some(record) = record.map_err(AuditError::at(chain.path))?
                 && !finished.supersedes(&record)
                 && filter.accepts(&record, &mut tail.gaps)
@@ -106,6 +110,14 @@ impl Tail {
         tail.reached = tail.reached.filter(|time| *time >= filter.window.since);
         if tail.reached.is_none() && request_began.is_none() {
             tail.gaps.note_start(&files, filter.window);
+        }
+        if request_began.is_none() {
+            let since = tail.reached.unwrap_or(filter.window.since);
+            let read = Window {
+                since,
+                ..filter.window
+            };
+            tail.gaps.note_holes(&files, read);
         }
         let unended = BTreeSet::from_iter(never_ended(running, &files, filter, effort.deadline)?);
         found.retain(|(_, is_ahead, line)| !is_ahead || unended.contains(line));
@@ -128,7 +140,7 @@ impl Tail {
             let mut lines = Forwards::open(&path, *offset).map_err(&failed)?;
             while let Some(line) = lines.next().map_err(&failed)?.filter(|line| line.finished) {
                 *offset += line.length;
-                if !visit(line.text) {
+                if !is_other_text(&path, line.text) && !visit(line.text) {
                     return Ok(false);
                 }
             }

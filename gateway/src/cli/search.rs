@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use jiff::Timestamp;
+use toolward_policy::Phase;
 use toolward_protocol::quote;
 
 use super::output::note;
-use super::selection::{Selected, Selection, note_gaps};
+use super::selection::{Selected, Selection, note_doubts, note_gaps};
 use super::{Global, Outcome};
-use crate::audit::{self, Decision, Effort, Filter, Gaps, Needle, Running, StoredRecord};
+use crate::audit::{
+    self, CheckRecord, Decision, Effort, Filter, Gaps, Needle, Running, StoredRecord,
+};
 use crate::text::{Person, printable};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
@@ -27,7 +30,7 @@ pub(super) struct Search {
     /// Only requests with this decision
     #[arg(long)]
     decision: Option<Decision>,
-    /// Only this event, such as `tool_disabled`; `*` is any
+    /// Only this event, such as `tool_disabled`; `*` is any text, as in 'key_*'
     #[arg(long)]
     event: Option<String>,
     /// Only this request's
@@ -54,7 +57,7 @@ struct Printer<'a> {
 
 impl Search {
     fn resolve(self, global: &Global) -> miette::Result<Selected> {
-        let mut selected = self.selection.resolve(global)?;
+        let mut selected = self.selection.resolve(global, false)?;
         selected.filter = Filter {
             argument: self.argument.map(Needle::new),
             decision: self.decision,
@@ -70,6 +73,7 @@ pub(super) fn search(search: Search, global: &Global) -> Outcome {
     let Selected {
         paths,
         filter,
+        names,
         mut gaps,
     } = search.resolve(global)?;
     let printer = Printer {
@@ -91,6 +95,7 @@ pub(super) fn search(search: Search, global: &Global) -> Outcome {
     };
     if is_empty {
         note("No records.");
+        note_doubts(&filter, names.as_deref());
     }
     gaps.extend(missed.list());
     note_gaps(&gaps);
@@ -101,6 +106,7 @@ pub(super) fn tail(options: Tail, global: &Global) -> Outcome {
     let Selected {
         paths,
         filter,
+        names,
         mut gaps,
     } = options.search.resolve(global)?;
     let printer = Printer {
@@ -110,12 +116,16 @@ pub(super) fn tail(options: Tail, global: &Global) -> Outcome {
     let tail = audit::Tail::read(&paths, options.lines, &filter, Effort::default())?;
     gaps.extend(tail.gaps.list());
     if options.follow {
+        if tail.lines.is_empty() && options.lines > 0 {
+            note_doubts(&filter, names.as_deref());
+        }
         note_gaps(&gaps);
         follow(tail, &printer)?;
         return Ok(ExitCode::SUCCESS);
     }
     if tail.lines.is_empty() {
         note("No records.");
+        note_doubts(&filter, names.as_deref());
     }
     tail.lines.iter().all(|line| printer.line(line));
     note_gaps(&gaps);
@@ -177,13 +187,13 @@ fn describe(entry: &StoredRecord, needle: Option<&Needle>) -> String {
         .map(|arguments| abridge(arguments.get(), 100));
     let is_unseen = |found: &String| arguments.as_ref().is_some_and(|it| !it.contains(found));
     let found = needle
-        .and_then(|needle| needle.find(entry))
+        .and_then(|needle| needle.excerpt(entry))
         .filter(is_unseen);
-    let checks = Vec::from_iter(entry.checks.iter().map(|check| &*check.name));
+    let checks = Vec::from_iter(entry.checks.iter().map(describe_check));
     let more = [
         named(entry),
         arguments,
-        found.map(|found| format!("found={}", quote(&abridge(&found, 300)))),
+        found.map(|found| format!("found={}", quote(&found))),
         entry
             .category
             .or(entry.failed.then_some("failed"))
@@ -202,6 +212,15 @@ fn describe(entry: &StoredRecord, needle: Option<&Needle>) -> String {
     more.into_iter()
         .flatten()
         .fold(start, |line, part| line + "  " + &part)
+}
+
+fn describe_check(check: &CheckRecord) -> String {
+    let phase = match check.phase {
+        Phase::Arguments => "",
+        Phase::Results => "(results)",
+    };
+    let shadow = if check.shadow { "(shadow)" } else { "" };
+    format!("{}:{}{phase}{shadow}", check.name, check.outcome.as_str())
 }
 
 fn named(entry: &StoredRecord) -> Option<String> {

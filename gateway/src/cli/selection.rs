@@ -1,6 +1,7 @@
 //! The options by which `audit` and `usage` choose records.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
@@ -8,9 +9,10 @@ use miette::miette;
 
 use super::Global;
 use super::output::note;
-use crate::audit::{self, Filter, Gap, Window};
+use crate::audit::{self, EVENTS, Filter, Gap, Window, fits};
+use crate::config;
 use crate::text::printable;
-use crate::{config, trail};
+use crate::trail::Names;
 
 #[derive(clap::Args)]
 pub(super) struct Selection {
@@ -21,12 +23,15 @@ pub(super) struct Selection {
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Window>,
     /// Only this caller's
-    #[arg(long)]
+    #[arg(long, visible_alias = "user")]
     subject: Option<String>,
     /// Only those of callers with this issuer; that of API keys is toolward:key
     #[arg(long)]
     issuer: Option<String>,
-    /// Only this tool's, as NAME, UPSTREAM/NAME or the name that clients see
+    /// Only those of callers in this group
+    #[arg(long)]
+    group: Option<String>,
+    /// Only this tool's, as NAME, UPSTREAM/NAME or the name that clients see; `*` is any text, as in 'fs/*'
     #[arg(long)]
     tool: Option<String>,
     /// Audit folders or files, such as each replica's, to read as one [default: the config's audit folder]
@@ -36,13 +41,14 @@ pub(super) struct Selection {
 pub(super) struct Selected {
     pub(super) paths: Vec<PathBuf>,
     pub(super) filter: Filter,
+    pub(super) names: Option<Arc<Names>>,
     /// What is known to be missed before anything is read.
     pub(super) gaps: Vec<Gap>,
 }
 
 impl Selection {
-    /// Tells the reader how the times were understood.
-    pub(super) fn resolve(self, global: &Global) -> miette::Result<Selected> {
+    /// Tells the reader how the times were understood. `--tool` always `needs_names`.
+    pub(super) fn resolve(self, global: &Global, needs_names: bool) -> miette::Result<Selected> {
         let window = Window::spanning(self.since, self.until).map_err(|it| miette!("{it}"))?;
         let (mut paths, mut gaps) = (self.paths, Vec::new());
         let mut gap = |kind, message| gaps.push(Gap { kind, message });
@@ -55,11 +61,12 @@ impl Selection {
                 gap("replicas", message.to_owned());
             }
         }
-        let is_named = match self.tool.as_ref().map(|_| config::load(&global.config)) {
-            Some(Ok(loaded)) => Some(trail::client_names(&loaded.config, loaded.policy.into())),
+        let needs_names = needs_names || self.tool.is_some();
+        let names = match needs_names.then(|| config::load(&global.config)) {
+            Some(Ok(loaded)) => Some(Names::new(&loaded.config, &loaded.policy)),
             Some(Err(error)) => {
                 let message = format!(
-                    "The config doesn't load, so the name that clients see finds only records with `calledAs`: {}",
+                    "The config doesn't load, so tools are known only by the names in their records: {}",
                     config::describe(&error)
                 );
                 gap("names", message);
@@ -75,14 +82,48 @@ impl Selection {
             subject: self.subject,
             issuer: self.issuer,
             tool: self.tool,
-            is_named,
+            group: self.group,
+            names: names.clone().map(|names| names as _),
             ..Filter::default()
         };
         Ok(Selected {
             paths,
             filter,
+            names,
             gaps,
         })
+    }
+}
+
+/// Says where the filter itself may be why nothing was found, lest that read as "nothing happened".
+pub(super) fn note_doubts(filter: &Filter, names: Option<&Names>) {
+    match filter.tool.as_deref() {
+        Some(tool) if names.is_some_and(|names| names.is_upstream(tool)) => note(printable(
+            &format!("`{tool}` is an upstream. For all its tools, use --tool '{tool}/*'."),
+        )),
+        Some(tool) => match tool.split_once('/').zip(names) {
+            Some(((upstream, _), names))
+                if !upstream.contains('*') && !names.is_upstream(upstream) =>
+            {
+                note(printable(&format!(
+                    "The config has no upstream `{upstream}`."
+                )));
+            }
+            _ if tool.contains('*') => {}
+            _ => note("--tool takes a whole name, or a pattern such as 'UPSTREAM/*' or '*read*'."),
+        },
+        None => {}
+    }
+    let Some(event) = &filter.event else { return };
+    if !EVENTS.iter().any(|known| fits(event, known)) {
+        note(printable(&format!(
+            "This version writes no event `{event}`. It writes {}.",
+            EVENTS.join(", ")
+        )));
+    } else if filter.decision.is_some() || filter.argument.is_some() {
+        note(
+            "An event has no decision and no arguments, so nothing can pass these filters together.",
+        );
     }
 }
 

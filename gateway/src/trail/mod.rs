@@ -2,6 +2,7 @@
 
 mod case;
 mod names;
+mod tool_rows;
 mod usage;
 
 use std::cmp::Reverse;
@@ -16,8 +17,8 @@ use tokio::time::timeout;
 use toolward_protocol::Json;
 
 pub(crate) use self::case::with_case;
-pub(crate) use self::names::client_names;
-pub(crate) use self::usage::{By, Totals, Usage};
+pub(crate) use self::names::Names;
+pub(crate) use self::usage::{By, Key, Totals, Usage};
 use crate::audit::{AuditError, Effort, Filter, Finished, Gap, Gaps, StoredRecord, Tail};
 use crate::budget::Account;
 use crate::cluster::Latest;
@@ -41,7 +42,7 @@ pub(crate) enum Depth {
 }
 
 pub(crate) struct Found {
-    /// As JSON text, newest first.
+    /// As JSON text, newest first. In a search by argument, `found` has the text that matched.
     pub(crate) entries: Vec<String>,
     /// The search gave up before the start of the log.
     pub(crate) truncated: bool,
@@ -55,12 +56,13 @@ pub(crate) struct Found {
     pub(crate) stalled: bool,
 }
 
+/// The texts of `Late` and `Unfinished` are fit to show to anybody. The others are for the operator.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SearchError {
-    #[error("the audit folder was not read in time")]
+    #[error("The audit log was not read in time. Try again, or run `toolward audit search`.")]
     Late(#[from] Elapsed),
     #[error(
-        "the audit log was not read to its start in time; `toolward audit search` reads it all"
+        "The search ran out of time before it reached the start of the audit log. `toolward audit search --request-id ID` reads it all."
     )]
     Unfinished,
     #[error(transparent)]
@@ -106,10 +108,7 @@ pub(crate) async fn search(
     mut filter: Filter,
     depth: Depth,
 ) -> Result<Found, SearchError> {
-    if filter.tool.is_some() {
-        let snapshot = gateway.snapshot();
-        filter.is_named = Some(client_names(&snapshot.config, snapshot.policy.clone()));
-    }
+    let snapshot = filter.tool.is_some().then(|| gateway.snapshot());
     let must_finish = depth == Depth::ById;
     let depth = if filter.request_id.is_some() {
         Depth::ById
@@ -147,6 +146,9 @@ pub(crate) async fn search(
     };
     let search = move || {
         let _held = (place, charge);
+        if let Some(snapshot) = snapshot {
+            filter.names = Some(Names::new(&snapshot.config, &snapshot.policy));
+        }
         let mut tail = Tail::read(folder.as_slice(), count, &filter, effort)?;
         let (mut entries, mut reached) = (Vec::new(), tail.reached);
         for (record, text, replica) in newest(&tail.lines, &latest, &filter) {
@@ -162,13 +164,13 @@ pub(crate) async fn search(
                 reached = reached.max(Some(record.timestamp));
                 break;
             }
-            entries.push(match replica.filter(|_| is_shared) {
-                Some(replica) => Json::new(text)
-                    .edit()
-                    .set_string("replica", replica)
-                    .finish(),
-                None => text.to_owned(),
-            });
+            let found = (filter.argument.as_ref()).and_then(|needle| needle.excerpt(&record));
+            let replica = replica.filter(|_| is_shared);
+            let added = [("replica", replica), ("found", found.as_ref())];
+            let added = (added.into_iter()).filter_map(|(name, value)| Some((name, value?)));
+            entries.push(added.fold(text.to_owned(), |text, (name, value)| {
+                Json::new(&text).edit().set_string(name, value).finish()
+            }));
         }
         if must_finish && tail.cut_short && entries.is_empty() {
             return Err(SearchError::Unfinished);

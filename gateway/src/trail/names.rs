@@ -1,29 +1,101 @@
-//! The names that clients see today, for records that don't say what their caller called a tool.
+//! The names that clients see today, for records that have only one of a tool's two names.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
+use serde::Deserialize;
+use serde_json::Value;
 use toolward_policy::{Kind, Policy, Target};
 
-use crate::audit::IsNamed;
+use crate::audit::{ClientNames, fits};
 use crate::config::Config;
 
 /// It goes by the prefixes and each `rename`, and asks no upstream, so it also knows a tool that is gone.
-pub(crate) fn client_names(config: &Config, policy: Arc<Policy>) -> IsNamed {
-    let prefixes = (config.upstreams.iter()).map(|it| (it.name.clone(), it.prefix.clone()));
-    let prefixes: HashMap<_, _> = prefixes.collect();
-    Box::new(move |target: Target<'_>, wanted: &str| {
-        let own = match target.kind {
-            Kind::Tool => (policy.tool(target.upstream, target.name).rename).unwrap_or(target.name),
-            Kind::Prompt => target.name,
-            Kind::Resource | Kind::Ask => return false,
-        };
-        let prefix = prefixes.get(target.upstream).map_or("", String::as_str);
-        ["", prefix].iter().any(|prefix| {
-            wanted.strip_prefix(prefix) == Some(own) || ends_in_digest_of(wanted, prefix, own)
+pub(crate) struct Names {
+    /// By upstream.
+    prefixes: BTreeMap<String, String>,
+    renames: Vec<Rename>,
+}
+
+struct Rename {
+    upstream: String,
+    from: String,
+    to: String,
+}
+
+impl Names {
+    pub(crate) fn new(config: &Config, policy: &Policy) -> Arc<Self> {
+        let prefixes = (config.upstreams.iter()).map(|it| (it.name.clone(), it.prefix.clone()));
+        Arc::new(Self {
+            prefixes: prefixes.collect(),
+            renames: renames(policy),
         })
-    })
+    }
+
+    pub(crate) fn is_upstream(&self, name: &str) -> bool {
+        self.prefixes.contains_key(name)
+    }
+
+    fn renames_at(&self, kind: Kind, upstream: &str) -> impl Iterator<Item = &Rename> {
+        (self.renames.iter()).filter(move |it| kind == Kind::Tool && it.upstream == upstream)
+    }
+}
+
+impl ClientNames for Names {
+    fn is_named(&self, target: Target, pattern: &str) -> bool {
+        let mut renames = self.renames_at(target.kind, target.upstream);
+        let own = (renames.find(|it| it.from == target.name)).map_or(target.name, |it| &it.to);
+        let prefix = self
+            .prefixes
+            .get(target.upstream)
+            .map_or("", String::as_str);
+        matches!(target.kind, Kind::Tool | Kind::Prompt)
+            && ["", prefix].into_iter().any(|prefix| {
+                fits(pattern, &[prefix, own].concat()) || ends_in_digest_of(pattern, prefix, own)
+            })
+    }
+
+    /// As in the catalog, the name goes to the upstreams with the longest prefix.
+    fn meant_by<'a>(&'a self, kind: Kind, called: &'a str) -> Vec<Target<'a>> {
+        let claims = (self.prefixes.iter())
+            .filter(|_| matches!(kind, Kind::Tool | Kind::Prompt))
+            .filter_map(|(upstream, prefix)| Some((upstream, called.strip_prefix(prefix)?)));
+        let shortest = claims.clone().map(|(_, own)| own.len()).min();
+        let claims = claims.filter(|(_, own)| Some(own.len()) == shortest);
+        Vec::from_iter(claims.map(|(upstream, own)| {
+            let rename = self.renames_at(kind, upstream).find(|it| it.to == own);
+            let name = rename.map_or(own, |it| &it.from);
+            Target {
+                kind,
+                upstream,
+                name,
+            }
+        }))
+    }
+}
+
+/// A policy answers only for a tool that is named to it, and each renamed one is named in its text.
+fn renames(policy: &Policy) -> Vec<Rename> {
+    #[derive(Default, Deserialize)]
+    struct Document {
+        tools: Vec<Value>,
+    }
+    let document: Document = serde_saphyr::from_str(policy.text()).unwrap_or_default();
+    let rename = |entry: &Value| {
+        let matched = &entry["match"];
+        let (upstream, from) = matched
+            .get(0)
+            .unwrap_or(matched)
+            .as_str()?
+            .split_once('/')?;
+        Some(Rename {
+            to: policy.tool(upstream, from).rename?.to_owned(),
+            upstream: upstream.to_owned(),
+            from: from.to_owned(),
+        })
+    };
+    document.tools.iter().filter_map(rename).collect()
 }
 
 /// The catalog gives such a name to one that is too long, or has characters that models refuse.

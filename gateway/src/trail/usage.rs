@@ -2,18 +2,19 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use toolward_policy::Kind;
 use toolward_protocol::Category;
 
+use super::Names;
+use super::tool_rows::ToolRows;
 use crate::audit::{Decision, StoredRecord};
 
 /// The usual rule of thumb for English. No tokenizer is run.
 const BYTES_PER_TOKEN: u64 = 4;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum By {
     Subject,
     Group,
@@ -22,16 +23,20 @@ pub(crate) enum By {
 }
 
 pub(crate) struct Usage {
-    by: By,
+    by: Vec<By>,
+    /// If the calls are only one group's, its callers' other groups get no rows.
+    group: Option<String>,
+    tools: ToolRows,
     rows: BTreeMap<Key, Totals>,
     /// A caller may be in several groups, so this is not always the sum of the rows.
     pub(crate) total: Totals,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
-    /// `None` for callers with no group or client, and for a name that no upstream has.
-    pub(crate) name: Option<String>,
+    /// One for each [`By`]. `None` for callers with no group or client, and for a name that no
+    /// upstream has.
+    pub(crate) names: Vec<Option<String>>,
     /// Of a subject or a client.
     pub(crate) issuer: Option<String>,
 }
@@ -47,9 +52,11 @@ pub(crate) struct Totals {
 }
 
 impl Usage {
-    pub(crate) fn new(by: By) -> Self {
+    pub(crate) fn new(by: Vec<By>, group: Option<String>, names: Option<Arc<Names>>) -> Self {
         Self {
             by,
+            group,
+            tools: ToolRows::new(names),
             rows: BTreeMap::new(),
             total: Totals::default(),
         }
@@ -60,42 +67,43 @@ impl Usage {
             return;
         };
         self.total.add(more);
-        let mut add = |name: Option<&String>, issuer: Option<&String>| {
-            let (name, issuer) = (name.cloned(), issuer.cloned());
-            self.rows.entry(Key { name, issuer }).or_default().add(more);
-        };
-        let client = caller.client.as_ref();
-        match self.by {
-            By::Subject => add(Some(&caller.subject), Some(&caller.issuer)),
-            By::Client => add(client, client.and(Some(&caller.issuer))),
-            By::Tool => add(tool_of(record).as_ref(), None),
-            By::Group if caller.groups.is_empty() => add(None, None),
-            By::Group => {
-                for group in BTreeSet::from_iter(&caller.groups) {
-                    add(Some(group), None);
-                }
+        let is_by = |by| self.by.contains(&by);
+        let tool = is_by(By::Tool).then(|| self.tools.row_of(record)).flatten();
+        let has_issuer = is_by(By::Subject) || is_by(By::Client) && caller.client.is_some();
+        let groups = match &self.group {
+            None if is_by(By::Group) && !caller.groups.is_empty() => {
+                caller.groups.iter().map(Some).collect()
             }
+            only => BTreeSet::from([only.as_ref()]),
+        };
+        for group in groups {
+            let names = self.by.iter().map(|by| match by {
+                By::Subject => Some(caller.subject.clone()),
+                By::Group => group.cloned(),
+                By::Tool => tool.clone(),
+                By::Client => caller.client.clone(),
+            });
+            let key = Key {
+                names: names.collect(),
+                issuer: has_issuer.then(|| caller.issuer.clone()),
+            };
+            self.rows.entry(key).or_default().add(more);
         }
     }
 
     /// The busiest first.
-    pub(crate) fn rows(&self) -> Vec<(&Key, &Totals)> {
-        let mut rows = Vec::from_iter(&self.rows);
+    pub(crate) fn rows(&self) -> Vec<(Key, Totals)> {
+        let (surplus, mut rows) = (self.tools.surplus(), BTreeMap::<_, Totals>::new());
+        for (key, totals) in &self.rows {
+            let mut key = key.clone();
+            for (by, name) in self.by.iter().zip(&mut key.names) {
+                name.take_if(|name| *by == By::Tool && surplus.contains(&*name));
+            }
+            rows.entry(key).or_default().add(*totals);
+        }
+        let mut rows = Vec::from_iter(rows);
         rows.sort_by_key(|(_, totals)| Reverse(totals.calls));
         rows
-    }
-}
-
-/// Callers can make up names and URIs without end, so only a tool that was listed gets a row.
-fn tool_of(record: &StoredRecord) -> Option<String> {
-    let target = record.target()?;
-    match target.kind {
-        Kind::Tool => {
-            (record.tool_digest.is_some() || Totals::is_served(record)).then(|| target.to_string())
-        }
-        Kind::Resource => Some(format!("{} (resources)", target.upstream)),
-        Kind::Prompt => Some(format!("{} (prompts)", target.upstream)),
-        Kind::Ask => None,
     }
 }
 
@@ -113,13 +121,10 @@ impl Totals {
         self.result_bytes.div_ceil(BYTES_PER_TOKEN)
     }
 
-    fn is_served(record: &StoredRecord) -> bool {
-        record.decision == Some(Decision::Allow) && !record.failed && !record.ahead
-    }
-
     /// Reading a task is no call of its own, but it brings the result of the call that made the task.
     fn of(record: &StoredRecord) -> Option<Self> {
-        let is_call = record.is_call();
+        // The answer to the question comes with the call again, and that has the outcome.
+        let is_call = record.is_call() && record.decision != Some(Decision::Confirm);
         let reads_task = matches!(record.method.as_deref(), Some("tasks/get" | "tasks/result"));
         // A user who has yet to connect an account is no outage.
         let ran = record.decision == Some(Decision::Allow)

@@ -15,6 +15,8 @@ const see = (text: string | RegExp) => page.getByText(text).first().waitFor();
 
 /** Empties the other fields. */
 async function search(fields: Record<string, string>): Promise<void> {
+  const more = page.getByRole("button", { name: "More filters" });
+  if (await more.isVisible()) await more.click();
   for (const input of await page.getByRole("searchbox").all()) await input.fill("");
   for (const [label, text] of Object.entries(fields)) await page.getByLabel(label).fill(text);
   await page.getByRole("button", { name: "Search" }).click();
@@ -48,8 +50,11 @@ const questions: Record<string, () => Promise<void>> = {
   },
 
   async file() {
+    const first = await rows.first().boundingBox();
+    assert.ok(first && first.y < viewport.height - 100, `the first record is at ${first?.y}`);
     await search({ Argument: "/srv/résumé 140.txt" });
-    await listed(/alice.*shop\/search/);
+    await listed(/alice.*shop\/search.*\/srv\/résumé 140.txt/);
+    assert.equal(await page.getByRole("searchbox").count(), 2);
     await see("1 more record might have matched");
     assert.ok(await page.evaluate(`document.documentElement.scrollWidth <= ${viewport.width}`));
     await rows.getByRole("link", { name: "Details" }).click();

@@ -24,7 +24,7 @@ pub(crate) fn with_log(lines: &[String]) -> Folder {
 
 /// One field of each record found, and what was said of the search. `tail` must find the same.
 #[track_caller]
-fn found(folder: &Folder, options: &[&str], pointer: &str) -> (Value, String) {
+pub(crate) fn found(folder: &Folder, options: &[&str], pointer: &str) -> (Value, String) {
     let run = |command: &[&str]| folder.run(&[&["audit", "--json"], command, options].concat());
     let (search, tail) = (run(&["search"]), run(&["tail", "-n", "10000"]));
     assert_eq!((search.ok(), &search.stderr), (tail.ok(), &tail.stderr));
@@ -33,7 +33,7 @@ fn found(folder: &Folder, options: &[&str], pointer: &str) -> (Value, String) {
 }
 
 #[track_caller]
-fn ids(folder: &Folder, options: &[&str]) -> Value {
+pub(crate) fn ids(folder: &Folder, options: &[&str]) -> Value {
     found(folder, options, "/requestId").0
 }
 

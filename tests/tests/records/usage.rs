@@ -1,13 +1,13 @@
 //! `toolward usage`.
 
-use toolward_tests::{Folder, Value, json};
+use toolward_tests::{Folder, Setup, Upstream, Value, json};
 
 use crate::search::{call, with_log};
 use crate::{setup, shop};
 
 /// The fields of each row.
 #[track_caller]
-fn rows(folder: &Folder, options: &[&str], fields: &[&str]) -> Value {
+pub(crate) fn rows(folder: &Folder, options: &[&str], fields: &[&str]) -> Value {
     let report = folder.run(&[&["usage", "--json"], options].concat()).json();
     let row = |row: &Value| Value::from_iter(fields.iter().map(|field| row[field].clone()));
     report["rows"].as_array().unwrap().iter().map(row).collect()
@@ -112,4 +112,71 @@ fn a_name_from_the_log_cannot_drive_a_terminal() {
         );
     }
     assert_eq!(rows(&folder, &[], &["name"]), json!([[subject]]));
+}
+
+#[test]
+fn a_confirmations_question_is_no_call_and_a_declined_call_is_refused() {
+    let records = [
+        json!({ "decision": "confirm" }),
+        json!({ "confirmed": true }),
+        json!({ "decision": "confirm" }),
+        json!({ "decision": "deny", "rule": "toolward:declined" }),
+    ];
+    let folder = with_log(&records.map(|more| call("03T12:00:00.000", "id", more)));
+    assert_eq!(rows(&folder, &[], &["calls", "refused"]), json!([[2, 1]]));
+}
+
+#[test]
+fn rows_are_by_any_combination_and_may_be_of_one_group() {
+    let by = |(groups, tool)| {
+        let caller = json!({ "subject": "sam", "issuer": "i", "groups": groups });
+        call(
+            "03T12:00:00.000",
+            "id",
+            json!({ "caller": caller, "toolName": tool }),
+        )
+    };
+    let folder = with_log(
+        &[
+            (json!(["a", "b"]), "x"),
+            (json!(["a"]), "x"),
+            (json!([]), "y"),
+        ]
+        .map(by),
+    );
+    let each = |options| rows(&folder, options, &["group", "tool", "calls"]);
+    assert_eq!(
+        each(&["--by", "group,tool"]),
+        json!([["a", "shop/x", 2], [null, "shop/y", 1], ["b", "shop/x", 1]])
+    );
+    assert_eq!(
+        each(&["--by", "tool,group", "--group", "b"]),
+        json!([["b", "shop/x", 1]])
+    );
+
+    let ran = folder.run(&["usage", "--by", "tool,client,group,subject,tool"]);
+    let words = Vec::from_iter(ran.ok().split_whitespace()).join(" ");
+    assert!(
+        words.contains("TOOL CLIENT GROUP SUBJECT ISSUER")
+            && words.contains("shop/x (no client) a sam i"),
+        "{words}"
+    );
+}
+
+#[test]
+fn made_up_names_get_few_rows_and_take_none_from_a_tool_that_exists() {
+    let limited = |name: String| {
+        let fields = json!({ "decision": "limited", "upstream": null, "toolName": name });
+        call("03T12:00:00.000", "id", fields)
+    };
+    let mut log = call("03T12:00:00.000", "id", json!({}));
+    log.extend((0..5000).map(|n| limited(format!("shop_{n}"))));
+    log += &limited("shop_search".into());
+    let shop = Upstream::modern();
+    let setup = Setup::new().upstream("shop", &shop);
+    let folder = (setup.file("state/audit/audit-0-000000000001.jsonl", log)).write();
+    let rows = rows(&folder, &["--by", "tool"], &["name", "calls"]);
+    let rows = rows.as_array().unwrap();
+    assert_eq!(rows[..2], [json!([null, 4980]), json!(["shop/search", 2])]);
+    assert_eq!(rows.len(), 22);
 }
