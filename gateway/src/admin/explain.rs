@@ -13,7 +13,7 @@ use crate::config;
 use crate::controls::{blocks, built_in, switches};
 use crate::gateway::Gateway;
 use crate::snapshot::Snapshot;
-use crate::trail::{self, SearchError};
+use crate::trail;
 
 pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     let filter = Filter {
@@ -23,13 +23,7 @@ pub(super) async fn request(gateway: &Gateway, id: String) -> Answer {
     // The request's final audit record comes after any record that was written ahead of the call.
     let line = trail::search(gateway, 1, filter, trail::Depth::ById)
         .await
-        .map_err(|error| match error {
-            SearchError::Unfinished => Reply::error(
-                StatusCode::GATEWAY_TIMEOUT,
-                &format!("No record was found, since {error}."),
-            ),
-            error => Reply::broken(error),
-        })?
+        .map_err(super::trail::unanswered)?
         .entries
         .pop();
     let line = line.ok_or_else(|| {

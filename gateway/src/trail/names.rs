@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
-use serde::Deserialize;
-use serde_json::Value;
 use toolward_policy::{Kind, Policy, Target};
 
 use crate::audit::{ClientNames, fits};
@@ -75,27 +73,13 @@ impl ClientNames for Names {
     }
 }
 
-/// A policy answers only for a tool that is named to it, and each renamed one is named in its text.
 fn renames(policy: &Policy) -> Vec<Rename> {
-    #[derive(Default, Deserialize)]
-    struct Document {
-        tools: Vec<Value>,
-    }
-    let document: Document = serde_saphyr::from_str(policy.text()).unwrap_or_default();
-    let rename = |entry: &Value| {
-        let matched = &entry["match"];
-        let (upstream, from) = matched
-            .get(0)
-            .unwrap_or(matched)
-            .as_str()?
-            .split_once('/')?;
-        Some(Rename {
-            to: policy.tool(upstream, from).rename?.to_owned(),
-            upstream: upstream.to_owned(),
-            from: from.to_owned(),
-        })
+    let rename = |(tool, to): (Target, &str)| Rename {
+        upstream: tool.upstream.to_owned(),
+        from: tool.name.to_owned(),
+        to: to.to_owned(),
     };
-    document.tools.iter().filter_map(rename).collect()
+    policy.renames().map(rename).collect()
 }
 
 /// The catalog gives such a name to one that is too long, or has characters that models refuse.

@@ -10,7 +10,8 @@ use crate::condition::Expression;
 use crate::confirm::Confirm;
 use crate::document::{self, Context};
 use crate::masks::Masks;
-use crate::names::{Breadth, Kind, Name, Pattern, PatternIndex};
+use crate::names::{Breadth, Kind, Name, Pattern, PatternIndex, Target};
+use crate::policy::Policy;
 use crate::yaml::{Located, Mistake, Place};
 
 pub use merged::{Arguments, Idempotency, ToolRules, Unevaluable};
@@ -67,6 +68,19 @@ impl Tools {
             .into_iter()
             .map(|position| &self.all[position])
             .collect()
+    }
+}
+
+impl Policy {
+    /// Each tool that has a `rename`, and its new name.
+    pub fn renames(&self) -> impl Iterator<Item = (Target<'_>, &str)> {
+        self.tools.all.iter().filter_map(|entry| {
+            let (upstream, name) = entry.patterns.first()?.literal()?;
+            Some((
+                Target::tool(upstream, name),
+                entry.rename.as_ref()?.as_str(),
+            ))
+        })
     }
 }
 
