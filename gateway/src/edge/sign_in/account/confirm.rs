@@ -191,7 +191,8 @@ impl Visit<'_> {
                 dd { code { bdi { (asked.target()) } } }
                 @if let Some(client) = client { dt { "From the client" } dd { (clipped(&client, LONGEST_NAME)) } }
                 dt { "The server will get exactly these arguments" }
-                dd { @if lines.is_empty() { "None" } @else { pre { (lines.join("\n")) } } }
+                // A box for each, so that a wrapped line of one argument can't pass for another argument.
+                dd.arguments { @if lines.is_empty() { "None" } @for line in &lines { pre { (line) } } }
             }
             form method="post" action=(self.site().url(&format!("{CONFIRM}{}", asked.id))) {
                 (self.token_field())
