@@ -2,6 +2,7 @@
 //!
 //! A counterpart that is missing fails the test that wants it, and says how to get it.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -32,6 +33,30 @@ pub fn npm_bin(name: &str) -> Command {
 /// Runs the command that a server from PyPI installs, such as `mcp-server-time`.
 pub fn pypi_bin(name: &str) -> Command {
     Command::new(file(&format!(".installed/servers/bin/{name}")))
+}
+
+/// Runs the reference SQLite server on a database. It is written for the Python SDK 1.x.
+pub fn sqlite_server(database: &Path) -> Command {
+    let mut command = Command::new(file(".installed/mcp1/bin/mcp-server-sqlite"));
+    command.arg("--db-path").arg(database);
+    command
+}
+
+/// Runs Open Policy Agent as a server, which asks nobody about newer versions.
+pub fn opa_server(address: SocketAddr) -> Command {
+    let mut command = Command::new(file(".installed/bin/opa"));
+    command.args(["run", "--server", "--skip-version-check", "--addr"]);
+    command.arg(address.to_string());
+    command
+}
+
+/// Runs the example service that has Presidio behind it, which prints its URL.
+pub fn presidio_service() -> Command {
+    let mut command = Command::new(file("presidio/.installed/bin/python"));
+    command.arg(file("../../examples/checks/presidio/serve.py"));
+    command.args(["--port", "0", "--model"]);
+    command.arg(file(".installed/en_core_web_sm"));
+    command
 }
 
 /// Runs `script`, a TypeScript or JavaScript file under `tests/interop`.

@@ -1,10 +1,10 @@
-"""A client on the official Python SDK 1.x. Usage: client_mcp1.py URL KEY"""
+"""A client on the official Python SDK 1.x. Usage: client_mcp1.py URL KEY [--no-elicitation]"""
 
 import sys
 
 import anyio
 import httpx
-from commands import Command, Progress, commands, report
+from commands import Command, Progress, commands, has_elicitation, report, user
 from mcp import ClientSession, McpError, types
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import AnyUrl, FileUrl
@@ -17,7 +17,7 @@ async def main(url: str, key: str) -> None:
         ClientSession(
             read,
             write,
-            elicitation_callback=elicit,
+            elicitation_callback=elicit if has_elicitation else None,
             sampling_callback=sample,
             list_roots_callback=list_roots,
         ) as session,
@@ -33,7 +33,8 @@ async def obey(session: ClientSession, command: Command) -> None:
     cancelled = types.CancelledNotificationParams(requestId=session._request_id)
     with progress.scope:
         try:
-            report(result=await send(session, command, progress), progress=progress.seen)
+            result = await send(session, command, progress)
+            report(result=result, progress=progress.seen, forms=user.forms)
         except McpError as failure:
             report(error=failure.error)
     if progress.scope.cancelled_caught:
@@ -63,7 +64,7 @@ async def send(session: ClientSession, command: Command, progress: Progress) -> 
 
 
 async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
-    return types.ElicitResult(action="accept", content={"answer": f"user heard {params.message}"})
+    return types.ElicitResult(**user.answer(params.message))
 
 
 async def sample(

@@ -1,9 +1,9 @@
-"""A client on the official Python SDK 2.x. Usage: client_mcp2.py URL KEY"""
+"""A client on the official Python SDK 2.x. Usage: client_mcp2.py URL KEY [--no-elicitation]"""
 
 import sys
 
 import anyio
-from commands import Command, Progress, commands, report
+from commands import Command, Progress, commands, has_elicitation, report, user
 from mcp import Client, MCPError, types
 from mcp.client.oauth import BearerAuth
 from pydantic import FileUrl
@@ -13,7 +13,7 @@ async def main(url: str, key: str) -> None:
     async with Client(
         url,
         auth=BearerAuth(key),
-        elicitation_callback=elicit,
+        elicitation_callback=elicit if has_elicitation else None,
         sampling_callback=sample,
         list_roots_callback=list_roots,
     ) as client:
@@ -26,7 +26,8 @@ async def obey(client: Client, command: Command) -> None:
     progress = Progress(command)
     with progress.scope:
         try:
-            report(result=await send(client, command, progress), progress=progress.seen)
+            result = await send(client, command, progress)
+            report(result=result, progress=progress.seen, forms=user.forms)
         except MCPError as failure:
             report(error=failure.error)
     if progress.scope.cancelled_caught:
@@ -53,7 +54,7 @@ async def send(client: Client, command: Command, progress: Progress) -> types.Re
 
 
 async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
-    return types.ElicitResult(action="accept", content={"answer": f"user heard {params.message}"})
+    return types.ElicitResult(**user.answer(params.message))
 
 
 async def sample(

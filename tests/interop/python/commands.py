@@ -16,6 +16,26 @@ class Command:
     method: str
     params: dict[str, Any] = field(default_factory=dict)
     cancel: bool = False
+    answer: dict[str, Any] | None = None
+
+
+class User:
+    """Answers forms as the command in hand says, and keeps their messages."""
+
+    def __init__(self) -> None:
+        self.forms: list[str] = []
+        self._answer: dict[str, Any] | None = None
+
+    def expect(self, command: Command) -> None:
+        self.forms, self._answer = [], command.answer
+
+    def answer(self, message: str) -> dict[str, Any]:
+        self.forms.append(message)
+        return self._answer or {"action": "accept", "content": {"answer": f"user heard {message}"}}
+
+
+user = User()
+has_elicitation = "--no-elicitation" not in sys.argv
 
 
 class Progress:
@@ -34,7 +54,9 @@ class Progress:
 
 async def commands() -> AsyncIterator[Command]:
     while line := await anyio.to_thread.run_sync(sys.stdin.buffer.readline, abandon_on_cancel=True):
-        yield Command(**json.loads(line))
+        command = Command(**json.loads(line))
+        user.expect(command)
+        yield command
 
 
 def report(**fields: object) -> None:

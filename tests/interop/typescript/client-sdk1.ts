@@ -1,4 +1,4 @@
-// A client on the official TypeScript SDK 1.x. Usage: client-sdk1.ts URL KEY
+// A client on the official TypeScript SDK 1.x. Usage: client-sdk1.ts URL KEY [--no-elicitation]
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
@@ -7,10 +7,10 @@ import {
   ElicitRequestSchema,
   ListRootsRequestSchema,
 } from "@modelcontextprotocol/sdk/types.js";
-import { answers, capabilities, endpoint, obeyCommands } from "./commands.ts";
+import { answers, capabilities, endpoint, hasElicitation, obeyCommands } from "./commands.ts";
 
 const client = new Client({ name: "typescript-1", version: "1.0.0" }, { capabilities });
-client.setRequestHandler(ElicitRequestSchema, answers.elicit);
+if (hasElicitation) client.setRequestHandler(ElicitRequestSchema, answers.elicit);
 client.setRequestHandler(CreateMessageRequestSchema, answers.sample);
 client.setRequestHandler(ListRootsRequestSchema, answers.listRoots);
 

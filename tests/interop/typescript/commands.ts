@@ -22,19 +22,28 @@ interface Client {
 
 type CallTool = (params: Named, options: CallOptions) => Promise<unknown>;
 
-type Command = { cancel?: boolean } & (
+type FormAnswer = {
+  action: "accept" | "decline" | "cancel";
+  content?: Record<string, string | boolean>;
+};
+
+type Command = { cancel?: boolean; answer?: FormAnswer } & (
   | { method: "tools/list" | "resources/list" | "resources/templates/list" | "prompts/list" }
   | { method: "tools/call" | "prompts/get"; params: Named }
   | { method: "resources/read"; params: { uri: string } }
 );
 
-export const capabilities = { elicitation: {}, sampling: {}, roots: {} };
+export const hasElicitation = !process.argv.includes("--no-elicitation");
+export const capabilities = { ...(hasElicitation && { elicitation: {} }), sampling: {}, roots: {} };
+
+/** How the command in hand has forms answered, and the messages of those that it has met. */
+let user: { answer: FormAnswer | undefined; forms: string[] } = { answer: undefined, forms: [] };
 
 export const answers = {
-  elicit: ({ params }: { params: { message: string } }) => ({
-    action: "accept" as const,
-    content: { answer: `user heard ${params.message}` },
-  }),
+  elicit: ({ params }: { params: { message: string } }): FormAnswer => {
+    user.forms.push(params.message);
+    return user.answer ?? { action: "accept", content: { answer: `user heard ${params.message}` } };
+  },
   sample: ({ params }: { params: { systemPrompt?: string } }) => ({
     role: "assistant" as const,
     model: "echo",
@@ -62,6 +71,7 @@ export async function obeyCommands(
 }
 
 async function obey(command: Command, client: Client, callTool: CallTool): Promise<object> {
+  user = { answer: command.answer, forms: [] };
   const progress: number[] = [];
   const abort = new AbortController();
   const onprogress: CallOptions["onprogress"] = (report) => {
@@ -87,7 +97,7 @@ async function obey(command: Command, client: Client, callTool: CallTool): Promi
     }
   };
   try {
-    return { result: await send(), progress };
+    return { result: await send(), progress, forms: user.forms };
   } catch (failure) {
     if (abort.signal.aborted) return { cancelled: true };
     const { code, message } = failure as Error & { code?: unknown };

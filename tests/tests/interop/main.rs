@@ -1,10 +1,12 @@
 //! Toolward against real counterparts: the official SDKs' clients and servers, the reference
-//! servers from npm, the Inspector and the conformance suite.
+//! servers from npm, the Inspector, the conformance suite, OPA and Presidio.
 
 #![cfg(test)]
 
 mod apps;
 mod careless_lists;
+mod checks;
+mod confirmation;
 mod conformance;
 mod generated_schemas;
 mod imported;

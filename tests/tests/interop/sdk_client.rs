@@ -52,13 +52,24 @@ impl SdkClient {
     /// Connects to `/mcp` as `alice`, and checks that the SDK got the newest revision it knows.
     #[track_caller]
     pub fn connect(sdk: Sdk, gateway: &Gateway) -> Self {
+        Self::start(sdk, gateway, &[])
+    }
+
+    #[track_caller]
+    pub fn without_elicitation(sdk: Sdk, gateway: &Gateway) -> Self {
+        Self::start(sdk, gateway, &["--no-elicitation"])
+    }
+
+    #[track_caller]
+    fn start(sdk: Sdk, gateway: &Gateway, options: &[&str]) -> Self {
         let (mut command, revision) = match sdk {
             Sdk::Python1 => (python(PythonSdk::Mcp1, "python/client_mcp1.py"), LEGACY),
             Sdk::Python2 => (python(PythonSdk::Mcp2, "python/client_mcp2.py"), MODERN),
             Sdk::TypeScript1 => (node("typescript/client-sdk1.ts"), LEGACY),
             Sdk::TypeScript2 => (node("typescript/client-sdk2.ts"), MODERN),
         };
-        let program = Program::start(command.args([gateway.url("/mcp"), key_of("alice")]));
+        command.args([gateway.url("/mcp"), key_of("alice")]);
+        let program = Program::start(command.args(options));
         let hello: Value = program.read_line("the connection").parse().unwrap();
         assert_eq!(hello["revision"], revision);
         Self(program)
@@ -74,6 +85,14 @@ impl SdkClient {
     #[track_caller]
     pub fn call(&mut self, tool: &str, arguments: Value) -> Answer {
         self.send(named("tools/call", tool, arguments))
+    }
+
+    /// Calls a tool, and gives `answer` to each form that comes.
+    #[track_caller]
+    pub fn call_answering(&mut self, tool: &str, arguments: Value, answer: Value) -> Answer {
+        let mut command = named("tools/call", tool, arguments);
+        command["answer"] = answer;
+        self.send(command)
     }
 
     /// Calls a tool, and cancels the call when its first progress report arrives.
@@ -137,6 +156,18 @@ impl Answer {
 
     pub fn progress(&self) -> Vec<f64> {
         serde_json::from_value(self.0["progress"].clone()).unwrap_or_default()
+    }
+
+    /// The message of each form that the user was shown.
+    pub fn forms(&self) -> Vec<String> {
+        serde_json::from_value(self.0["forms"].clone()).unwrap_or_default()
+    }
+
+    /// The gateway's detail of a call that it refused.
+    #[track_caller]
+    pub fn refusal(&self) -> &Value {
+        assert_eq!(self.result()["isError"], true, "{}", self.0);
+        &self.result()["_meta"]["toolward/error"]
     }
 
     /// Checks that this is the one answer given for a tool that is unknown, hidden or disabled.

@@ -2,29 +2,35 @@
 
 use std::process::Command;
 
-use toolward_tests::counterparts::npm_bin;
-use toolward_tests::{Folder, Ran, Setup, Upstream, binary, json};
+use toolward_tests::{Folder, Ran, Service, Upstream, binary, json};
 
 use crate::{Company, refund};
 
-const GUIDE: &str = include_str!("../../../docs/policy-guide.md");
+pub const GUIDE: &str = include_str!("../../../docs/policy-guide.md");
 const REFERENCE: &str = include_str!("../../../docs/policy.md");
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split(&format!("```{language}\n"))
         .skip(1)
         .map(|rest| rest.split_once("```").unwrap().0)
         .collect()
 }
 
-#[test]
-fn every_policy_loads_and_passes_its_own_tests() {
+/// A config with each upstream and service that the pages name.
+fn with_every_name() -> Folder {
     let other = Upstream::modern();
-    let folder = Company::new()
+    Company::new()
         .setup("")
         .upstream("fs", &other)
         .upstream("github", &other)
-        .write();
+        .upstream("db", &other)
+        .service("opa", &Service::start())
+        .write()
+}
+
+#[test]
+fn every_policy_loads_and_passes_its_own_tests() {
+    let folder = with_every_name();
     let fragments = blocks(REFERENCE, "yaml")
         .into_iter()
         .map(|fragment| format!("version: 1\n{fragment}"));
@@ -81,52 +87,11 @@ fn the_steps_lead_from_watching_to_enforcing() {
 }
 
 #[test]
-fn the_filesystem_recipe_holds_on_the_real_server() {
-    let files = Folder::default();
-    for name in ["project/a.md", "project/drafts/b.md", "hr/a.md"] {
-        files.write(name, name);
+fn check_warns_of_no_policy_in_the_guide() {
+    let folder = with_every_name();
+    for policy in blocks(GUIDE, "yaml") {
+        folder.write("policy.yaml", policy);
+        let ran = folder.run(&["check"]);
+        assert_eq!((ran.code, &*ran.stderr), (Some(0), ""), "{policy}");
     }
-    let path = |name: &str| files.path(name).to_str().unwrap().to_owned();
-    let recipe = blocks(GUIDE, "yaml")
-        .into_iter()
-        .find(|policy| policy.contains("read-the-project"))
-        .unwrap();
-    let mut server = npm_bin("mcp-server-filesystem");
-    server.arg(path(""));
-    let args: Vec<_> = server
-        .get_args()
-        .map(|argument| argument.to_str())
-        .collect();
-    let upstream = json!({ "command": server.get_program().to_str(), "args": args, "cwd": server.get_current_dir() });
-    let gateway = Setup::new()
-        .set("upstreams.fs", upstream)
-        .policy(&recipe.replace("/srv/", &path("")))
-        .start();
-
-    let alice = gateway.legacy("alice");
-    toolward_tests::eventually("the server's tools", || alice.tools().len() == 6);
-    let read = |name| alice.call("fs_read_text_file", json!({ "path": path(name) }));
-    let write = |name| {
-        alice.call(
-            "fs_write_file",
-            json!({ "path": path(name), "content": "new" }),
-        )
-    };
-    assert_eq!(read("project/a.md").text(), "project/a.md");
-    assert!(write("project/drafts/b.md").succeeded());
-    for refused in [
-        read("hr/a.md"),
-        read("project/../hr/a.md"),
-        write("project/a.md"),
-        write("project/drafts/../a.md"),
-    ] {
-        assert_eq!(refused.category(), "PERMISSION_DENIED");
-    }
-    assert_eq!(
-        [
-            files.read("project/a.md"),
-            files.read("project/drafts/b.md")
-        ],
-        ["project/a.md", "new"]
-    );
 }

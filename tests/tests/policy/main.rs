@@ -7,6 +7,7 @@ mod commands;
 mod example;
 mod guide;
 mod planted;
+mod recipes;
 
 use toolward_tests::{Gateway, Reply, Setup, Upstream, Value, json, key_of};
 

@@ -6,6 +6,7 @@
 mod account;
 mod accounts;
 mod client_conformance;
+mod confirmation;
 mod conformance;
 mod framing;
 mod id_jag;

@@ -72,6 +72,12 @@ impl Browser {
         self.obey(json!({ "open": url, "person": self.person }))
     }
 
+    /// Opens a page that leads straight to the provider, and logs in.
+    #[track_caller]
+    pub fn log_in(&mut self, url: &str) -> Visit {
+        self.obey(json!({ "open": url, "logins": [self.person] }))
+    }
+
     /// Opens a page and presses any `button`. Logs in if the provider asks, and as `NAME-at-wiki` if the
     /// wiki does.
     #[track_caller]

@@ -68,6 +68,12 @@ impl Site {
         }
     }
 
+    /// The arguments of each call that the upstream has got.
+    pub fn arguments_got(&self) -> Vec<Value> {
+        let calls = self.orders.calls();
+        calls.iter().map(|call| call.arguments().clone()).collect()
+    }
+
     /// Who made the latest call, as the upstream was told.
     #[track_caller]
     pub fn last_caller(&self) -> Value {
