@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use toolward_policy::{Policy, Target};
 use toolward_protocol::Json;
 
-use super::cut::{cut, has_lost_members, without_doubtful_strings};
+use super::cut::{cut, has_lost_members, without_doubtful_strings, without_long_members};
 use crate::store::Keyring;
 
 /// Arguments up to this many bytes are kept whole.
@@ -40,12 +40,13 @@ impl Arguments {
             masked = scrubbed != sent;
             (scrubbed, false)
         } else {
-            let (kept, is_cut) = scrub_and_cut(sent, |text| {
+            let shorter = without_long_members(json);
+            let (kept, is_cut) = scrub_and_cut(shorter.as_deref().unwrap_or(sent), |text| {
                 let scrubbed = policy.scrub_arguments(target, text);
                 masked |= scrubbed != text;
                 scrubbed.into_owned()
             });
-            (Cow::Owned(kept), is_cut)
+            (Cow::Owned(kept), is_cut || shorter.is_some())
         };
         // In JSON a bare line break is only ever white space; in the log it would end the record.
         let one_line = match memchr::memchr2(b'\n', b'\r', scrubbed.as_bytes()) {

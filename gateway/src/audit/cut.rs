@@ -4,6 +4,7 @@
 //! recognised. Long ones go first. If that is not enough, every list and object loses its end.
 
 use toolward_protocol::tokens::{Token, Tokens};
+use toolward_protocol::{Json, quote};
 
 /// Stands for a value that is left out, or for the rest of a list.
 const MARK: &str = r#""[REDACTED:too_long]""#;
@@ -95,6 +96,20 @@ pub(super) fn cut(json: &str, room: usize) -> (String, bool) {
         }
     }
     (kept, is_cut)
+}
+
+/// What [`cut`] would do to the long strings among an object's own members, or `None` if it has none. A frame
+/// knows where those end, so a file's whole content is left out without being read.
+pub(super) fn without_long_members(object: Json<'_>) -> Option<String> {
+    let is_long = |value: Json<'_>| value.is_string() && value.text().len() > LONGEST;
+    object.members().find(|(_, value)| is_long(*value))?;
+    let mut kept = String::new();
+    for (name, value) in object.members() {
+        let before = if kept.is_empty() { "{" } else { "," };
+        let value = if is_long(value) { MARK } else { value.text() };
+        kept.extend([before, &quote(&name), ":", value]);
+    }
+    Some(kept + "}")
 }
 
 /// Whether an object in what [`cut`] gave lacks some of its members.

@@ -115,6 +115,9 @@ fn the_project_recipe_reads_the_project_and_writes_only_drafts() {
 
     assert_eq!(read("project/a.md").text(), "project/a.md");
     write("project/drafts/b.md").result();
+    let edits = json!([{ "oldText": "new", "newText": "x = row.key" }]);
+    let edit = json!({ "path": data.path("project/drafts/b.md"), "edits": edits });
+    alice.call("fs_edit_file", edit).result();
     rename("project/drafts/b.md", "project/drafts/c.md").result();
     let refused = [
         read("hr/a.md"),
