@@ -135,6 +135,7 @@ impl Descent<'_> {
         for entry in fs::read_dir(path).into_iter().flatten().flatten() {
             let name = entry.file_name();
             if !on_the_way.contains(&*name)
+                && !protected.hides_by_prefix(&entry.path())
                 && !hidden.iter().any(|original| is_copy_of(&name, original))
                 && let Some(sibling) = Opened::inside(file.fd.as_fd(), &name)?
             {

@@ -18,6 +18,9 @@ const COPY_SUFFIXES: [&str; 10] = [
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Protected {
     pub hidden: BTreeSet<PathBuf>,
+    /// A path that begins with one of these is hidden too, which covers a file that is made while the process starts.
+    /// Each is also in `hidden`.
+    pub hidden_prefixes: Vec<PathBuf>,
     pub read_only: BTreeSet<PathBuf>,
     /// A hidden folder in which the files' names are secret too. The right to list a folder holds for all below it,
     /// so no folder above this one can be listed.
@@ -39,7 +42,12 @@ pub struct Identities {
 
 impl Protected {
     pub fn hides(&self, path: &Path) -> bool {
-        path.ancestors().any(|above| self.hidden.contains(above))
+        path.ancestors().any(|above| self.hidden.contains(above)) || self.hides_by_prefix(path)
+    }
+
+    pub(crate) fn hides_by_prefix(&self, path: &Path) -> bool {
+        let path = path.as_os_str().as_encoded_bytes();
+        (self.hidden_prefixes.iter()).any(|it| path.starts_with(it.as_os_str().as_encoded_bytes()))
     }
 
     /// Whether a folder holds a protected path at any depth, so that no file can be made directly in it.
@@ -144,11 +152,26 @@ mod tests {
     }
 
     #[test]
+    fn a_prefix_hides_files_that_were_not_there_to_be_listed() {
+        let protected = Protected {
+            hidden: ["/state/audit".into()].into(),
+            hidden_prefixes: vec!["/state/audit".into()],
+            ..Protected::default()
+        };
+        for path in ["/state/audit-baseline.json", "/state/audit.old/1.jsonl"] {
+            assert!(protected.hides(path.as_ref()), "{path}");
+        }
+        for path in ["/state", "/state/.cache/audit", "/state/my-audit"] {
+            assert!(!protected.hides(path.as_ref()), "{path}");
+        }
+    }
+
+    #[test]
     fn only_the_folders_above_a_protected_path_are_closed() {
         let protected = Protected {
             hidden: ["/a/b/c".into(), "/a/b.x/d".into()].into(),
             read_only: ["/e/f".into()].into(),
-            unlisted: None,
+            ..Protected::default()
         };
         for folder in ["/", "/a", "/a/b", "/a/b.x", "/e"] {
             assert!(protected.closes(folder.as_ref()), "{folder}");

@@ -167,16 +167,18 @@ impl Protection {
         let written = basis.written_by_children.iter();
         // It may be a link to a volume.
         let callers = Some(self.folders.callers()).filter(|folder| folder.exists());
+        let hidden_prefixes = self.state_prefixes();
         Resolved {
             paths: Protected {
                 hidden: with_links(
                     basis
                         .secret
                         .iter()
-                        .chain(&self.state())
+                        .chain(&self.state(&hidden_prefixes))
                         .chain(&callers)
                         .chain(&credentials()),
                 ),
+                hidden_prefixes,
                 read_only: with_links(&basis.public),
                 unlisted: None,
             },
@@ -186,15 +188,24 @@ impl Protection {
         }
     }
 
-    /// All of `state_dir`, unless that is also the home folder, as in the container image, or the config's.
-    fn state(&self) -> Vec<PathBuf> {
+    /// Empty, unless `state_dir` is also the home folder, as in the container image, or the config's.
+    fn state_prefixes(&self) -> Vec<PathBuf> {
         let state_dir = (self.state_dir.canonicalize()).unwrap_or_else(|_| self.state_dir.clone());
         let others = [std::env::home_dir(), Some(self.config_folder.clone())];
         let mut others = (others.into_iter().flatten()).flat_map(|it| it.canonicalize());
-        if !others.any(|folder| folder.starts_with(&state_dir)) {
+        if others.any(|folder| folder.starts_with(&state_dir)) {
+            STATE_NAMES.map(|name| state_dir.join(name)).into()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// All of `state_dir`, or with `prefixes` only the gateway's files in it.
+    fn state(&self, prefixes: &[PathBuf]) -> Vec<PathBuf> {
+        if prefixes.is_empty() {
             return vec![self.state_dir.clone()];
         }
-        let entries = state_dir.read_dir().into_iter().flatten().flatten();
+        let entries = self.state_dir.read_dir().into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
         (names.filter(|name| STATE_NAMES.iter().any(|start| name.starts_with(start))))
             .chain(STATE_NAMES.map(str::to_owned))
