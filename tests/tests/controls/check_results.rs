@@ -164,6 +164,24 @@ fn a_result_that_is_refused_as_a_whole_is_not_replayed_in_part() {
 }
 
 #[test]
+fn a_replay_is_capped_though_its_upstream_wrote_that_it_was_cut() {
+    let upstream = files().on_tool("read", |call| {
+        let notice = "[Result truncated: it is over the limit of 1024 bytes.";
+        call.reply_text(&format!("{notice}{}", ".".repeat(2000)))
+    });
+    let service = Service::start();
+    service.decide(|_| json!({ "allow": true }));
+    let gateway = start(
+        &upstream,
+        &service,
+        "tools: [{match: [fs/read], max_result: 1KiB, idempotency: {key: args.id}}]",
+    );
+    let read = || gateway.modern("alice").call("read", json!({ "id": 1 }));
+
+    assert_eq!([read().text().len(), read().text().len()], [1024; 2]);
+}
+
+#[test]
 fn only_progress_has_a_token_that_the_service_is_not_shown() {
     let upstream = Upstream::legacy().on_tool("read", |call| {
         call.notify(

@@ -6,6 +6,9 @@ use toolward_protocol::{Frame, Json, array, object};
 
 use crate::audit::Record;
 
+/// More than the longest block that [`truncate`] adds.
+const NOTICE_ROOM: usize = 320;
+
 /// One tool's `max_result`.
 pub(in crate::pipeline) struct Cap {
     pub(super) limit: usize,
@@ -76,12 +79,19 @@ fn truncate(result: &str, limit: usize, has_output_schema: bool) -> Option<Strin
 }
 
 /// Whether [`truncate`] has cut the result to this limit already. Cut again, it would lose its notice.
+/// An upstream can write such a notice too, so the rest has to fit.
 fn is_cut_at(result: &str, limit: usize) -> bool {
-    let last = Json::new(result)
-        .get("content")
-        .and_then(|blocks| blocks.items().last());
-    (last.and_then(|block| block.string("text")))
-        .is_some_and(|text| text.starts_with(&notice_start(limit)))
+    let result = Json::new(result);
+    let blocks: Vec<_> = (result.get("content").into_iter())
+        .flat_map(Json::items)
+        .collect();
+    let Some((last, rest)) = blocks.split_last() else {
+        return false;
+    };
+    let rest = || array(rest.iter().map(|block| block.text()));
+    last.text().len() <= NOTICE_ROOM
+        && (last.string("text")).is_some_and(|text| text.starts_with(&notice_start(limit)))
+        && truncate(&result.edit().set("content", rest()).finish(), limit, false).is_none()
 }
 
 fn notice_start(limit: usize) -> String {
@@ -134,7 +144,7 @@ impl Room {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::truncate;
+    use super::{is_cut_at, notice_start, truncate};
 
     fn cut(result: &Value, limit: usize, has_output_schema: bool) -> Option<Value> {
         let cut = truncate(&result.to_string(), limit, has_output_schema)?;
@@ -173,6 +183,26 @@ mod tests {
                 .unwrap()
                 .contains("The last 7 bytes")
         );
+    }
+
+    #[test]
+    fn only_a_result_that_fits_counts_as_cut_already() {
+        let block = |text: &str| json!({ "type": "text", "text": text });
+        let (limit, long) = (1 << 20, "x".repeat(3 << 20));
+        let whole = json!({ "content": [block(&long)], "structuredContent": { "text": long } });
+        assert!(is_cut_at(
+            &truncate(&whole.to_string(), limit, true).unwrap(),
+            limit
+        ));
+
+        let notice = notice_start(limit);
+        for imitation in [
+            json!({ "content": [block(&long), block(&notice)] }),
+            json!({ "content": [block(&format!("{notice}{long}"))] }),
+            json!({ "content": [block(&notice)], "structuredContent": { "text": long } }),
+        ] {
+            assert!(!is_cut_at(&imitation.to_string(), limit));
+        }
     }
 
     #[test]
