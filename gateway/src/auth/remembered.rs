@@ -46,7 +46,7 @@ impl Authenticator {
                 let key = key.filter(|key| !key.expired(SystemTime::now()));
                 key.map(|key| SignIn::of_key(key, Digest::from(bytes)))
             }
-            Remembered::Token(token) => return self.bearer(&token).await,
+            Remembered::Token(token) => Some(self.remember(&token).await?.0),
             Remembered::Person(person) => (self.server.as_ref())
                 .filter(|server| server.admits(&person))
                 .map(|_| SignIn::local(Arc::new(person))),

@@ -35,6 +35,28 @@ fn keys_and_another_issuers_tokens_work_beside_it_as_other_callers() {
 }
 
 #[test]
+fn a_session_from_a_typed_token_ends_once_its_issuer_is_the_provider() {
+    let other = Provider::start();
+    let rig = Rig::with(|setup, _| {
+        setup
+            .set("auth.oauth", json!([{ "issuer": other.issuer() }]))
+            .set("admin.who.issuers", json!(["toolward:key"]))
+    });
+    let claims = json!({ "iss": other.issuer(), "sub": "robin", "aud": rig.site.url("/mcp"), "exp": now() + 600 });
+    let token = other.script().key.sign(&claims);
+    let browser = rig.provider.browser(&rig.site, "nobody");
+    let form = browser.open("/account/key");
+    browser.press(&form, "/account/key", json!({ "key": token }));
+    let is_signed_in = || browser.get("/account").body.contains("robin");
+    assert!(is_signed_in());
+
+    rig.gateway.set("auth.sign_in.issuer", other.issuer());
+
+    assert_eq!(rig.caller(&token)["subject"], "robin");
+    assert!(!is_signed_in());
+}
+
+#[test]
 fn a_blocked_person_is_out_at_once_with_old_and_new_tokens_until_unblocked() {
     let rig = Rig::start();
     let (sam, kim) = (rig.sign_in("sam"), rig.sign_in("kim"));
