@@ -1,5 +1,6 @@
 """Masks the personal data in a text, with Presidio."""
 
+import re
 from threading import Lock
 
 import tldextract
@@ -10,6 +11,8 @@ from presidio_anonymizer import AnonymizerEngine, RecognizerResult
 # Presidio knows more, such as LOCATION and DATE_TIME, which also match much that isn't personal.
 KINDS = ["PERSON", "EMAIL_ADDRESS", "PHONE_NUMBER", "CREDIT_CARD", "IBAN_CODE", "US_SSN"]
 LOWEST_SCORE = 0.4
+# In JSON that is quoted inside other text, the letter of such an escape would join the next word.
+ESCAPED_SPACE = re.compile(r"\\[nrt]")
 
 
 class Masker:
@@ -26,7 +29,7 @@ class Masker:
     def mask(self, text: str) -> str:
         """Puts the kind, such as `<PERSON>`, in the place of each finding."""
         with self._lock:
-            found = self._analyzer.analyze(text, "en", KINDS)
+            found = self._analyzer.analyze(ESCAPED_SPACE.sub("  ", text), "en", KINDS)
         spans = [RecognizerResult(it.entity_type, it.start, it.end, it.score) for it in found]
         masked: str = self._anonymizer.anonymize(text, spans).text
         return masked

@@ -65,6 +65,7 @@ fn masks_arguments(gateway: &Gateway, tickets: &Upstream) {
         "text": TEXT,
         "type": EMAIL,
         "more": [{ "card": "4111 1111 1111 1111" }, "DE89370400440532013000", "SSN 536-22-8741"],
+        "quoted": r#"Got {"note":"Card:\n4111111111111111"}"#,
         "number": u64::MAX,
     });
 
@@ -74,6 +75,7 @@ fn masks_arguments(gateway: &Gateway, tickets: &Upstream) {
         "text": MASKED,
         "type": MASKED_EMAIL,
         "more": [{ "card": "<CREDIT_CARD>" }, "<IBAN_CODE>", "SSN <US_SSN>"],
+        "quoted": r#"Got {"note":"Card:\n<CREDIT_CARD>"}"#,
         "number": u64::MAX,
     });
     assert_eq!(tickets.calls()[0].arguments(), &masked);
