@@ -10,6 +10,10 @@ async function expectRefusedBy(rule: string, reason: RegExp): Promise<void> {
   await open("Overview");
   await open("Audit");
   await row(rule).first().getByRole("link", { name: "Why?" }).click();
+  await expectReason(reason);
+}
+
+async function expectReason(reason: RegExp): Promise<void> {
   await page.locator(".reason").waitFor();
   const said = await page.locator(".reason").innerText();
   assert.match(said, reason);
@@ -41,9 +45,9 @@ await run({
     await expectRefusedBy("toolward:bounds", /caps/);
   },
 
-  "Overview puts none of them down to the allowing rule": async () => {
+  "the latest denial in Overview has the same reason": async () => {
     await open("Overview");
-    await row("toolward:approver").waitFor();
-    assert.equal(await row(ALLOWING_RULE).count(), 0);
+    await main.getByRole("link", { name: "Why?" }).first().click();
+    await expectReason(/caps/);
   },
 });

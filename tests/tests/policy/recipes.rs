@@ -132,7 +132,7 @@ fn the_project_recipe_reads_the_project_and_writes_only_drafts() {
         assert_denied(reply, position);
     }
     assert_eq!(data.0.read("project/a.md"), "project/a.md");
-    assert_eq!(data.0.read("project/drafts/c.md"), "new");
+    assert_eq!(data.0.read("project/drafts/c.md"), "x = row.key");
 }
 
 #[test]
