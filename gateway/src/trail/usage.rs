@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use toolward_protocol::Category;
 
 use super::Names;
 use super::tool_rows::ToolRows;
 use crate::audit::{Decision, StoredRecord};
+use crate::telemetry::counters::Requests;
 
 /// The usual rule of thumb for English. No tokenizer is run.
 const BYTES_PER_TOKEN: u64 = 4;
@@ -126,14 +126,17 @@ impl Totals {
         // The answer to the question comes with the call again, and that has the outcome.
         let is_call = record.is_call() && record.decision != Some(Decision::Confirm);
         let reads_task = matches!(record.method.as_deref(), Some("tasks/get" | "tasks/result"));
-        // A user who has yet to connect an account is no outage.
-        let ran = record.decision == Some(Decision::Allow)
-            && record.category != Some(Category::AuthRequired.name());
+        let outcome = Requests::one(
+            record.decision.unwrap_or(Decision::Deny),
+            record.category,
+            record.failed,
+        );
+        let ran = outcome.served + outcome.failed > 0;
         let kept = record.arguments.map_or(0, |it| it.get().len() as u64);
         (is_call || reads_task && ran && record.upstream.is_some()).then(|| Self {
             calls: is_call.into(),
             refused: (!ran).into(),
-            failures: (ran && record.failed).into(),
+            failures: outcome.failed,
             duration_ms: (record.duration_ms.filter(|_| ran)).unwrap_or_default(),
             argument_bytes: record.arguments_bytes.unwrap_or(kept),
             result_bytes: record.result_bytes.unwrap_or_default(),
