@@ -51,6 +51,7 @@ pub(crate) use self::links::Links;
 pub(crate) use self::list::ListItem;
 use self::memory::ListMemory;
 pub(crate) use self::names::Lookup;
+pub(crate) use self::names::ends_in_digest_of;
 use self::offers::Offers;
 pub(crate) use self::offers::Shown;
 use self::pins::{Fingerprint, Pinned, Pins};

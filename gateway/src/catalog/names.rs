@@ -91,8 +91,18 @@ impl Catalog {
 
 /// The start of a name, made plain, and a digest of the whole.
 fn with_digest(whole: &str, longest: usize) -> String {
-    let hash = hex::encode(digest(&SHA256, whole.as_bytes()));
-    format!("{}_{hash:.8}", stem(whole, longest))
+    format!("{}_{}", stem(whole, longest), short_digest(whole))
+}
+
+/// Whether `name` ends as one does that [`with_digest`] made of `prefix` and `own`.
+pub(crate) fn ends_in_digest_of(name: &str, prefix: &str, own: &str) -> bool {
+    let digits = name.rsplit('_').next().unwrap_or_default();
+    digits.len() == SUFFIX - 1
+        && digits.eq_ignore_ascii_case(&short_digest(&[prefix, own].concat()))
+}
+
+fn short_digest(whole: &str) -> String {
+    format!("{:.8}", hex::encode(digest(&SHA256, whole.as_bytes())))
 }
 
 fn stem(name: &str, longest: usize) -> String {

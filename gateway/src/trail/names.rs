@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ring::digest::{SHA256, digest};
 use toolward_policy::{Kind, Policy, Target};
 
 use crate::audit::{ClientNames, fits};
+use crate::catalog::ends_in_digest_of;
 use crate::config::Config;
 
 /// It goes by the prefixes and each `rename`, and asks no upstream, so it also knows a tool that is gone.
@@ -80,12 +80,4 @@ fn renames(policy: &Policy) -> Vec<Rename> {
         to: to.to_owned(),
     };
     policy.renames().map(rename).collect()
-}
-
-/// The catalog gives such a name to one that is too long, or has characters that models refuse.
-fn ends_in_digest_of(wanted: &str, prefix: &str, own: &str) -> bool {
-    let mut start = [0; 4];
-    let digits = wanted.rsplit('_').next().unwrap_or_default();
-    hex::decode_to_slice(digits, &mut start).is_ok()
-        && (digest(&SHA256, [prefix, own].concat().as_bytes()).as_ref()).starts_with(&start)
 }
