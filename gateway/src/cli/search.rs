@@ -182,9 +182,7 @@ fn describe(entry: &StoredRecord, needle: Option<&Needle>) -> String {
     let decision = entry.decision.map_or("event", Decision::as_str);
     let caller = (entry.caller.as_ref()).map_or("-".to_owned(), |it| Person::of(it).to_string());
     let what = entry.event.or(entry.method.as_deref()).unwrap_or("-");
-    let arguments = entry
-        .arguments
-        .map(|arguments| abridge(arguments.get(), 100));
+    let arguments = entry.arguments.map(|arguments| abridge(arguments.get()));
     let is_unseen = |found: &String| arguments.as_ref().is_some_and(|it| !it.contains(found));
     let found = needle
         .and_then(|needle| needle.excerpt(entry))
@@ -230,8 +228,8 @@ fn named(entry: &StoredRecord) -> Option<String> {
         .or_else(|| Some(entry.named()?.1.to_owned()))
 }
 
-fn abridge(text: &str, most: usize) -> String {
+fn abridge(text: &str) -> String {
     text.char_indices()
-        .nth(most)
+        .nth(100)
         .map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
 }

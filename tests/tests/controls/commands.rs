@@ -1,9 +1,14 @@
 //! The controls in `explain` and `replay`.
 
 use toolward_tests::sso::{Application, Provider, Site};
-use toolward_tests::{MODERN, Service, Value, json};
+use toolward_tests::{Gateway, MODERN, Service, Value, json};
 
 use crate::{call_answering, files, policy, setup, yes};
+
+fn replay_of_draft(gateway: &Gateway) -> Value {
+    let command = ["replay", "--json", "--policy", "draft.yaml"];
+    gateway.folder.run(&command).json()
+}
 
 #[test]
 fn explain_shows_each_control_that_bears_on_a_call_and_asks_no_service() {
@@ -116,10 +121,7 @@ fn replay_does_not_guess_at_the_claims_of_a_token() {
     let draft = policy("  - {name: eu, deny: {tools: [fs/send]}, when: has(caller.claims.region)}");
     gateway.folder.write("draft.yaml", draft);
 
-    let replayed = gateway
-        .folder
-        .run(&["replay", "--json", "--policy", "draft.yaml"])
-        .json();
+    let replayed = replay_of_draft(&gateway);
 
     assert_eq!(
         json!([
@@ -189,10 +191,7 @@ fn replay_is_sure_of_a_flow_with_no_end_only_in_the_session_that_read() {
         policy("flows: [{name: f, after: [fs/read], then: [fs/send]}]"),
     );
 
-    let replayed = gateway
-        .folder
-        .run(&["replay", "--json", "--policy", "draft.yaml"])
-        .json();
+    let replayed = replay_of_draft(&gateway);
 
     assert_eq!(
         json!([
