@@ -5,7 +5,7 @@
 //! read or count can touch any other knowledge base.
 
 mod disk;
-mod document;
+mod extractor;
 mod folder;
 mod index;
 mod library;
@@ -16,7 +16,7 @@ mod view;
 mod watch;
 pub mod web;
 
-pub use document::Extractor;
+pub use extractor::Extractor;
 pub use folder::{Caller, Problem};
 pub use library::{Library, Progress};
 pub use memory::Note;

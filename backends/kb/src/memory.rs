@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toolward_search::rarity;
 
-use crate::document::Passage;
 use crate::index::terms::terms;
 use crate::index::vectors::{Probe, Vectors};
 use crate::models::Models;
 use crate::search::{blend, shown};
 use crate::{Caller, Error, Library, disk};
+use toolward_documents::Passage;
 
 const MAX_NOTES: usize = 10_000;
 /// Notes from before there was a model get their vectors when recalled, this many in one call.
@@ -153,7 +153,11 @@ fn vectors(
         text: content.to_owned(),
         ..Passage::default()
     };
-    let stored = Vectors::load(&path, models.embedder.dimension(), passage.chunks().len())?;
+    let stored = Vectors::load(
+        &path,
+        models.embedder.dimension(),
+        crate::index::chunks::chunks(&passage).len(),
+    )?;
     if stored.is_some() || *allowance == 0 {
         return Ok(stored);
     }

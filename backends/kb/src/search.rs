@@ -229,7 +229,7 @@ fn rerank(reranker: &dyn Rerank, question: &str, found: &mut [Candidate]) -> Res
     let mut judged = Vec::new();
     for candidate in close {
         let passage = candidate.base.index.passage(candidate.key)?;
-        let odds = reranker.score(question, &passage.with_heading())?;
+        let odds = reranker.score(question, &crate::index::chunks::with_heading(&passage))?;
         judged.push((odds, candidate));
         if odds >= CONVINCED {
             break;

@@ -7,10 +7,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::document::{self, Format};
 use crate::index::keywords::Indexed;
 use crate::library::{Base, Semantic};
 use crate::{Error, Problem, folder};
+use toolward_documents::{Format, source_text};
 
 const SCHEME: &str = "docs://";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -125,9 +125,9 @@ impl View {
         if !base.has_current_access() {
             return None;
         }
-        let content = match (Format::of(path) != Format::Pdf).then(|| document::decode(&bytes)) {
-            Some(Ok(text)) => Content::Text(text),
-            _ => Content::Binary(bytes),
+        let content = match source_text(Format::of(path), &bytes) {
+            Some(text) => Content::Text(text),
+            None => Content::Binary(bytes),
         };
         Some((base.summary(path, file), content))
     }

@@ -5,8 +5,6 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
 
-use crate::document;
-
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -52,7 +50,7 @@ impl Access {
             metadata.is_file() && metadata.len() <= MAX_BYTES,
             "it is not a file of at most 1 MiB"
         );
-        let text = document::decode(&std::fs::read(path)?)?;
+        let text = toolward_documents::decode(&std::fs::read(path)?)?;
         let access: Self = serde_saphyr::from_str(&text).map_err(|error| anyhow!("{error}"))?;
         ensure!(
             access.version == VERSION,

@@ -21,9 +21,10 @@ use tantivy::{Index, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term}
 
 use super::Key;
 use super::terms::{field_terms, terms};
+use crate::Extractor;
 use crate::disk;
-use crate::document::{Document, Extractor, Passage};
 use crate::folder::{Listing, Stamp};
+use toolward_documents::{Document, Format, Passage};
 
 /// Raise this when an unchanged file would give other passages or terms: the index is then rebuilt.
 const VERSION: u32 = 1;
@@ -208,7 +209,8 @@ impl Manifest {
                 writer,
                 self.next_id,
                 stamp,
-                Document::read(&listing.folder.join(path), extractor),
+                crate::folder::read(&listing.folder.join(path))
+                    .and_then(|bytes| extractor.parse(Format::of(path), bytes)),
             )?;
             self.next_id += 1;
             self.files.insert(path.clone(), file);
@@ -229,7 +231,19 @@ impl Manifest {
     }
 }
 
-fn add(writer: &IndexWriter, id: u32, stamp: Stamp, document: Document) -> Result<Indexed> {
+fn add(
+    writer: &IndexWriter,
+    id: u32,
+    stamp: Stamp,
+    read: Result<Result<Document, String>>,
+) -> Result<Indexed> {
+    let unread = read.is_err();
+    let document = read
+        .unwrap_or_else(|error| Err(format!("{error:#}")))
+        .unwrap_or_else(|cause| Document {
+            problem: Some(cause),
+            ..Document::default()
+        });
     let fields = document.front_matter.iter();
     let front_matter: Vec<String> = fields
         .flat_map(|(name, value)| field_terms(name, value))
@@ -246,7 +260,10 @@ fn add(writer: &IndexWriter, id: u32, stamp: Stamp, document: Document) -> Resul
             .into(),
         );
         entry.add_text(FIELDS.passage, serde_json::to_string(passage)?);
-        entry.add_text(FIELDS.terms, terms(&passage.with_heading()).join(" "));
+        entry.add_text(
+            FIELDS.terms,
+            terms(&crate::index::chunks::with_heading(&passage)).join(" "),
+        );
         for term in &front_matter {
             entry.add_text(FIELDS.front_matter, term);
         }
@@ -265,9 +282,9 @@ fn add(writer: &IndexWriter, id: u32, stamp: Stamp, document: Document) -> Resul
         chunks: document
             .passages
             .iter()
-            .map(|passage| passage.chunks().len())
+            .map(|passage| crate::index::chunks::chunks(&passage).len())
             .sum(),
         problem: document.problem,
-        unread: document.unread,
+        unread,
     })
 }

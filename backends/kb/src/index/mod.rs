@@ -1,5 +1,6 @@
 //! The search indexes on disk. They can all be rebuilt from the documents.
 
+pub(crate) mod chunks;
 pub(crate) mod keywords;
 pub(crate) mod ranking;
 pub(crate) mod terms;

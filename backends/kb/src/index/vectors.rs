@@ -10,8 +10,8 @@ use anyhow::Result;
 use toolward_encoder::dot;
 
 use crate::disk;
-use crate::document::Passage;
 use crate::models::Embed;
+use toolward_documents::Passage;
 
 /// The format's name and version.
 const MAGIC: &[u8] = b"twkb-vectors-1\n";
@@ -46,7 +46,7 @@ impl Vectors {
     ) -> Result<Self> {
         let mut rows = Vec::new();
         for (number, passage) in (0u32..).zip(passages) {
-            for chunk in passage.chunks() {
+            for chunk in crate::index::chunks::chunks(&passage) {
                 let (values, scale) = quantize(&embedder.embed(&chunk)?, 127.0);
                 rows.extend(number.to_le_bytes());
                 rows.extend(scale.to_le_bytes());

@@ -1,7 +1,6 @@
-//! From a file's bytes to its passages.
+//! From a file's bytes to its passages. No I/O.
 
 mod extract;
-mod extractor;
 mod front_matter;
 mod pdf;
 mod split;
@@ -12,12 +11,13 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-pub use extractor::Extractor;
-use extractor::Pages;
-pub(crate) use split::Passage;
+pub use split::{HEADING_SEPARATOR, Passage, pack};
+
+/// The text of each page, or why that page has none. HTML and JSON are one page.
+type Pages = Vec<Result<String, String>>;
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-pub(crate) enum Format {
+pub enum Format {
     Text,
     Markdown,
     Html,
@@ -27,7 +27,7 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    pub(crate) fn of(path: &str) -> Self {
+    pub fn of(path: &str) -> Self {
         let extension = Path::new(path).extension().unwrap_or_default();
         match extension.to_ascii_lowercase().to_str() {
             Some("txt" | "text") => Self::Text,
@@ -39,7 +39,7 @@ impl Format {
         }
     }
 
-    pub(crate) fn media_type(self) -> &'static str {
+    pub fn media_type(self) -> &'static str {
         match self {
             Self::Text => "text/plain",
             Self::Markdown => "text/markdown",
@@ -51,44 +51,35 @@ impl Format {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Document {
-    pub(crate) passages: Vec<Passage>,
-    pub(crate) front_matter: front_matter::Fields,
-    /// Why some or all of the document can't be searched.
-    pub(crate) problem: Option<String>,
-    /// The problem is not in the file's bytes, so it may go away without the file changing.
-    pub(crate) unread: bool,
+#[derive(Default, Deserialize, Serialize)]
+pub struct Document {
+    pub passages: Vec<Passage>,
+    pub front_matter: front_matter::Fields,
+    /// Why some of the document can't be searched.
+    pub problem: Option<String>,
+}
+
+/// Whether parsing these bytes may loop, fill the memory or overflow the stack.
+pub fn needs_own_process(format: Format, _bytes: &[u8]) -> bool {
+    matches!(format, Format::Html | Format::Json | Format::Pdf)
+}
+
+/// The file as a client reads it, or `None` if it isn't text.
+pub fn source_text(format: Format, bytes: &[u8]) -> Option<String> {
+    (format != Format::Pdf)
+        .then(|| decode(bytes).ok())
+        .flatten()
 }
 
 impl Document {
-    pub(crate) fn read(path: &Path, extractor: &Extractor) -> Self {
-        let (problem, unread) = match Self::parse(path, extractor) {
-            Ok(Ok(document)) => return document,
-            Ok(Err(cause)) => (cause, false),
-            Err(error) => (format!("{error:#}"), true),
-        };
-        Self {
-            problem: Some(problem),
-            unread,
-            ..Self::default()
-        }
-    }
-
-    /// The inner error is the file's fault, and the outer one is not.
-    fn parse(path: &Path, extractor: &Extractor) -> Result<Result<Self, String>> {
-        let bytes = || crate::folder::read(path);
-        Ok(match Format::of(&path.to_string_lossy()) {
-            format @ (Format::Text | Format::Markdown) => {
-                let bytes = bytes()?;
-                guarded(|| Self::from_text(format, &decode(&bytes)?))
-            }
-            format @ (Format::Html | Format::Json | Format::Pdf) => extractor
-                .run(format, &bytes()?)?
-                .and_then(|pages| guarded(|| Self::from_pages(format, pages))),
+    /// The error says why nothing of the file can be searched.
+    pub fn parse(format: Format, bytes: Vec<u8>) -> Result<Self, String> {
+        guarded(|| match format {
+            Format::Text | Format::Markdown => Self::from_text(format, &decode(&bytes)?),
             Format::Other => {
-                Err("only .txt, .md, .html, .json and .pdf files are searched".to_owned())
+                anyhow::bail!("only .txt, .md, .html, .json and .pdf files are searched")
             }
+            _ => Self::from_pages(format, extract::pages(format, bytes)?),
         })
     }
 
@@ -149,7 +140,7 @@ fn guarded<T>(parse: impl FnOnce() -> Result<T> + UnwindSafe) -> Result<T, Strin
 }
 
 /// UTF-8, or what a byte-order mark says, with every line ending in a line feed.
-pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
+pub fn decode(bytes: &[u8]) -> Result<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     ensure!(
         !malformed && !text.contains('\0'),

@@ -6,7 +6,7 @@ const MAX_BYTES: usize = 64 << 10;
 /// Each value is indexed with every passage.
 const MAX_VALUES: usize = 256;
 
-pub(super) type Fields = Map<String, Value>;
+pub type Fields = Map<String, Value>;
 
 /// The fields and the text that follows them, or why what looks like front matter is invalid.
 pub(super) fn split(text: &str) -> Result<(Fields, &str), String> {

@@ -1,4 +1,4 @@
-//! Runs the parsers of HTML, JSON and PDF in a process of their own, one for each file.
+//! Reads documents, each in a process of its own if its parser needs one.
 //!
 //! On an odd file a parser may loop, fill the memory or overflow its stack. In the server's
 //! process none of those can be caught, and one tenant's file would stop every tenant's searches.
@@ -13,14 +13,11 @@ use anyhow::{Context, Result, bail};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 
-use super::{Format, extract};
+use toolward_documents::{Document, Format, needs_own_process};
 
 const MEMORY_BYTES: u64 = 2 << 30;
 /// A small file may unpack to any amount of text.
 const MAX_OUTPUT_BYTES: u64 = 128 << 20;
-
-/// The text of each page, or why that page has none. HTML and JSON are one page.
-pub(super) type Pages = Vec<Result<String, String>>;
 
 pub struct Extractor {
     /// `toolward-kb`, whose hidden command `extract` calls [`Extractor::work`].
@@ -31,7 +28,14 @@ pub struct Extractor {
 
 impl Extractor {
     /// The inner error is the file's fault. The outer error is not, so another try may succeed.
-    pub(super) fn run(&self, format: Format, bytes: &[u8]) -> Result<Result<Pages, String>> {
+    pub(crate) fn parse(&self, format: Format, bytes: Vec<u8>) -> Result<Result<Document, String>> {
+        match needs_own_process(format, &bytes) {
+            true => self.run(format, &bytes),
+            false => Ok(Document::parse(format, bytes)),
+        }
+    }
+
+    fn run(&self, format: Format, bytes: &[u8]) -> Result<Result<Document, String>> {
         let mut child = Command::new(&self.program)
             .args(["extract", &serde_json::to_string(&format)?])
             .arg(self.seconds.to_string())
@@ -69,7 +73,7 @@ impl Extractor {
         Ok(Err(cause))
     }
 
-    /// The child's side of `run`: reads a file's bytes from stdin, and writes its pages to stdout.
+    /// The child's side of `run`: reads a file's bytes from stdin, and writes the document to stdout.
     pub fn work(format: &str, seconds: u32) -> Result<()> {
         let seconds = u64::from(seconds);
         for (resource, soft, hard) in [
@@ -85,9 +89,9 @@ impl Extractor {
         let format: Format = serde_json::from_str(format)?;
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes)?;
-        let pages = super::guarded(move || extract::pages(format, bytes));
+        let document = Document::parse(format, bytes);
         let mut stdout = BufWriter::new(std::io::stdout().lock());
-        serde_json::to_writer(&mut stdout, &pages)?;
+        serde_json::to_writer(&mut stdout, &document)?;
         Ok(stdout.flush()?)
     }
 }

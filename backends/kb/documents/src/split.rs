@@ -11,40 +11,19 @@ use super::Format;
 
 /// Leaves room for a question in a reranker's 512 tokens.
 const PASSAGE_BYTES: usize = 1500;
-/// About 80 tokens. A vector of more than a few sentences is close to nothing in particular.
-const CHUNK_BYTES: usize = 320;
 const HEADING_BYTES: usize = 160;
-const HEADING_SEPARATOR: &str = " > ";
+pub const HEADING_SEPARATOR: &str = " > ";
 /// Each passage repeats its headings, so a file of only short sections would grow a hundredfold.
 const MAX_PASSAGES: usize = 200_000;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub(crate) struct Passage {
+pub struct Passage {
     /// The headings above the passage, outermost first.
-    pub(crate) heading: String,
-    pub(crate) page: Option<u32>,
-    pub(crate) text: String,
-}
-
-impl Passage {
-    pub(crate) fn with_heading(&self) -> String {
-        format!("{}\n{}", self.heading, self.text)
-            .trim_start()
-            .to_owned()
-    }
-
-    /// Each chunk carries the nearest heading, which often names what the sentences only call "it".
-    pub(crate) fn chunks(&self) -> Vec<String> {
-        let heading = self
-            .heading
-            .rsplit(HEADING_SEPARATOR)
-            .next()
-            .unwrap_or_default();
-        let chunks = pack(&self.text, CHUNK_BYTES).into_iter();
-        chunks
-            .map(|chunk| format!("{heading}\n{chunk}").trim_start().to_owned())
-            .collect()
-    }
+    pub heading: String,
+    pub page: Option<u32>,
+    pub slide: Option<u32>,
+    pub sheet: Option<String>,
+    pub text: String,
 }
 
 pub(super) fn passages(format: Format, text: &str) -> Result<Vec<Passage>> {
@@ -140,8 +119,8 @@ fn plain(heading: &str, text: &str) -> Vec<Passage> {
         .collect();
     let passage = |text: &str| Passage {
         heading: heading.to_owned(),
-        page: None,
         text: text.to_owned(),
+        ..Passage::default()
     };
     pack(&text, PASSAGE_BYTES)
         .into_iter()
@@ -150,7 +129,7 @@ fn plain(heading: &str, text: &str) -> Vec<Passage> {
 }
 
 /// Pieces of at most `limit` bytes that hold all of the text, cut at the widest gap that will do.
-fn pack(text: &str, limit: usize) -> Vec<&str> {
+pub fn pack(text: &str, limit: usize) -> Vec<&str> {
     let mut pieces = Vec::new();
     let mut rest = text.trim();
     while !rest.is_empty() {
