@@ -45,3 +45,26 @@ fn count(value: &Value) -> usize {
         .as_array()
         .map_or(1, |items| items.iter().map(count).sum())
 }
+
+/// A `key: value` line for each field, to stand for a file that has nothing else.
+pub(super) fn text(fields: &Fields) -> String {
+    let line = |(key, value)| format!("{key}: {}\n", plain(value));
+    fields.iter().map(line).collect()
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+/// The tags in a list of keywords, as a page or a document's properties give them.
+pub(super) fn tags(keywords: &str) -> Vec<&str> {
+    let tags = keywords.split([',', ';', '，', '；', '、']).map(str::trim);
+    tags.filter(|tag| !tag.is_empty())
+        .take(MAX_VALUES)
+        .collect()
+}

@@ -1,135 +1,146 @@
 //! From a file's bytes to its passages. No I/O.
+//!
+//! Each format has a reader, which tells an `Outline` what it finds, in reading order. The outline
+//! keeps track of the headings, and cuts the text between them into passages.
 
-mod extract;
+mod asciidoc;
+mod block;
+mod delimited;
+mod format;
 mod front_matter;
+mod html;
+mod json;
+mod markdown;
+mod office;
+mod outline;
 mod pdf;
+mod rst;
 mod split;
+mod table;
 
 use std::panic::UnwindSafe;
-use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
+use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
-pub use split::{HEADING_SEPARATOR, Passage, pack};
+pub use format::Format;
+use outline::Outline;
+pub use split::pack;
 
-/// The text of each page, or why that page has none. HTML and JSON are one page.
-type Pages = Vec<Result<String, String>>;
+pub const HEADING_SEPARATOR: &str = " > ";
 
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-pub enum Format {
-    Text,
-    Markdown,
-    Html,
-    Json,
-    Pdf,
-    Other,
-}
+// Below these, even a parser that takes quadratic time ends soon.
+const ORDINARY_MARKUP_BYTES: usize = 256 << 10;
+const ORDINARY_TAGS: usize = 1000;
+/// People don't write code whose lines are this long on average.
+const MINIFIED_LINE_BYTES: usize = 1000;
 
-impl Format {
-    pub fn of(path: &str) -> Self {
-        let extension = Path::new(path).extension().unwrap_or_default();
-        match extension.to_ascii_lowercase().to_str() {
-            Some("txt" | "text") => Self::Text,
-            Some("md" | "markdown") => Self::Markdown,
-            Some("html" | "htm") => Self::Html,
-            Some("json") => Self::Json,
-            Some("pdf") => Self::Pdf,
-            _ => Self::Other,
-        }
-    }
-
-    pub fn media_type(self) -> &'static str {
-        match self {
-            Self::Text => "text/plain",
-            Self::Markdown => "text/markdown",
-            Self::Html => "text/html",
-            Self::Json => "application/json",
-            Self::Pdf => "application/pdf",
-            Self::Other => "application/octet-stream",
-        }
-    }
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Passage {
+    /// The headings above the passage, outermost first.
+    pub heading: String,
+    pub page: Option<u32>,
+    pub slide: Option<u32>,
+    pub sheet: Option<String>,
+    pub text: String,
 }
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Document {
     pub passages: Vec<Passage>,
     pub front_matter: front_matter::Fields,
-    /// Why some of the document can't be searched.
+    /// Why some of the document can't be searched, or may be misread.
     pub problem: Option<String>,
 }
 
 /// Whether parsing these bytes may loop, fill the memory or overflow the stack.
-pub fn needs_own_process(format: Format, _bytes: &[u8]) -> bool {
-    matches!(format, Format::Html | Format::Json | Format::Pdf)
+pub fn needs_own_process(format: Format, bytes: &[u8]) -> bool {
+    use Format::*;
+    let large = bytes.len() > ORDINARY_MARKUP_BYTES;
+    match format {
+        Text | Yaml | Code | Doc | Ppt | Other => false,
+        Rst | AsciiDoc | Csv | Tsv => large,
+        Markdown | Mdx => large || bytes.iter().filter(|b| **b == b'<').count() > ORDINARY_TAGS,
+        Html | Json | Pdf | Docx | Pptx | Xlsx | Xlsm | Xls => true,
+    }
 }
 
 /// The file as a client reads it, or `None` if it isn't text.
 pub fn source_text(format: Format, bytes: &[u8]) -> Option<String> {
-    (format != Format::Pdf)
-        .then(|| decode(bytes).ok())
-        .flatten()
+    match format {
+        Format::Pdf => None,
+        Format::Html => html::decode(bytes).ok(),
+        _ => decode(bytes).ok(),
+    }
 }
 
 impl Document {
     /// The error says why nothing of the file can be searched.
     pub fn parse(format: Format, bytes: Vec<u8>) -> Result<Self, String> {
-        guarded(|| match format {
-            Format::Text | Format::Markdown => Self::from_text(format, &decode(&bytes)?),
-            Format::Other => {
-                anyhow::bail!("only .txt, .md, .html, .json and .pdf files are searched")
-            }
-            _ => Self::from_pages(format, extract::pages(format, bytes)?),
+        guarded(|| {
+            let mut outline = Outline::default();
+            read(format, bytes, &mut outline)?;
+            let document = outline.finish()?;
+            ensure!(
+                !document.passages.is_empty() || document.problem.is_some(),
+                match format {
+                    Format::Pdf =>
+                        "the PDF has no text: it is a scan that needs OCR, or it is damaged",
+                    _ => "it has no text",
+                }
+            );
+            Ok(document)
         })
     }
+}
 
-    fn from_text(format: Format, text: &str) -> Result<Self> {
-        let mut document = Self::default();
-        let body = match front_matter::split(text) {
-            Ok((fields, body)) => {
-                document.front_matter = fields;
-                body
-            }
-            Err(cause) => {
-                document.problem = Some(format!(
-                    "its front matter is searched as text, since {cause}"
-                ));
-                text
-            }
-        };
-        document.passages = split::passages(format, body)?;
-        if let Some(title) = document.front_matter.get("title").and_then(|t| t.as_str()) {
-            split::entitle(&mut document.passages, title.trim());
+fn read(format: Format, bytes: Vec<u8>, outline: &mut Outline) -> Result<()> {
+    match format {
+        Format::Text => {
+            let text = body(&bytes, outline)?;
+            outline.prose(&text);
         }
-        ensure!(!document.passages.is_empty(), "it has no text");
-        Ok(document)
+        Format::Markdown => markdown::read(&body(&bytes, outline)?, outline)?,
+        Format::Mdx => markdown::read(&markdown::from_mdx(&body(&bytes, outline)?)?, outline)?,
+        Format::Rst => rst::read(&body(&bytes, outline)?, outline)?,
+        Format::AsciiDoc => asciidoc::read(&body(&bytes, outline)?, outline)?,
+        Format::Html => html::read(&html::decode(&bytes)?, outline)?,
+        Format::Json => outline.prose(&json::text(&decode(&bytes)?)?),
+        Format::Yaml => outline.lines(&decode(&bytes)?, ""),
+        Format::Code => {
+            let code = decode(&bytes)?;
+            ensure!(
+                code.len() <= code.lines().count() * MINIFIED_LINE_BYTES,
+                "it is minified code, which is not searched"
+            );
+            outline.lines(&code, "");
+        }
+        Format::Csv | Format::Tsv => delimited::read(&decode(&bytes)?, format, outline)?,
+        Format::Pdf => pdf::read(bytes, outline)?,
+        Format::Docx => office::read_document(bytes, outline)?,
+        Format::Pptx => office::read_presentation(bytes, outline)?,
+        Format::Xlsx | Format::Xlsm | Format::Xls => office::read_workbook(bytes, outline)?,
+        Format::Doc => bail!("it is in the format of Word 97-2003: save it as .docx"),
+        Format::Ppt => bail!("it is in the format of PowerPoint 97-2003: save it as .pptx"),
+        Format::Other => bail!("files of this kind are not searched"),
     }
+    Ok(())
+}
 
-    fn from_pages(format: Format, pages: Pages) -> Result<Self> {
-        let mut document = Self::default();
-        for (number, page) in (1..).zip(pages) {
-            match page {
-                Ok(text) => {
-                    let page = (format == Format::Pdf).then_some(number);
-                    let passages = split::passages(format, &text)?.into_iter();
-                    let numbered = passages.map(|passage| Passage { page, ..passage });
-                    document.passages.extend(numbered);
-                }
-                Err(cause) => {
-                    let problem = || format!("page {number} can't be read: {cause}");
-                    document.problem.get_or_insert_with(problem);
-                }
-            }
+/// The text after the front matter, whose fields go to the outline.
+fn body(bytes: &[u8], outline: &mut Outline) -> Result<String> {
+    let mut text = decode(bytes)?;
+    match front_matter::split(&text) {
+        Ok((fields, body)) => {
+            outline.front_matter = fields;
+            text.drain(..text.len() - body.len());
         }
-        ensure!(
-            !document.passages.is_empty() || document.problem.is_some(),
-            match format {
-                Format::Pdf => "the PDF has no text: it is a scan that needs OCR, or it is damaged",
-                _ => "it has no text",
-            }
-        );
-        Ok(document)
+        Err(cause) => outline.report(format!(
+            "its front matter is searched as text, since {cause}"
+        )),
     }
+    Ok(text)
 }
 
 /// A parser's panic on one odd file must not stop the rest being indexed.
@@ -141,10 +152,15 @@ fn guarded<T>(parse: impl FnOnce() -> Result<T> + UnwindSafe) -> Result<T, Strin
 
 /// UTF-8, or what a byte-order mark says, with every line ending in a line feed.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    decode_as(UTF_8, bytes)
+}
+
+fn decode_as(encoding: &'static Encoding, bytes: &[u8]) -> Result<String> {
+    let (text, _, malformed) = encoding.decode(bytes);
     ensure!(
         !malformed && !text.contains('\0'),
-        "it is not UTF-8 text: save it as UTF-8"
+        "it is not {} text: save it as UTF-8",
+        encoding.name()
     );
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -9,23 +9,28 @@ use pdf_oxide::PdfDocument;
 use pdf_oxide::layout::TextSpan;
 use toolward_search::is_unspaced;
 
-use super::Pages;
+use crate::outline::{Outline, Place};
 
 // Distances, as multiples of the font's size.
 const WORD_GAP: f32 = 0.12;
 const LINE_GAP: f32 = 0.6;
 const PARAGRAPH_GAP: f32 = 2.5;
 
-pub(super) fn pages(bytes: Vec<u8>) -> Result<Pages> {
+pub(super) fn read(bytes: Vec<u8>, outline: &mut Outline) -> Result<()> {
     let damaged = |error| anyhow!("the PDF is damaged: {error}");
     let pdf = PdfDocument::from_bytes(bytes).map_err(damaged)?;
     ensure!(
         !pdf.is_encrypted() || pdf.is_authenticated(),
         "the PDF needs a password"
     );
-    let pages = 0..pdf.page_count().map_err(damaged)?;
-    let text = |number| page(&pdf, number).map_err(|error| error.to_string());
-    Ok(pages.map(text).collect())
+    for (number, index) in (1..).zip(0..pdf.page_count().map_err(damaged)?) {
+        outline.turn_to(Place::Page(number))?;
+        match page(&pdf, index) {
+            Ok(text) => outline.prose(&text),
+            Err(cause) => outline.report(format!("page {number} can't be read: {cause}")),
+        }
+    }
+    Ok(())
 }
 
 fn page(pdf: &PdfDocument, number: usize) -> Result<String> {

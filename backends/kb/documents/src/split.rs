@@ -1,131 +1,125 @@
-//! Passages, which are returned, and the smaller chunks within them, which are embedded.
+//! Where text is cut: into passages, which are returned, and smaller chunks, which are embedded.
 //!
 //! Sizes are in UTF-8 bytes: about four make a model's token, in Chinese as in English, so the
 //! division needs no model and stays the same when one is added.
 
-use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::Format;
-
 /// Leaves room for a question in a reranker's 512 tokens.
-const PASSAGE_BYTES: usize = 1500;
-const HEADING_BYTES: usize = 160;
-pub const HEADING_SEPARATOR: &str = " > ";
-/// Each passage repeats its headings, so a file of only short sections would grow a hundredfold.
-const MAX_PASSAGES: usize = 200_000;
+pub(crate) const PASSAGE_BYTES: usize = 1500;
+const MAX_INDENT_BYTES: usize = 200;
 
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-pub struct Passage {
-    /// The headings above the passage, outermost first.
-    pub heading: String,
-    pub page: Option<u32>,
-    pub slide: Option<u32>,
-    pub sheet: Option<String>,
-    pub text: String,
+/// The text between two headings.
+#[derive(Default)]
+pub(crate) struct Section {
+    text: String,
+    listings: Vec<Listing>,
 }
 
-pub(super) fn passages(format: Format, text: &str) -> Result<Vec<Passage>> {
-    let passages = match format {
-        Format::Markdown | Format::Html => markdown(text),
-        Format::Text | Format::Json | Format::Pdf | Format::Other => plain("", text),
-    };
-    ensure!(
-        passages.len() <= MAX_PASSAGES,
-        "it has over {MAX_PASSAGES} passages: divide it into several files"
-    );
-    Ok(passages)
+/// Code or a table's rows, which are cut only between lines and keep their indentation.
+struct Listing {
+    range: Range<usize>,
+    /// The listing's first lines, if every later passage of it starts with them.
+    header: String,
 }
 
-/// Makes a title the outermost heading. Static site generators keep it only in the front matter.
-pub(super) fn entitle(passages: &mut [Passage], title: &str) {
-    if !(1..=HEADING_BYTES).contains(&title.len()) {
-        return;
+impl Section {
+    pub fn is_blank(&self) -> bool {
+        self.text.trim_start().is_empty()
     }
-    for Passage { heading, .. } in passages {
-        if heading.is_empty() {
-            title.clone_into(heading);
-        } else if !heading.starts_with(title) {
-            *heading = [title, heading].join(HEADING_SEPARATOR);
-        }
-    }
-}
 
-/// No passage crosses a heading. Splitting stops once there are too many passages.
-fn markdown(text: &str) -> Vec<Passage> {
-    let mut passages = Vec::new();
-    let mut headings: Vec<(usize, &str)> = Vec::new();
-    let mut section = String::new();
-    let mut fence = None;
-    for line in text.lines() {
-        if passages.len() > MAX_PASSAGES {
-            break;
-        }
-        let marker = ["```", "~~~"]
-            .into_iter()
-            .find(|marker| line.trim_start().starts_with(marker));
-        if fence.is_none() {
-            fence = marker;
-        } else if fence == marker {
-            fence = None;
-        }
-        match heading(line).filter(|_| fence.is_none()) {
-            Some((level, title)) => {
-                end_section(
-                    &mut passages,
-                    &headings,
-                    &std::mem::take(&mut section),
-                    level,
-                );
-                headings.retain(|(outer, _)| *outer < level);
-                headings.push((level, title));
+    pub fn push(&mut self, text: &str) {
+        for line in text.split_inclusive('\n') {
+            self.text.push_str(line.trim_end_matches('\n'));
+            if line.ends_with('\n') {
+                // Spaces at a line's end are invisible, and must not hide a paragraph's end.
+                let is_space = |c: char| c.is_whitespace() && c != '\n';
+                let visible = self.text.trim_end_matches(is_space).len();
+                self.text.truncate(visible);
+                self.text.push('\n');
             }
-            None => section.extend([line, "\n"]),
         }
     }
-    end_section(&mut passages, &headings, &section, 0);
-    passages
+
+    pub fn push_lines(&mut self, lines: &str, header: &str) {
+        let start = self.text.rfind('\n').map_or(0, |at| at + 1);
+        self.push(lines);
+        if !lines.ends_with('\n') {
+            self.push("\n");
+        }
+        let fits = (1..=PASSAGE_BYTES / 2).contains(&header.len());
+        self.listings.push(Listing {
+            range: start..self.text.len(),
+            header: if fits {
+                [header, "\n"].concat()
+            } else {
+                String::new()
+            },
+        });
+    }
+
+    pub fn end_paragraph(&mut self) {
+        while !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.push("\n");
+        }
+    }
+
+    pub fn passages(&self) -> Vec<String> {
+        let text = self.text.trim_end();
+        let mut passages = Vec::new();
+        let mut start = 0;
+        while start < text.len() {
+            let gap = &text[start..text.len() - text[start..].trim_start().len()];
+            start += gap.len();
+            let mut header = "";
+            if let Some(listing) = self.listing_at(start) {
+                let indent = gap.rsplit('\n').next().unwrap_or_default().len();
+                if indent <= MAX_INDENT_BYTES {
+                    start -= indent;
+                }
+                let room = PASSAGE_BYTES - listing.header.len();
+                let fits = text[start..]
+                    .bytes()
+                    .take(room + 1)
+                    .any(|byte| byte == b'\n')
+                    || text.len() - start <= room;
+                if fits && start >= listing.range.start + listing.header.len() {
+                    header = &listing.header;
+                }
+            }
+            let (rest, limit) = (&text[start..], PASSAGE_BYTES - header.len());
+            let mut length = cut(rest, limit);
+            let listed = |length| self.listing_at(start + length).is_some();
+            if rest.len() > limit && (listed(length) || listed(limit)) {
+                length = cut_between_lines(rest, limit).unwrap_or(length);
+            }
+            if !rest[..length].trim_start().is_empty() {
+                passages.push([header, rest[..length].trim_end()].concat());
+            }
+            start += length;
+        }
+        passages
+    }
+
+    fn listing_at(&self, at: usize) -> Option<&Listing> {
+        let index = self.listings.partition_point(|it| it.range.end <= at);
+        self.listings.get(index).filter(|it| it.range.contains(&at))
+    }
 }
 
-fn heading(line: &str) -> Option<(usize, &str)> {
-    let title = line.trim_start_matches('#');
-    let level = line.len() - title.len();
-    // A heading too long to repeat over each passage is searched as text.
-    let fits = (1..=6).contains(&level) && title.len() <= HEADING_BYTES;
-    (fits && title.starts_with(char::is_whitespace)).then(|| (level, title.trim()))
-}
-
-fn end_section(
-    passages: &mut Vec<Passage>,
-    headings: &[(usize, &str)],
-    body: &str,
-    next_level: usize,
-) {
-    let titles: Vec<&str> = headings.iter().map(|(_, title)| *title).collect();
-    let body = match headings.last() {
-        // With no text and no subsection, nothing else would carry this heading's words.
-        Some(&(level, title)) if level >= next_level && body.trim().is_empty() => title,
-        _ => body,
+/// The best cut is before an unindented paragraph, which in code starts a definition.
+fn cut_between_lines(text: &str, limit: usize) -> Option<usize> {
+    let window = &text[..text.floor_char_boundary(limit + 1)];
+    let paragraphs = || {
+        let gaps = window.rmatch_indices("\n\n").map(|(at, _)| at);
+        gaps.take_while(|at| *at >= limit / 8)
     };
-    passages.extend(plain(&titles.join(HEADING_SEPARATOR), body));
-}
-
-fn plain(heading: &str, text: &str) -> Vec<Passage> {
-    // Spaces at a line's end are invisible, and must not hide a paragraph's end.
-    let text: String = text
-        .lines()
-        .flat_map(|line| [line.trim_end(), "\n"])
-        .collect();
-    let passage = |text: &str| Passage {
-        heading: heading.to_owned(),
-        text: text.to_owned(),
-        ..Passage::default()
-    };
-    pack(&text, PASSAGE_BYTES)
-        .into_iter()
-        .map(passage)
-        .collect()
+    paragraphs()
+        .find(|at| !text[at + 2..].starts_with([' ', '\t']))
+        .or_else(|| paragraphs().next())
+        .or_else(|| window.rfind('\n'))
 }
 
 /// Pieces of at most `limit` bytes that hold all of the text, cut at the widest gap that will do.
@@ -183,21 +177,28 @@ mod tests {
             let visible = |text: &str| text.replace(char::is_whitespace, "");
             prop_assert_eq!(visible(&pieces.concat()), visible(&text));
         }
-    }
 
-    #[test]
-    fn a_passage_carries_its_headings_and_a_comment_in_code_is_not_one() {
-        let passages = markdown("# Guide\n## Install\n```\n# as root\n```\n## Soon\n## Run\nGo.\n");
-        let found: Vec<_> = passages
-            .iter()
-            .map(|p| (p.heading.as_str(), p.text.as_str()))
-            .collect();
-        let expected = [
-            ("Guide > Install", "```\n# as root\n```"),
-            ("Guide > Soon", "Soon"),
-            ("Guide > Run", "Go."),
-        ];
-        assert_eq!(found, expected);
+        #[test]
+        fn a_section_of_prose_and_lines_keeps_every_character_and_the_limit(
+            parts in prop::collection::vec(("([a .。]{0,900}\n{0,2}){0,4}", any::<bool>()), 0..6),
+        ) {
+            let mut section = Section::default();
+            for (text, lines) in &parts {
+                if *lines { section.push_lines(text, "") } else { section.push(text) }
+            }
+            let pieces = section.passages();
+            prop_assert!(pieces.iter().all(|piece| (1..=PASSAGE_BYTES).contains(&piece.len())));
+            let visible = |text: &str| text.replace(char::is_whitespace, "");
+            let whole: String = parts.iter().map(|(text, _)| visible(text)).collect();
+            prop_assert_eq!(visible(&pieces.concat()), whole);
+        }
+
+        #[test]
+        fn a_section_of_prose_is_cut_as_it_is_packed(text in "([a-c .]{0,300}[a.]\n{1,2}){0,20}") {
+            let mut section = Section::default();
+            section.push(&text);
+            prop_assert_eq!(section.passages(), pack(&text, PASSAGE_BYTES));
+        }
     }
 
     #[test]
