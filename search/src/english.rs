@@ -38,7 +38,8 @@ const SYNONYMS: &[&str] = &[
     "email mail",
 ];
 
-pub(crate) fn is_stop_word(word: &str) -> bool {
+/// `word` is in lower case.
+pub fn is_stop_word(word: &str) -> bool {
     static WORDS: LazyLock<HashSet<&str>> =
         LazyLock::new(|| STOP_WORDS.split_whitespace().collect());
     WORDS.contains(word)

@@ -13,8 +13,9 @@ mod tokens;
 mod tool;
 mod vector;
 
+pub use english::is_stop_word;
 pub use index::Index;
 pub use rank::{Hit, Source, rank, rarity};
-pub use tokens::is_unspaced;
+pub use tokens::{is_unspaced, parts};
 pub use tool::Tool;
 pub use vector::{normalized, similarity};

@@ -83,7 +83,7 @@ fn characters_and_pairs(run: &str, emit: &mut impl FnMut(Token, &str)) {
 }
 
 /// `get`, `HTTP`, `Response` and `2` of `getHTTPResponse2`.
-pub(crate) fn parts(mut word: &str) -> impl Iterator<Item = &str> {
+pub fn parts(mut word: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let mut chars = word.char_indices();
         let (_, mut last) = chars.next()?;

@@ -1,5 +1,6 @@
 //! Files that survive a crash and several processes.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -91,6 +92,29 @@ pub(crate) fn names(folder: &Path) -> Result<Vec<String>> {
         anyhow::Ok(names)
     };
     list().with_context(|| format!("can't list {}", folder.display()))
+}
+
+/// Afterwards the files are gone, also after a crash.
+pub(crate) fn remove(folder: &Path, names: &[String]) -> Result<()> {
+    let remove = || {
+        for name in names {
+            match fs::remove_file(folder.join(name)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        File::open(folder)?.sync_all()
+    };
+    remove().with_context(|| format!("can't remove a file from {}", folder.display()))
+}
+
+/// Removes what is in the folder and isn't wanted.
+pub(crate) fn sweep(folder: &Path, wanted: &HashSet<String>, remove: fn(&Path) -> std::io::Result<()>) -> Result<()> {
+    for name in names(folder)?.iter().filter(|name| !wanted.contains(*name)) {
+        let path = folder.join(name);
+        remove(&path).with_context(|| format!("can't remove {}", path.display()))?;
+    }
+    Ok(())
 }
 
 /// A file name that stands for these parts, and for no other way of dividing their bytes.

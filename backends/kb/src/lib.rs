@@ -4,14 +4,19 @@
 //! take a [`View`], which holds only the knowledge bases that they may see, so no search, list,
 //! read or count can touch any other knowledge base.
 
+mod base;
 mod disk;
 mod extractor;
 mod folder;
+mod freshness;
 mod index;
 mod library;
 mod memory;
+mod milvus;
 pub mod models;
 mod search;
+mod store;
+mod vectors;
 mod view;
 mod watch;
 pub mod web;
@@ -19,8 +24,9 @@ pub mod web;
 pub use extractor::Extractor;
 pub use folder::{Caller, Problem};
 pub use library::{Library, Progress};
-pub use memory::Note;
+pub use memory::{Moved, Note, Recalled};
 pub use search::{Filters, Found, Hit, Method, Search};
+pub use store::Store;
 pub use view::{BaseSummary, Content, DocumentSummary, Stats, View};
 
 /// Errors, sorted by who can fix them.

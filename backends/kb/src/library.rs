@@ -3,49 +3,41 @@
 //! Any number of processes may share one state folder. They index under a lock, and the process
 //! that gets the lock second finds the work done.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::folder::{self, Access, Listing};
+use crate::base::Base;
+use crate::folder::{Access, Tree};
+use crate::freshness::Freshness;
 use crate::index::Key;
-use crate::index::keywords::{Indexed, KeywordIndex};
-use crate::index::vectors::{Probe, Vectors};
+use crate::index::keywords::KeywordIndex;
+use crate::memory::{self, NoteStore};
 use crate::models::Models;
-use crate::{Caller, Extractor, Problem, View, disk};
+use crate::vectors::{self, VectorStore, chunks};
+use crate::{Caller, Extractor, Store, View, disk};
 
 pub struct Library {
-    pub(crate) root: PathBuf,
+    pub(crate) root: Arc<Path>,
     pub(crate) state: PathBuf,
+    pub(crate) store: Store,
+    pub(crate) notes: Box<dyn NoteStore>,
     extractor: Extractor,
     bases: watch::Sender<Vec<Arc<Base>>>,
     /// Locked from reading the access files until `bases` is replaced, so stale access never wins.
     publishing: Mutex<()>,
-    pub(crate) semantic: OnceLock<Arc<Semantic>>,
-}
-
-/// A knowledge base at one moment.
-#[derive(Clone)]
-pub(crate) struct Base {
-    pub(crate) id: String,
-    pub(crate) folder: PathBuf,
-    pub(crate) access: Access,
-    pub(crate) index: Arc<KeywordIndex>,
-    pub(crate) problems: BTreeSet<Problem>,
+    semantic: OnceLock<Arc<Semantic>>,
 }
 
 /// The models, and the vectors made with them so far.
 pub(crate) struct Semantic {
     pub(crate) models: Models,
-    folder: PathBuf,
-    /// By the digest of a file's passages.
-    vectors: RwLock<HashMap<String, Vectors>>,
+    pub(crate) vectors: Box<dyn VectorStore>,
 }
 
 /// Receives progress reports from long-running work.
@@ -57,9 +49,9 @@ pub trait Progress {
 impl Progress for () {}
 
 impl Library {
-    /// Reads no document yet. `state` holds the index and the memories; by default it is a folder
-    /// in the user's data folder, named after `root`.
-    pub fn open(root: &Path, state: Option<&Path>, extractor: Extractor) -> Result<Self> {
+    /// Reads no document yet. `state` holds the keyword index and the embedded store; by default it
+    /// is a folder in the user's data folder, named after `root`.
+    pub fn open(root: &Path, state: Option<&Path>, store: Store, extractor: Extractor) -> Result<Self> {
         let root = root
             .canonicalize()
             .with_context(|| format!("can't open {}", root.display()))?;
@@ -93,8 +85,10 @@ impl Library {
             )?;
         }
         Ok(Self {
-            root,
-            state,
+            root: root.into(),
+ notes: memory::open(&store, &state),
+ state,
+ store,
             extractor,
             bases: watch::Sender::default(),
             publishing: Mutex::default(),
@@ -116,6 +110,8 @@ impl Library {
     /// Every knowledge base, for someone who can read the folder anyway.
     pub fn operator_view(&self) -> View {
         View {
+ root: Arc::clone(&self.root),
+ store: self.store.description(),
             bases: self.bases.borrow().clone(),
             semantic: self.semantic.get().cloned(),
         }
@@ -136,33 +132,33 @@ impl Library {
     pub fn refresh(&self, progress: &dyn Progress) -> Result<()> {
         let _lock = disk::lock(&self.state.join("index/keywords.lock"))?;
         // Scan under the lock: a listing made before the wait could undo another process's newer one.
-        let listings = folder::scan(&self.root)?;
+        let tree = Tree::new(&self.root);
+        let listings = tree.scan()?;
         let before = self.operator_view().bases;
         let folder = self.state.join("index/keywords");
-        let wanted = listings.keys().map(|id| disk::digest([id])).collect();
-        sweep(&folder, &wanted, |path| std::fs::remove_dir_all(path))?;
-        progress.begin(listings.values().map(|listing| listing.files.len()).sum());
+        let wanted = listings.iter().map(|listing| disk::digest([&listing.id])).collect();
+        disk::sweep(&folder, &wanted, |path| std::fs::remove_dir_all(path))?;
+        progress.begin(listings.iter().map(|listing| listing.files.len()).sum());
         let mut bases = Vec::new();
-        for (id, listing) in listings {
-            let old = before.iter().find(|base| base.id == id);
+        for listing in listings {
+            let (id, documents) = (&listing.id, tree.folder(&listing.id));
+            let old = before.iter().find(|base| base.id == *id);
+            let read = |path: &str, listed| {
+                progress.step();
+                let (bytes, stamp) = tree.read(id, path)?;
+                ensure!(stamp == listed, "it changed while it was read");
+                self.extractor.parse(toolward_documents::Format::of(path), bytes)
+            };
             let index = match old.filter(|old| old.index.is_current(&listing)) {
                 Some(old) => Arc::clone(&old.index),
-                None => KeywordIndex::update(
-                    &folder.join(disk::digest([&id])),
-                    &listing,
-                    &self.extractor,
-                    &|| progress.step(),
-                )
-                .with_context(|| format!("can't index {}", listing.folder.display()))?
-                .into(),
+                None => KeywordIndex::update(&folder.join(disk::digest([id])), &listing, &read)
+                    .with_context(|| format!("can't index {}", documents.display()))?
+                    .into(),
             };
-            let base = Base::new(id, listing, index);
-            for problem in base
-                .problems
-                .iter()
-                .filter(|problem| !old.is_some_and(|old| old.problems.contains(problem)))
-            {
-                tracing::warn!("{:?}: {}", base.folder.join(&problem.file), problem.cause);
+            let base = Base::new(listing, index);
+            let problems = base.problems.iter();
+            for problem in problems.filter(|problem| !old.is_some_and(|old| old.problems.contains(problem))) {
+                tracing::warn!("{:?}: {}", documents.join(&problem.file), problem.cause);
             }
             bases.push(Arc::new(base));
         }
@@ -178,28 +174,27 @@ impl Library {
 
     fn publish(&self, bases: impl FnOnce() -> Vec<Arc<Base>>) {
         let _guard = self.publishing.lock();
-        let mut bases = bases();
-        for base in bases.iter_mut().filter(|base| !base.has_current_access()) {
+        let (mut bases, now) = (bases(), Freshness::new(&self.root));
+        for base in bases.iter_mut().filter(|base| !now.has_same_access(base)) {
             Arc::make_mut(base).access = Access::nobody();
         }
         self.bases.send_replace(bases);
     }
 
-    /// Turns on search by meaning, with the vectors that are on disk. A second call fails.
+    pub(crate) fn models(&self) -> Option<&Models> {
+        self.semantic.get().map(|semantic| &semantic.models)
+    }
+
+    /// Turns on search by meaning, with the vectors that the store has. A second call fails.
     pub fn attach(&self, models: Models) -> Result<()> {
-        let folder = self.state.join("index/vectors").join(&models.fingerprint);
-        let semantic = Semantic {
-            models,
-            folder,
-            vectors: RwLock::default(),
-        };
-        for base in self.operator_view().bases {
-            for file in semantic.waiting(&base) {
-                semantic.load(file)?;
-            }
+        let vectors = vectors::open(&self.store, &self.state, &models);
+        let bases = self.operator_view().bases;
+        // With no bases the folder hasn't been read yet. `embed` looks again in any case.
+        if !bases.is_empty() && let Err(error) = vectors.look_up(&bases) {
+            tracing::warn!("can't find the stored vectors: {error:#}");
         }
         ensure!(
-            self.semantic.set(Arc::new(semantic)).is_ok(),
+            self.semantic.set(Arc::new(Semantic { models, vectors })).is_ok(),
             "the library has its models already"
         );
         Ok(())
@@ -207,145 +202,26 @@ impl Library {
 
     /// Embeds the files that have no vectors, and says how many there were.
     pub fn embed(&self, progress: &dyn Progress) -> Result<usize> {
-        let View {
-            bases,
-            semantic: Some(semantic),
-        } = self.operator_view()
-        else {
+        let Some(Semantic { models, vectors }) = self.semantic.get().map(Arc::as_ref) else {
             return Ok(0);
         };
-        let mut waiting: Vec<_> = bases
-            .iter()
-            .flat_map(|base| {
-                semantic
-                    .waiting(base)
-                    .into_iter()
-                    .map(move |file| (base, file))
-            })
-            .collect();
+        let bases = self.operator_view().bases;
+        vectors.look_up(&bases)?;
+        let mut waiting = Vec::new();
+        for base in &bases {
+            waiting.extend(vectors.waiting(base).into_iter().map(|file| (base, file)));
+        }
         // Smallest first: a book takes many minutes, and short files should not wait for it.
         waiting.sort_by_key(|(_, file)| file.chunks);
         progress.begin(waiting.iter().map(|(_, file)| file.chunks).sum());
         let mut embedded = 0;
         for (base, file) in waiting {
-            let _lock = disk::lock(&self.state.join("index/vectors.lock"))?;
-            if !semantic.load(file)? {
-                semantic.create(base, file, progress)?;
-                embedded += 1;
-            }
+            let entry = |passage| base.index.entry(Key { document: file.id, passage });
+            let entries = (0..file.passages).map(entry).collect::<Result<Vec<_>>>()?;
+            let mut rows = chunks::rows(&*models.embedder, &entries).inspect(|_| progress.step());
+            embedded += usize::from(vectors.insert(base, file, &mut rows)?);
         }
-        let bases = self.operator_view().bases;
-        let wanted: HashSet<_> = bases
-            .iter()
-            .flat_map(|base| base.index.files.values())
-            .map(|file| file.digest.clone())
-            .collect();
-        semantic
-            .vectors
-            .write()
-            .retain(|digest, _| wanted.contains(digest));
-        let _lock = disk::lock(&self.state.join("index/vectors.lock"))?;
-        sweep(&semantic.folder, &wanted, |path| std::fs::remove_file(path))?;
+        vectors.sweep(&self.operator_view().bases)?;
         Ok(embedded)
-    }
-}
-
-/// Removes what is left of documents that are gone.
-fn sweep(
-    folder: &Path,
-    wanted: &HashSet<String>,
-    remove: fn(&Path) -> std::io::Result<()>,
-) -> Result<()> {
-    for name in disk::names(folder)?
-        .into_iter()
-        .filter(|name| !wanted.contains(name))
-    {
-        let path = folder.join(name);
-        remove(&path).with_context(|| format!("can't remove {}", path.display()))?;
-    }
-    Ok(())
-}
-
-impl Base {
-    fn new(id: String, listing: Listing, index: Arc<KeywordIndex>) -> Self {
-        let unread = index.files.iter().filter_map(|(path, file)| {
-            Some(Problem {
-                cause: file.problem.clone()?,
-                file: path.clone(),
-            })
-        });
-        Self {
-            problems: unread.chain(listing.problems).collect(),
-            id,
-            folder: listing.folder,
-            access: listing.access,
-            index,
-        }
-    }
-
-    pub(crate) fn has_current_access(&self) -> bool {
-        folder::access(&self.folder) == self.access
-    }
-}
-
-impl Semantic {
-    /// The files that have text and no vectors.
-    pub(crate) fn waiting<'a>(&self, base: &'a Base) -> Vec<&'a Indexed> {
-        let vectors = self.vectors.read();
-        base.index
-            .files
-            .values()
-            .filter(|file| file.chunks > 0 && !vectors.contains_key(&file.digest))
-            .collect()
-    }
-
-    /// The cosine of every passage that has vectors, in the order of the keys.
-    pub(crate) fn similarities(&self, base: &Base, probe: &Probe) -> Vec<(Key, f32)> {
-        let all = self.vectors.read();
-        let mut files: Vec<_> = base
-            .index
-            .files
-            .values()
-            .filter_map(|file| Some((file.id, all.get(&file.digest)?)))
-            .collect();
-        files.sort_unstable_by_key(|(id, _)| *id);
-        let mut cosines = Vec::new();
-        for (document, vectors) in files {
-            cosines.extend(
-                vectors
-                    .similarities(probe)
-                    .map(|(passage, cosine)| (Key { document, passage }, cosine)),
-            );
-        }
-        cosines
-    }
-
-    /// Loads the file's vectors, and returns whether they were on disk.
-    fn load(&self, file: &Indexed) -> Result<bool> {
-        let dimension = self.models.embedder.dimension();
-        let Some(vectors) = Vectors::load(&self.folder.join(&file.digest), dimension, file.chunks)?
-        else {
-            return Ok(false);
-        };
-        self.vectors.write().insert(file.digest.clone(), vectors);
-        Ok(true)
-    }
-
-    fn create(&self, base: &Base, file: &Indexed, progress: &dyn Progress) -> Result<()> {
-        let passages = (0..file.passages).map(|passage| {
-            base.index.passage(Key {
-                document: file.id,
-                passage,
-            })
-        });
-        let passages = passages.collect::<Result<Vec<_>>>()?;
-        let vectors = Vectors::create(
-            &self.folder.join(&file.digest),
-            &*self.models.embedder,
-            &passages,
-            &|| progress.step(),
-        )?;
-        self.vectors.write().insert(file.digest.clone(), vectors);
-        Ok(())
     }
 }

@@ -1,16 +1,20 @@
 //! What one caller may see: lists, reads and counts. Its searches are in [`crate::search`].
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::Serialize;
-
-use crate::index::keywords::Indexed;
-use crate::library::{Base, Semantic};
-use crate::{Error, Problem, folder};
 use toolward_documents::{Format, source_text};
+
+use crate::base::Base;
+use crate::folder::Tree;
+use crate::freshness::Freshness;
+use crate::index::keywords::Indexed;
+use crate::library::Semantic;
+use crate::{Error, Problem};
 
 const SCHEME: &str = "docs://";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -24,6 +28,8 @@ const NAMED: usize = 20;
 
 /// A snapshot of some knowledge bases. A view treats every other knowledge base as nonexistent.
 pub struct View {
+    pub(crate) root: Arc<Path>,
+    pub(crate) store: &'static str,
     /// In the order of their ids.
     pub(crate) bases: Vec<Arc<Base>>,
     pub(crate) semantic: Option<Arc<Semantic>>,
@@ -108,23 +114,21 @@ impl View {
                 .as_ref()
                 .is_none_or(|(id, last)| (&base.id, path) > (id, last))
         };
+        let now = Freshness::new(&self.root);
         Ok(self
             .files()
-            .filter(move |(base, path, _)| later(base, path))
+            .filter(move |(base, path, _)| later(base, path) && now.stamp(base, path).is_some())
             .map(|(base, path, file)| base.summary(path, file)))
     }
 
     /// `None` if there is no such document. The URI is only ever looked up, never made into a path.
     pub fn read(&self, uri: &str) -> Option<(DocumentSummary, Content)> {
         let (base, path, file) = self.find(uri)?;
-        let location = base.folder.join(path);
-        let bytes = folder::read(&location)
-            .inspect_err(|error| tracing::warn!("{location:?}: {error:#}"))
+        let (bytes, _) = (Tree::new(&self.root).read(&base.id, path))
+            .inspect_err(|error| tracing::warn!("{uri:?}: {error:#}"))
             .ok()?;
         // These bytes may be newer than the rule that let the caller in.
-        if !base.has_current_access() {
-            return None;
-        }
+        Freshness::new(&self.root).stamp(base, path)?;
         let content = match source_text(Format::of(path), &bytes) {
             Some(text) => Content::Text(text),
             None => Content::Binary(bytes),
@@ -150,7 +154,7 @@ impl View {
         let waiting = self.semantic.as_ref().map_or(chunks, |semantic| {
             self.bases
                 .iter()
-                .flat_map(|base| semantic.waiting(base))
+                .flat_map(|base| semantic.vectors.waiting(base))
                 .map(|file| file.chunks)
                 .sum()
         });
@@ -174,12 +178,13 @@ impl View {
             model: models.map(|models| models.embedder.name().to_owned()),
             dimension: models.map(|models| models.embedder.dimension()),
             reranker: reranker.map(|reranker| reranker.name().to_owned()),
-            store: "tantivy and 8-bit vectors, on disk",
+            store: self.store,
             search: kinds.into_iter().flatten().collect(),
         }
     }
 
     pub fn summaries(&self) -> Vec<BaseSummary> {
+        let now = Freshness::new(&self.root);
         let summary = |base: &Arc<Base>| BaseSummary {
             id: base.id.clone(),
             description: base.access.description.clone(),
@@ -189,12 +194,14 @@ impl View {
                 .index
                 .files
                 .keys()
+.filter(|path| now.stamp(base, path).is_some())
                 .take(NAMED)
                 .map(|path| base.uri(path))
                 .collect(),
-            problems: base.problems.iter().take(NAMED).cloned().collect(),
+            problems: base.problems.iter().filter(|problem| !base.index.files.contains_key(&problem.file) || now.stamp(base, &problem.file).is_some()).take(NAMED).cloned().collect(),
         };
-        self.bases.iter().map(summary).collect()
+        let bases = self.bases.iter().filter(|base| now.has_same_access(base));
+ bases.map(summary).collect()
     }
 
     fn files(&self) -> impl Iterator<Item = (&Base, &String, &Indexed)> {

@@ -1,5 +1,6 @@
 //! Follows the folder while serving.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
@@ -9,6 +10,7 @@ use anyhow::Result;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::Library;
+use crate::folder::Tree;
 use crate::models::Choice;
 
 /// Lets a save finish: editors write in several steps.
@@ -25,6 +27,7 @@ impl Library {
         let watcher = self.watcher(announce.clone()).inspect_err(|error| {
             tracing::warn!("can't watch the folder, so changes take up to {RESCAN:?}: {error}");
         });
+        let mut audiences = self.log_access(BTreeMap::new());
         self.refresh(&())?;
 
         // A thread for each step, so that no long document delays a change to who may see what.
@@ -40,6 +43,7 @@ impl Library {
                     let _ = changes.try_recv();
                 }
                 library.close_changed();
+ audiences = library.log_access(audiences);
                 let _ = index.try_send(());
             }
         });
@@ -52,6 +56,28 @@ impl Library {
         let library = Arc::clone(self);
         thread::spawn(move || library.keep_embedding(&embed_requests, settled));
         Ok(())
+    }
+
+    /// Logs who may see each knowledge base, where that isn't as it was `before`, and returns it.
+    fn log_access(&self, mut before: BTreeMap<String, String>) -> BTreeMap<String, String> {
+        let tree = Tree::new(&self.root);
+        let Ok(ids) = tree.ids() else {
+            return before;
+        };
+        let mut now = BTreeMap::new();
+        for id in ids {
+            let audience = tree.access(&id).to_string();
+            match before.remove(&id) {
+                None => tracing::info!("the knowledge base {id:?} is visible to {audience}"),
+                Some(old) if old == audience => {}
+                Some(old) => tracing::warn!("the knowledge base {id:?} is now visible to {audience}, and was to {old}"),
+            }
+            now.insert(id, audience);
+        }
+        for (id, old) in before {
+            tracing::info!("the knowledge base {id:?} is gone, and was visible to {old}");
+        }
+        now
     }
 
     fn watcher(&self, announce: SyncSender<()>) -> notify::Result<RecommendedWatcher> {

@@ -1,12 +1,11 @@
 //! Who may see a knowledge base: its `kb.yaml`.
 
-use std::path::Path;
+use std::fmt;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::Deserialize;
 
 const VERSION: u32 = 1;
-const MAX_BYTES: u64 = 1 << 20;
 
 /// Who is asking, as the transport vouches for it.
 #[derive(Clone, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd)]
@@ -44,13 +43,8 @@ impl Access {
         matches!(name, "kb.yaml" | "kb.yml")
     }
 
-    pub(super) fn read(path: &Path) -> Result<Self> {
-        let metadata = path.metadata()?;
-        ensure!(
-            metadata.is_file() && metadata.len() <= MAX_BYTES,
-            "it is not a file of at most 1 MiB"
-        );
-        let text = toolward_documents::decode(&std::fs::read(path)?)?;
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
+        let text = toolward_documents::decode(bytes)?;
         let access: Self = serde_saphyr::from_str(&text).map_err(|error| anyhow!("{error}"))?;
         ensure!(
             access.version == VERSION,
@@ -58,6 +52,11 @@ impl Access {
             access.version
         );
         Ok(access)
+    }
+
+    /// The rule without its description, which is of one knowledge base.
+    pub(super) fn inherited(self) -> Self {
+        Self { description: None, ..self }
     }
 
     pub(crate) fn nobody() -> Self {
@@ -78,5 +77,18 @@ impl Access {
                     .as_ref()
                     .is_none_or(|wanted| held.iter().any(|name| wanted.contains(name)))
             })
+    }
+}
+
+/// Who may see the knowledge base, for the log.
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.tenants, &self.groups) {
+            (None, None) => write!(f, "everyone"),
+            (Some(list), _) | (_, Some(list)) if list.is_empty() => write!(f, "nobody"),
+            (Some(tenants), None) => write!(f, "the tenants {tenants:?}"),
+            (None, Some(groups)) => write!(f, "the groups {groups:?}"),
+            (Some(tenants), Some(groups)) => write!(f, "the groups {groups:?} of the tenants {tenants:?}"),
+        }
     }
 }

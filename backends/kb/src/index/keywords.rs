@@ -3,7 +3,7 @@
 //! The list of indexed files travels in each commit's payload. So the list and the passages can't
 //! disagree, and after a crash the index is exactly its last commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -19,19 +19,28 @@ use tantivy::schema::{
 };
 use tantivy::{Index, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term};
 
-use super::Key;
-use super::terms::{field_terms, terms};
-use crate::Extractor;
+use toolward_documents::Document;
+
+use super::terms::{document_terms, field_terms, scalars};
+use super::{Entry, Key};
 use crate::disk;
 use crate::folder::{Listing, Stamp};
-use toolward_documents::{Document, Format, Passage};
+use crate::vectors::chunks;
 
 /// Raise this when an unchanged file would give other passages or terms: the index is then rebuilt.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// A file's path, title and tags are indexed with each of its passages, up to this many terms.
+const MAX_NAME_TERMS: usize = 128;
+/// The models read a description together with a passage, so it must leave room for one.
+const DESCRIPTION_BYTES: usize = 400;
 const WRITER_BYTES: usize = 64 << 20;
 /// The most work that a crash can cost.
 const COMMIT_EVERY: Duration = Duration::from_secs(5);
 pub(super) const KEY: &str = "key";
+
+/// Parses the file at a path, if it still has that stamp. The inner error is the file's fault. The
+/// outer error is not, so another try may succeed.
+pub(crate) type Read<'a> = &'a dyn Fn(&str, Stamp) -> Result<Result<Document, String>>;
 
 pub(super) struct Fields {
     schema: Schema,
@@ -66,6 +75,8 @@ pub(crate) struct KeywordIndex {
     /// By path within the knowledge base.
     pub(crate) files: BTreeMap<String, Indexed>,
     paths: BTreeMap<u32, String>,
+    /// The files' ids, by the digest of their passages.
+    copies: HashMap<String, Vec<u32>>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -91,26 +102,23 @@ pub(crate) struct Indexed {
 
 impl KeywordIndex {
     /// Brings the index in `folder` up to date. The caller must hold the index's lock.
-    pub(crate) fn update(
-        folder: &Path,
-        listing: &Listing,
-        extractor: &Extractor,
-        on_file: &dyn Fn(),
-    ) -> Result<Self> {
+    pub(crate) fn update(folder: &Path, listing: &Listing, read: Read) -> Result<Self> {
         let (index, mut manifest) = open(folder).or_else(|error| {
-            tracing::warn!(
-                "the index in {} can't be used, and is made again: {error:#}",
-                folder.display()
-            );
+            tracing::warn!("the index in {} is made again from the documents: {error:#}", folder.display());
             std::fs::remove_dir_all(folder)?;
             open(folder)
         })?;
         if !matches(&manifest.files, listing) || manifest.files.values().any(|file| file.unread) {
             let mut writer = index.writer_with_num_threads(1, WRITER_BYTES)?;
-            manifest.apply(listing, &mut writer, extractor, on_file)?;
+            manifest.apply(listing, &mut writer, read)?;
             writer.wait_merging_threads()?;
         }
+        let mut copies = HashMap::<_, Vec<_>>::new();
+        for file in manifest.files.values() {
+            copies.entry(file.digest.clone()).or_default().push(file.id);
+        }
         Ok(Self {
+ copies,
             searcher: searcher(&index)?,
             paths: manifest
                 .files
@@ -131,7 +139,12 @@ impl KeywordIndex {
             .context("the index has a passage of no file")
     }
 
-    pub(crate) fn passage(&self, key: Key) -> Result<Passage> {
+    /// The ids of the files whose passages have this digest.
+    pub(crate) fn copies(&self, digest: &str) -> &[u32] {
+        self.copies.get(digest).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn entry(&self, key: Key) -> Result<Entry> {
         let query = TermQuery::new(
             Term::from_field_u64(FIELDS.key, key.into()),
             IndexRecordOption::Basic,
@@ -190,8 +203,7 @@ impl Manifest {
         &mut self,
         listing: &Listing,
         writer: &mut IndexWriter,
-        extractor: &Extractor,
-        on_file: &dyn Fn(),
+        read: Read,
     ) -> Result<()> {
         self.files.retain(|path, file| {
             let unchanged = listing.files.get(path) == Some(&file.stamp) && !file.unread;
@@ -205,16 +217,9 @@ impl Manifest {
             if self.files.contains_key(path) {
                 continue;
             }
-            let file = add(
-                writer,
-                self.next_id,
-                stamp,
-                crate::folder::read(&listing.folder.join(path))
-                    .and_then(|bytes| extractor.parse(Format::of(path), bytes)),
-            )?;
+            let file = add(writer, self.next_id, path, stamp, read(path, stamp))?;
             self.next_id += 1;
             self.files.insert(path.clone(), file);
-            on_file();
             if committed.elapsed() > COMMIT_EVERY {
                 self.commit(writer)?;
                 committed = Instant::now();
@@ -231,60 +236,56 @@ impl Manifest {
     }
 }
 
-fn add(
-    writer: &IndexWriter,
-    id: u32,
-    stamp: Stamp,
-    read: Result<Result<Document, String>>,
-) -> Result<Indexed> {
+fn add(writer: &IndexWriter, id: u32, path: &str, stamp: Stamp, read: Result<Result<Document, String>>) -> Result<Indexed> {
     let unread = read.is_err();
-    let document = read
-        .unwrap_or_else(|error| Err(format!("{error:#}")))
-        .unwrap_or_else(|cause| Document {
-            problem: Some(cause),
-            ..Document::default()
-        });
-    let fields = document.front_matter.iter();
-    let front_matter: Vec<String> = fields
-        .flat_map(|(name, value)| field_terms(name, value))
-        .collect();
-    for (number, passage) in (0..).zip(&document.passages) {
-        let mut entry = TantivyDocument::new();
-        entry.add_u64(FIELDS.document, id.into());
-        entry.add_u64(
-            FIELDS.key,
-            Key {
-                document: id,
-                passage: number,
-            }
-            .into(),
-        );
-        entry.add_text(FIELDS.passage, serde_json::to_string(passage)?);
-        entry.add_text(
-            FIELDS.terms,
-            terms(&crate::index::chunks::with_heading(&passage)).join(" "),
-        );
-        for term in &front_matter {
-            entry.add_text(FIELDS.front_matter, term);
-        }
-        writer.add_document(entry)?;
+    let document = read.unwrap_or_else(|error| Err(format!("{error:#}")));
+    let Document { passages, front_matter, problem } = document.unwrap_or_else(|cause| Document {
+        problem: Some(cause),
+        ..Document::default()
+    });
+    let field = |wanted: &str| {
+        let fields = front_matter.iter().filter(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        Vec::from_iter(fields.flat_map(|(_, value)| scalars(value))).join(" ")
+    };
+    let fields = front_matter.iter();
+    let filter_terms: Vec<String> = fields.flat_map(|(name, value)| field_terms(name, value)).collect();
+    let (title, tags, mut description) = (field("title"), field("tags"), field("description"));
+    // A title that is the outermost heading is indexed with the headings.
+    let is_heading = passages.first().is_some_and(|first| first.heading.starts_with(title.trim()));
+    let title = if is_heading { "" } else { &title };
+    let mut name_terms = document_terms(&[path, title, &tags].join(" "));
+    let mut first_terms = name_terms.split_off(name_terms.len().min(MAX_NAME_TERMS));
+    let rest = description.split_off(description.floor_char_boundary(DESCRIPTION_BYTES));
+    if !rest.is_empty() {
+        // The cut may be inside a word.
+        let start = description.rsplit(' ').next().unwrap_or_default();
+        first_terms.extend(document_terms(&[start, &rest].concat()));
     }
+
+    let entry = |passage| Entry { passage, description: std::mem::take(&mut description) };
+    let entries: Vec<Entry> = passages.into_iter().map(entry).collect();
+    for (passage, entry) in (0..).zip(&entries) {
+        let mut terms = document_terms(&entry.whole_text());
+        terms.extend(name_terms.iter().cloned().chain(first_terms.drain(..)));
+        let mut indexed = TantivyDocument::new();
+        indexed.add_u64(FIELDS.document, id.into());
+        indexed.add_u64(FIELDS.key, Key { document: id, passage }.into());
+        indexed.add_text(FIELDS.passage, serde_json::to_string(entry)?);
+        indexed.add_text(FIELDS.terms, terms.join(" "));
+        for term in &filter_terms {
+            indexed.add_text(FIELDS.front_matter, term);
+        }
+        writer.add_document(indexed)?;
+    }
+    let descriptions = entries.iter().map(|entry| &entry.description).filter(|text| !text.is_empty());
+    let texts = entries.iter().flat_map(|entry| [&entry.passage.heading, &entry.passage.text]);
     Ok(Indexed {
         id,
         stamp,
-        digest: disk::digest(
-            document
-                .passages
-                .iter()
-                .flat_map(|passage| [&passage.heading, &passage.text]),
-        ),
-        passages: document.passages.len().try_into()?,
-        chunks: document
-            .passages
-            .iter()
-            .map(|passage| crate::index::chunks::chunks(&passage).len())
-            .sum(),
-        problem: document.problem,
+        digest: disk::digest(texts.chain(descriptions)),
+        passages: entries.len().try_into()?,
+        chunks: entries.iter().map(|entry| chunks::texts(entry).len()).sum(),
+        problem,
         unread,
     })
 }

@@ -1,10 +1,28 @@
-//! The search indexes on disk. They can all be rebuilt from the documents.
+//! The keyword index on disk, which also holds the passages. It can be rebuilt from the documents.
 
-pub(crate) mod chunks;
 pub(crate) mod keywords;
 pub(crate) mod ranking;
 pub(crate) mod terms;
-pub(crate) mod vectors;
+
+use serde::{Deserialize, Serialize};
+use toolward_documents::Passage;
+
+/// A passage as it is stored.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Entry {
+    pub(crate) passage: Passage,
+    /// A document's first passage has the `description` from its front matter.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) description: String,
+}
+
+impl Entry {
+    pub(crate) fn whole_text(&self) -> String {
+        let parts = [&self.passage.heading, &self.description, &self.passage.text];
+        let parts = parts.into_iter().filter(|part| !part.is_empty());
+        Vec::from_iter(parts.map(String::as_str)).join("\n")
+    }
+}
 
 /// Names a passage within its knowledge base.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]

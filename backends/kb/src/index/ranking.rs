@@ -14,7 +14,7 @@ use toolward_search::rarity;
 
 use super::Key;
 use super::keywords::{FIELDS, KEY, KeywordIndex};
-use super::terms::{field_terms, terms};
+use super::terms::{field_terms, question_terms};
 use crate::Filters;
 
 /// One question's terms, weighed.
@@ -34,7 +34,7 @@ impl<'a> Ranking<'a> {
         let corpus = Corpus(indexes.map(|index| &index.searcher).collect());
         let total = corpus.total_num_docs()?;
         let (mut present, mut full_match) = (Vec::new(), 0.0);
-        for text in BTreeSet::from_iter(terms(question)) {
+        for text in BTreeSet::from_iter(question_terms(question)) {
             let term = Term::from_field_text(FIELDS.terms, &text);
             let holders = corpus.doc_freq(&term)?;
             full_match += rarity(holders, total);

@@ -11,6 +11,10 @@ pub async fn bind(address: &str) -> Result<TcpListener> {
         .with_context(|| format!("can't listen on {address}"))
 }
 
+pub fn is_loopback(listener: &TcpListener) -> Result<bool> {
+    Ok(listener.local_addr()?.ip().to_canonical().is_loopback())
+}
+
 /// Prints the URL of `path`, which tells the port to whoever asked for port 0.
 pub async fn serve(listener: TcpListener, routes: Router, path: &str) -> Result<()> {
     println!("Listening on http://{}{path}", listener.local_addr()?);

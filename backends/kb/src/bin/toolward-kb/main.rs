@@ -21,6 +21,8 @@ enum Command {
     Index(commands::index::Options),
     /// Search a folder from the command line, as askWithRag does
     Search(commands::search::Options),
+    /// Move every caller's notes from one store to another
+    MoveNotes(commands::move_notes::Options),
     /// Serve an embedding model at /v1/embeddings, as OpenAI does, for the gateway's tool search
     Embeddings(commands::embeddings::Options),
     /// What the other commands start for each file that needs a parser
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
         Command::Serve(options) => commands::serve::run(options),
         Command::Index(options) => commands::index::run(options),
         Command::Search(options) => commands::search::run(options),
+        Command::MoveNotes(options) => commands::move_notes::run(options),
         Command::Embeddings(options) => commands::embeddings::run(options),
         Command::Extract { format, seconds } => toolward_kb::Extractor::work(&format, seconds),
     };

@@ -2,12 +2,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+use super::EMBEDDER;
 use super::hub::HubOptions;
 use crate::embeddings::{self, Service};
 use crate::listener;
-
-/// Trained for retrieval, where the default of `index` is trained on paraphrases.
-const EMBEDDER: &str = "ibm-granite/granite-embedding-107m-multilingual";
 
 #[derive(clap::Args)]
 #[command(after_help = "Set HF_TOKEN for a model that needs a sign-in.")]
@@ -37,7 +35,7 @@ async fn serve(options: Options) -> Result<()> {
     let listener = listener::bind(&options.listen).await?;
     let address = listener.local_addr()?;
     ensure!(
-        options.public || address.ip().to_canonical().is_loopback(),
+        options.public || listener::is_loopback(&listener)?,
         "anyone who can reach {} could use this server: listen on 127.0.0.1, or pass --public",
         options.listen
     );

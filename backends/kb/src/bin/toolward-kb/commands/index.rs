@@ -2,24 +2,29 @@ use std::io::Write;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use toolward_kb::models::Choice;
+use toolward_kb::models::{Choice, Prefixes};
 use toolward_kb::{Library, Progress};
 
 use super::hub::HubOptions;
-use super::{Folders, bar};
+use super::{EMBEDDER, LibraryOptions, STORE_HELP, bar};
 
-const EMBEDDER: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 const RERANKER: &str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1";
 
 #[derive(clap::Args)]
-#[command(after_help = "Set HF_TOKEN for a model that needs a sign-in.")]
+#[command(after_help = format!("Set HF_TOKEN for a model that needs a sign-in.\n{STORE_HELP}"))]
 pub struct Options {
     #[command(flatten)]
-    folders: Folders,
+    library: LibraryOptions,
     /// The embedding model: a name on the hub, or a folder [default: as last time, or a multilingual one]
     #[arg(long, value_name = "MODEL")]
     embedder: Option<String>,
-    /// The reranking model, in the same way, or `none`
+    /// What the embedding model needs before a question [default: as last time, or the model's own]
+    #[arg(long, value_name = "TEXT")]
+    query_prefix: Option<String>,
+    /// What it needs before a passage, in the same way
+    #[arg(long, value_name = "TEXT")]
+    passage_prefix: Option<String>,
+    /// The reranking model: a name on the hub, a folder, or `none`
     #[arg(long, value_name = "MODEL")]
     reranker: Option<String>,
     #[command(flatten)]
@@ -30,7 +35,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let library = options.folders.open()?;
+    let library = options.library.open()?;
     library.refresh(&Steps::new("Reading files"))?;
     let choice = fetch(&options, &library)?;
     library.attach(choice.load()?)?;
@@ -72,8 +77,15 @@ fn fetch(options: &Options, library: &Library) -> Result<Choice> {
         None => (EMBEDDER, RERANKER),
     };
     let reranker = options.reranker.as_deref().unwrap_or(reranker);
+    let embedder = hub.embedder(options.embedder.as_deref().unwrap_or(embedder))?;
+    let given = Prefixes {
+        query: options.query_prefix.clone(),
+        passage: options.passage_prefix.clone(),
+    };
+    let same = saved.as_ref().filter(|saved| saved.embedder.origin == embedder.origin);
     Ok(Choice {
-        embedder: hub.embedder(options.embedder.as_deref().unwrap_or(embedder))?,
+        prefixes: given.or(same.map(|saved| saved.prefixes.clone()).unwrap_or_default()),
+        embedder,
         reranker: (reranker != "none")
             .then(|| hub.reranker(reranker))
             .transpose()?,

@@ -3,14 +3,15 @@ use std::io::Write;
 use anyhow::Result;
 use toolward_kb::{Method, Search};
 
-use super::Folders;
+use super::LibraryOptions;
 use crate::mcp::arguments::Text;
 use crate::mcp::replies::Reply;
 
 #[derive(clap::Args)]
+#[command(after_help = super::STORE_HELP)]
 pub struct Options {
     #[command(flatten)]
-    folders: Folders,
+    library: LibraryOptions,
     /// What to look for, in every knowledge base, restricted or not
     #[arg(value_parser = |text: &str| Text::try_from(text.to_owned()))]
     query: Text,
@@ -23,7 +24,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let library = options.folders.open()?;
+    let library = options.library.open()?;
     library.refresh(&())?;
     library.attach_chosen()?;
     let search = Search {

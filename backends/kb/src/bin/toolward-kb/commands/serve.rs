@@ -1,24 +1,30 @@
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::watch;
 use toolward_kb::web::Tavily;
 
-use super::Folders;
+use super::{LibraryOptions, STORE_HELP};
+use crate::listener;
+use crate::mcp::http::Admission;
+use crate::mcp::identity::Verifier;
 use crate::mcp::{self, Service};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("transport").required(true).args(["stdio", "listen"]))]
-#[command(after_help = "Set TAVILY_API_KEY to offer the web_search tool.")]
+#[command(after_help = format!("Set TAVILY_API_KEY to offer the web_search tool.\n{STORE_HELP}"))]
 pub struct Options {
     #[command(flatten)]
-    folders: Folders,
+    library: LibraryOptions,
     /// Speak on stdin and stdout
     #[arg(long)]
     stdio: bool,
     /// Speak Streamable HTTP at /mcp on this address, such as 127.0.0.1:8090
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Beyond loopback, serve callers who have no identity token too
+    #[arg(long, conflicts_with = "stdio")]
+    public: bool,
     /// A host name that clients reach this server by, besides its address and localhost
     #[arg(long, value_name = "NAME", conflicts_with = "stdio")]
     allow_host: Vec<String>,
@@ -48,7 +54,21 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 async fn serve(options: Options) -> Result<()> {
-    let library = Arc::new(options.folders.open()?);
+    let mut http = None;
+    if let Some(address) = &options.listen {
+        let listener = listener::bind(address).await?;
+        let serves_anonymous = options.public || listener::is_loopback(&listener)?;
+        ensure!(
+            serves_anonymous || options.jwks.is_some(),
+            "anyone who can reach {address} could search and store notes: listen on 127.0.0.1, pass --jwks and --audience, or pass --public"
+        );
+        if options.public {
+            tracing::warn!("anyone who can reach {address} may search the unrestricted knowledge bases");
+        }
+        let verifier = options.jwks.zip(options.audience).map(|(url, audience)| Verifier::new(url, &audience));
+        http = Some((listener, Admission { verifier, serves_anonymous }));
+    }
+    let library = Arc::new(options.library.open()?);
     let key = std::env::var("TAVILY_API_KEY")
         .ok()
         .filter(|key| !key.trim().is_empty());
@@ -63,14 +83,10 @@ async fn serve(options: Options) -> Result<()> {
         std::future::pending().await
     };
     let serving = async {
-        let Some(address) = options.listen else {
-            return mcp::stdio::serve(service).await;
-        };
-        let verifier = options
-            .jwks
-            .zip(options.audience)
-            .map(|(url, audience)| mcp::identity::Verifier::new(url, &audience));
-        mcp::http::serve(service, &address, options.allow_host, verifier).await
+        match http {
+            Some((listener, admission)) => mcp::http::serve(service, listener, options.allow_host, admission).await,
+            None => mcp::stdio::serve(service).await,
+        }
     };
     tokio::select! {
         outcome = indexing => outcome,

@@ -70,6 +70,15 @@ pub(super) struct RecallMemory {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct ForgetMemory {
+    /// The note's id, from store_memory or recall_memory.
+    pub id: Text,
+    /// The same as when the note was stored.
+    pub user_id: Option<Text>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct WebSearch {
     /// What to look for. It is sent to an outside service.
     pub query: Text,

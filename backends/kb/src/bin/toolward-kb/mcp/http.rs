@@ -10,6 +10,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio::net::TcpListener;
 
 use super::identity::Verifier;
 use super::{Connection, Service, Transport};
@@ -17,13 +18,14 @@ use crate::listener;
 
 const IDENTITY_HEADER: &str = "x-toolward-identity";
 
-pub async fn serve(
-    service: Arc<Service>,
-    address: &str,
-    hosts: Vec<String>,
-    verifier: Option<Verifier>,
-) -> Result<()> {
-    let listener = listener::bind(address).await?;
+/// Whose requests are served.
+pub struct Admission {
+    pub verifier: Option<Verifier>,
+    /// Whether a request needs no identity token.
+    pub serves_anonymous: bool,
+}
+
+pub async fn serve(service: Arc<Service>, listener: TcpListener, hosts: Vec<String>, admission: Admission) -> Result<()> {
     let address = listener.local_addr()?;
     // No web page should call this server, and an unknown Host is a sign of DNS rebinding.
     let mut config = StreamableHttpServerConfig::default().enforce_origin_validation();
@@ -36,7 +38,7 @@ pub async fn serve(
         .route_service("/mcp", mcp.clone())
         .route_service("/mcp/", mcp)
         .layer(middleware::from_fn_with_state(
-            verifier.map(Arc::new),
+            Arc::new(admission),
             identify,
         ));
     listener::serve(listener, routes, "/mcp").await
@@ -45,12 +47,12 @@ pub async fn serve(
 /// Refuses a token that can't be verified. If its caller were served as anonymous, the caller would
 /// miss documents without knowing, and store notes where others can read them.
 async fn identify(
-    State(verifier): State<Option<Arc<Verifier>>>,
+    State(admission): State<Arc<Admission>>,
     mut request: Request,
     next: Next,
 ) -> Response {
     if let Some(token) = request.headers().get(IDENTITY_HEADER).cloned() {
-        let verified = match verifier {
+        let verified = match &admission.verifier {
             Some(verifier) => verifier.verify(token.as_bytes()).await,
             None => Err(anyhow::anyhow!(
                 "this server was started without --jwks and --audience"
@@ -67,6 +69,9 @@ async fn identify(
                     .into_response();
             }
         }
+    } else if !admission.serves_anonymous {
+        let reason = "The request has no identity token. Call through the gateway, with `identity: jwt` on its upstream.\n";
+        return (StatusCode::UNAUTHORIZED, reason).into_response();
     }
     next.run(request).await
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use toolward_kb::web::WebResults;
-use toolward_kb::{BaseSummary, Found, Note, Stats};
+use toolward_kb::{BaseSummary, Found, Recalled, Stats};
 
 pub trait Reply: JsonSchema + Serialize {
     /// For clients that show a model only the text.
@@ -22,8 +22,8 @@ pub(super) struct Remembered {
 }
 
 #[derive(JsonSchema, Serialize)]
-pub(super) struct Recalled {
-    pub memories: Vec<Note>,
+pub(super) struct Forgotten {
+    pub id: String,
 }
 
 impl Reply for Found {
@@ -35,11 +35,7 @@ impl Reply for Found {
             let source = format!("{} (score {:.2}) {place}", hit.uri, hit.score);
             format!("{}\n{}", source.trim_end(), hit.text)
         });
-        let list = numbered(passages, "No passage matches.");
-        match &self.notice {
-            Some(notice) => format!("{list}\n\n{notice}"),
-            None => list,
-        }
+        with_notice(numbered(passages, "No passage matches."), self.notice.as_deref())
     }
 }
 
@@ -84,7 +80,13 @@ impl Reply for Bases {
 
 impl Reply for Remembered {
     fn brief(&self) -> String {
-        "Stored.".to_owned()
+        format!("Stored, with the id {}.", self.id)
+    }
+}
+
+impl Reply for Forgotten {
+    fn brief(&self) -> String {
+        "Forgotten.".to_owned()
     }
 }
 
@@ -93,8 +95,8 @@ impl Reply for Recalled {
         let notes = self
             .memories
             .iter()
-            .map(|note| format!("{}\n{}", note.stored_at, note.content));
-        numbered(notes, "No note matches.")
+            .map(|note| format!("{} (id {})\n{}", note.stored_at, note.id, note.content));
+        with_notice(numbered(notes, "No note matches."), self.notice.as_deref())
     }
 }
 
@@ -117,5 +119,12 @@ fn numbered(items: impl Iterator<Item = String>, if_none: &str) -> String {
         if_none.to_owned()
     } else {
         items.join("\n\n")
+    }
+}
+
+fn with_notice(list: String, notice: Option<&str>) -> String {
+    match notice {
+        Some(notice) => format!("{list}\n\n{notice}"),
+        None => list,
     }
 }

@@ -16,10 +16,10 @@ use toolward_kb::web::Tavily;
 use toolward_kb::{Caller, Error, Found, Library, Method, Search, View};
 
 use super::arguments::{
-    DocSearch, KbIds, KbMeta, KeywordSearch, Nothing, Question, RecallMemory, StoreMemory,
+    DocSearch, ForgetMemory, KbIds, KbMeta, KeywordSearch, Nothing, Question, RecallMemory, StoreMemory,
     WebSearch,
 };
-use super::replies::{Bases, Recalled, Remembered, Reply};
+use super::replies::{Bases, Forgotten, Remembered, Reply};
 use super::{Answer, blocking};
 
 /// Each tool has its own slots, so that a queue for a slow tool holds up no other.
@@ -44,6 +44,7 @@ struct Call {
 enum Effect {
     Reads,
     AddsNote,
+    DeletesNote,
     ReadsWeb,
 }
 
@@ -60,7 +61,7 @@ impl Tools {
             entry(
                 "askWithRag",
                 "Find the passages that best answer a question, by meaning and keywords together, reranked. Use it \
-                 first for any question about the documents. It returns passages and writes no answer. \
+                 first for any question about the documents. It returns passages, or none if none is relevant, and writes no answer. \
                  Example: {\"question\": \"七天无理由退货的条件是什么\"}",
                 Effect::Reads,
                 |call, asked: Question| call.answer(&asked, Method::Hybrid),
@@ -134,13 +135,22 @@ impl Tools {
                  already. Example: {\"query\": \"preferred language\"}",
                 Effect::Reads,
                 |call, asked: RecallMemory| {
-                    let memories = call.library.recall(
+                    call.library.recall(
                         call.caller.as_ref(),
                         asked.user_id.as_deref(),
                         &asked.query,
                         asked.top_k.0,
-                    )?;
-                    Ok(Recalled { memories })
+                    )
+                },
+            ),
+            entry(
+                "forget_memory",
+                "Delete one note for good. Use it when a note is wrong or out of date, or the user asks you to \
+                 forget. Example: {\"id\": \"9f2c41d07be35a68c0d1e4f7a2b39c85\"}",
+                Effect::DeletesNote,
+                |call, asked: ForgetMemory| {
+                    call.library.forget(call.caller.as_ref(), asked.user_id.as_deref(), &asked.id)?;
+                    Ok(Forgotten { id: asked.id.to_string() })
                 },
             ),
         ];
@@ -221,8 +231,8 @@ fn entry<A: DeserializeOwned + JsonSchema, R: Reply>(
     run: impl Fn(&Call, A) -> Result<R, Error> + Send + Sync + 'static,
 ) -> Arc<ToolSpec> {
     let annotations = ToolAnnotations::new()
-        .read_only(effect != Effect::AddsNote)
-        .destructive(false)
+        .read_only(matches!(effect, Effect::Reads | Effect::ReadsWeb))
+        .destructive(effect == Effect::DeletesNote)
         .idempotent(true)
         .open_world(effect == Effect::ReadsWeb);
     let definition = Tool::new(

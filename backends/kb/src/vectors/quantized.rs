@@ -1,4 +1,4 @@
-//! The vectors of one text's chunks, a byte for each dimension.
+//! The vectors of one document, a byte for each dimension.
 //!
 //! Search compares the question with every vector. That is exact, needs no index to be kept in
 //! step, and is limited by memory bandwidth, of which bytes take a quarter as much as floats.
@@ -9,9 +9,8 @@ use std::path::Path;
 use anyhow::Result;
 use toolward_encoder::dot;
 
+use super::chunks::{Cosines, Rows};
 use crate::disk;
-use crate::models::Embed;
-use toolward_documents::Passage;
 
 /// The format's name and version.
 const MAGIC: &[u8] = b"twkb-vectors-1\n";
@@ -29,30 +28,23 @@ pub(crate) struct Probe {
 }
 
 impl Probe {
-    pub(crate) fn new(embedder: &dyn Embed, question: &str) -> Result<Self> {
+    pub(crate) fn new(question: &[f32]) -> Self {
         // Twelve-bit values leave room to sum thousands of products in 32 bits.
-        let (values, scale) = quantize(&embedder.embed(question)?, 2047.0);
-        Ok(Self { values, scale })
+        let (values, scale) = quantize(question, 2047.0);
+        Self { values, scale }
     }
 }
 
 impl Vectors {
-    /// Embeds the passages and keeps the result at `path`.
-    pub(crate) fn create(
-        path: &Path,
-        embedder: &dyn Embed,
-        passages: &[Passage],
-        on_chunk: &dyn Fn(),
-    ) -> Result<Self> {
+    /// Keeps the rows at `path`.
+    pub(crate) fn create(path: &Path, embedded: Rows) -> Result<Self> {
         let mut rows = Vec::new();
-        for (number, passage) in (0u32..).zip(passages) {
-            for chunk in crate::index::chunks::chunks(&passage) {
-                let (values, scale) = quantize(&embedder.embed(&chunk)?, 127.0);
-                rows.extend(number.to_le_bytes());
-                rows.extend(scale.to_le_bytes());
-                rows.extend(values.into_iter().map(|value| value as u8));
-                on_chunk();
-            }
+        for row in embedded {
+            let row = row?;
+            let (values, scale) = quantize(&row.vector, 127.0);
+            rows.extend(row.passage.to_le_bytes());
+            rows.extend(scale.to_le_bytes());
+            rows.extend(values.into_iter().map(|value| value as u8));
         }
         disk::write(path, |file| file.write_all(&[MAGIC, &rows].concat()))?;
         Ok(Self { rows })
@@ -69,16 +61,16 @@ impl Vectors {
         }))
     }
 
-    /// Each passage's number, with the cosine of its nearest chunk.
-    pub(crate) fn similarities(&self, probe: &Probe) -> impl Iterator<Item = (u32, f32)> {
+    /// Each passage's number, with its cosine.
+    pub(crate) fn cosines(&self, probe: &Probe) -> impl Iterator<Item = (u32, f32)> {
         let rows = self.rows.chunks_exact(ROW_HEAD + probe.values.len());
-        let mut chunks = rows.filter_map(|row| cosine(row, probe)).peekable();
+        let mut rows = rows.filter_map(|row| cosine(row, probe)).peekable();
         std::iter::from_fn(move || {
-            let (passage, mut best) = chunks.next()?;
-            while let Some((_, next)) = chunks.next_if(|(number, _)| *number == passage) {
-                best = best.max(next);
-            }
-            Some((passage, best))
+            let (passage, _) = *rows.peek()?;
+            let own = std::iter::from_fn(|| rows.next_if(|(number, _)| *number == passage));
+            let mut cosines = Cosines::default();
+            own.enumerate().for_each(|(chunk, (_, cosine))| cosines.add(chunk, cosine));
+            Some((passage, cosines.mean()))
         })
     }
 }

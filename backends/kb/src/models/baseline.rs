@@ -1,0 +1,38 @@
+//! Unrelated texts have a cosine near 0 in some models, and over 0.7 in others. Measuring it lets
+//! one blend, one test of relevance and a caller's `minScore` serve every model.
+
+use anyhow::{Result, ensure};
+
+use super::Embed;
+
+const QUESTIONS: [&str; 6] = [
+    "How do I reset a forgotten password?",
+    "When was the railway to the coast opened?",
+    "What is the best way to train a puppy?",
+    "Which forms do I need for my tax return?",
+    "Why does the car make a noise when braking?",
+    "Who scored the winning goal in the final?",
+];
+
+/// None answers any of the questions.
+const PASSAGES: [&str; 6] = [
+    "Knead the dough for ten minutes, cover it with a cloth and leave it to rise in a warm place until it has doubled.",
+    "Glaciers form where more snow falls in winter than melts in summer. Their weight carves valleys with steep sides.",
+    "The second movement opens with a slow theme for the cellos, which the woodwinds then take up in a minor key.",
+    "A hash table maps keys to buckets. When too many buckets are full, it allocates a larger array and moves each entry.",
+    "Take one tablet twice a day with water. Tell your doctor if you feel dizzy or if a rash appears.",
+    "The tenant pays the rent on the first day of each month, and may not sublet the flat without written consent.",
+];
+
+/// The mean cosine of each question with each passage.
+pub(super) fn measure(embedder: &dyn Embed) -> Result<f32> {
+    let mut total = 0.0;
+    let passages = PASSAGES.iter().map(|text| embedder.embed_passage(text)).collect::<Result<Vec<_>>>()?;
+    for question in QUESTIONS {
+        let question = embedder.embed_question(question)?;
+        total += passages.iter().flat_map(|passage| passage.iter().zip(&question)).map(|(x, y)| x * y).sum::<f32>();
+    }
+    let baseline = total / (QUESTIONS.len() * PASSAGES.len()) as f32;
+    ensure!(baseline < 0.999, "the model {} gives every text the same vector", embedder.name());
+    Ok(baseline)
+}
