@@ -59,6 +59,13 @@ pub fn presidio_service() -> Command {
     command
 }
 
+/// Runs Milvus Lite's server on a folder. It prints its port.
+pub fn milvus_lite(data: &Path) -> Command {
+    let mut command = Command::new(file("milvus/.installed/bin/python"));
+    command.arg(file("python/milvus_server.py")).arg(data);
+    command
+}
+
 /// Runs `script`, a TypeScript or JavaScript file under `tests/interop`.
 pub fn node(script: &str) -> Command {
     let mut command = Command::new(file(".installed/bin/node"));

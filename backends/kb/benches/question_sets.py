@@ -83,11 +83,12 @@ def aws(data: Path) -> QuestionSet:
     """The pages that answer a question, and one whole guide."""
     found = QuestionSet(off_topic=assistant_requests(data, "val"))
     pages = data / "aws-documentation/documents"
-    paths = set(pages.glob("amazon-forecast-developer-guide/*.md"))
+    guide = pages / "amazon-forecast-developer-guide/doc_source"
+    names = {f"{guide.parent.name}/{path.name}" for path in guide.glob("*.md")}
     for row in read_csv(data / "aws-documentation/QA_true.csv"):
         found.questions[row["Question"]].add(row["Document_True"].strip())
-        paths.add(pages / row["Document_True"].strip())
-    found.documents = {str(path.relative_to(pages)): path.read_text("utf-8") for path in paths}
+    for name in names.union(*found.questions.values()):
+        found.documents[name] = (pages / name.replace("/", "/doc_source/")).read_text("utf-8")
     return found
 
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use toolward_kb::models::{Embed, Models};
-use toolward_kb::{Extractor, Filters, Library, Method, Search};
+use toolward_kb::{Extractor, Filters, Library, Method, Search, Store};
 
 const FILES: usize = 1000;
 const SECTIONS: usize = 34;
@@ -33,12 +33,14 @@ fn main() -> Result<()> {
             program: env!("CARGO_BIN_EXE_toolward-kb").into(),
             seconds: 60,
         };
-        let library = Library::open(documents.path(), Some(state.path()), extractor)?;
+        let library = Library::open(documents.path(), Some(state.path()), Store::Embedded, extractor)?;
         library.refresh(&())?;
         library.attach(Models {
             embedder: Box::new(Synthetic),
             reranker: None,
             fingerprint: "synthetic".to_owned(),
+            // Lifts random vectors over the bar of relevance.
+            baseline: -1.0,
         })?;
         library.embed(&())?;
         anyhow::Ok(library)
@@ -127,7 +129,11 @@ impl Embed for Synthetic {
         DIMENSION
     }
 
-    fn embed(&self, text: &str) -> Result<Vec<f32>> {
+    fn embed_question(&self, text: &str) -> Result<Vec<f32>> {
+        self.embed_passage(text)
+    }
+
+    fn embed_passage(&self, text: &str) -> Result<Vec<f32>> {
         let mut random = Rng::with_seed(BuildHasherDefault::<DefaultHasher>::new().hash_one(text));
         let size = (DIMENSION as f32).sqrt().recip();
         Ok((0..DIMENSION)

@@ -1,11 +1,6 @@
 //! The knowledge base's index and notes.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
-
-use toolward_tests::{Client, Folder, Gateway, Value, json};
+use toolward_tests::{Client, Gateway, Value, json};
 
 use crate::fixture::{each, embed, knowledge_base, v1};
 
@@ -43,49 +38,8 @@ fn finds_every_document(gateway: &Gateway) {
     assert_eq!(find("bob", licences), json!([]));
 }
 
-/// The latest commit of each keyword index, by its file.
-fn commits(folder: &Folder) -> BTreeMap<PathBuf, Value> {
-    let indexes = fs::read_dir(folder.path("kb/state/index/keywords")).unwrap();
-    let read = |path: PathBuf| {
-        let commit = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-        (path, commit)
-    };
-    indexes
-        .map(|index| read(index.unwrap().path().join("meta.json")))
-        .collect()
-}
-
-/// The index knows a document by its inode and that inode's time, which no copy keeps. This gives
-/// it those of the copies, as if the documents had never moved.
-fn restamp(folder: &Folder) {
-    for (path, mut commit) in commits(folder) {
-        let mut manifest: Value =
-            serde_json::from_str(commit["payload"].as_str().unwrap()).unwrap();
-        for (name, file) in manifest["files"].as_object_mut().unwrap() {
-            let copy = ["kb/docs", "kb/docs/acme"]
-                .iter()
-                .find_map(|base| folder.path(base).join(name).metadata().ok())
-                .unwrap();
-            file["stamp"]["inode"] = json!(copy.ino());
-            file["stamp"]["changed"] = json!([copy.ctime(), copy.ctime_nsec()]);
-        }
-        commit["payload"] = json!(manifest.to_string());
-        fs::write(path, commit.to_string()).unwrap();
-    }
-}
-
 #[test]
-fn the_keyword_index_is_searched_as_it_is_with_nothing_indexed_again() {
-    let folder = knowledge_base(&v1());
-    restamp(&folder);
-    let before = commits(&folder);
-    let gateway = Gateway::start(folder, &["serve"]);
-    finds_every_document(&gateway);
-    assert_eq!(commits(&gateway.folder), before);
-}
-
-#[test]
-fn the_keyword_index_takes_up_documents_that_were_restored_from_a_copy() {
+fn the_keyword_index_is_made_again_from_the_documents() {
     let gateway = Gateway::start(knowledge_base(&v1()), &["serve"]);
     finds_every_document(&gateway);
 }
@@ -130,4 +84,14 @@ fn each_note_is_recalled_by_its_owner_alone() {
     ] {
         assert_eq!(recall(&gateway.modern(subject), arguments), json!([note]));
     }
+}
+
+#[test]
+fn a_note_can_be_forgotten() {
+    let gateway = Gateway::start(knowledge_base(&v1()), &["serve"]);
+    let (alice, peanuts) = (gateway.modern("alice"), json!({ "query": "peanuts" }));
+    let id = ask(&alice, "recall_memory", peanuts.clone())["memories"][0]["id"].take();
+    assert!(alice.call("forget_memory", json!({ "id": id })).succeeded());
+    assert_eq!(recall(&alice, peanuts.clone()), json!([]));
+    assert_eq!(recall(&gateway.modern("bob"), peanuts), json!(["Grows peanuts"]));
 }

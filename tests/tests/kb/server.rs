@@ -9,8 +9,8 @@ use toolward_tests::{Client, Folder, Value, binary, json};
 
 pub const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/knowledge-base");
 
-/// The documents are in `docs`, and the index in `state`.
-pub struct Kb(pub Folder);
+/// The documents are in `docs`, and the index in `state`. The text is its `--store`.
+pub struct Kb(pub Folder, pub String);
 
 /// Killed when dropped.
 pub struct Running {
@@ -20,7 +20,7 @@ pub struct Running {
 
 impl Kb {
     pub fn of(files: &[(&str, &str)]) -> Self {
-        let kb = Self(Folder::default());
+        let kb = Self(Folder::default(), "embedded".to_owned());
         std::fs::create_dir(kb.0.path("docs")).unwrap();
         files.iter().for_each(|(name, text)| kb.write(name, text));
         kb
@@ -37,6 +37,10 @@ impl Kb {
         kb
     }
 
+    pub fn on(self, store: &str) -> Self {
+        Self(self.0, store.to_owned())
+    }
+
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         self.0.write(&format!("docs/{name}"), contents);
     }
@@ -46,6 +50,7 @@ impl Kb {
         command.arg(subcommand).arg(self.0.path("docs"));
         toolward_tests::without_own_proxies(&mut command)
             .env("TOOLWARD_KB_STATE", self.0.path("state"))
+            .env("TOOLWARD_KB_STORE", &self.1)
             .env("TOOLWARD_KB_LOG", "error")
             .env_remove("TAVILY_API_KEY");
         command
@@ -86,6 +91,18 @@ impl Kb {
             .lines()
             .map(|line| serde_json::from_str(&line.unwrap()).unwrap())
             .collect()
+    }
+
+    /// The results of these requests of one caller, in their order, from a process of their own.
+    pub fn ask(&self, caller: &Value, requests: &[Value]) -> Vec<Value> {
+        let mut requests = requests.to_vec();
+        for request in &mut requests {
+            request[1]["_meta"] = json!({ "toolward/caller": caller });
+        }
+        let mut replies = self.pipe(&requests);
+        replies.sort_by_key(|reply| reply["id"].as_u64());
+        let result = |mut reply: Value| reply["result"].take();
+        replies.into_iter().map(result).collect()
     }
 
     /// A tool's structured result, from a process of its own.

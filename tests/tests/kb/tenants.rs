@@ -1,13 +1,13 @@
 //! One tenant reaches nothing of another's.
 
-use toolward_tests::{Client, Gateway, MODERN, Setup, Value, binary, eventually, json};
+use toolward_tests::{Client, Gateway, MODERN, Port, Program, Ran, Setup, Value, binary, eventually, json};
 
 use crate::models::index;
 use crate::server::{Kb, Running, call, each, find, structured};
 
 const SECRET: &str = "docs://acme/plan.md";
 
-fn without_acme() -> Kb {
+pub fn without_acme() -> Kb {
     Kb::of(&[
         ("open.md", "Our plan for the office party."),
         ("globex/kb.yaml", "version: 1\ntenants: [globex]"),
@@ -15,7 +15,7 @@ fn without_acme() -> Kb {
     ])
 }
 
-fn with_acme() -> Kb {
+pub fn with_acme() -> Kb {
     let kb = without_acme();
     kb.write("acme/kb.yaml", "version: 1\ntenants: [acme]");
     kb.write("acme/plan.md", "The plan is a merger with Initech.");
@@ -65,25 +65,88 @@ fn everything(kb: &Kb, caller: Option<Value>) -> Vec<Value> {
 #[test]
 fn what_a_caller_may_not_see_looks_as_if_it_did_not_exist_down_to_the_scores() {
     let (with, without) = (with_acme(), without_acme());
-    for embedded in [false, true] {
-        if embedded {
-            assert_eq!((index(&with), index(&without)), (json!(3), json!(2)));
-        }
-        for caller in [
-            None,
-            Some(json!({ "subject": "bob", "tenant": "globex", "groups": ["acme"] })),
-        ] {
-            assert_eq!(
-                everything(&with, caller.clone()),
-                everything(&without, caller)
-            );
-        }
-        let own = everything(&with, Some(json!({ "subject": "alice", "tenant": "acme" })));
-        assert!(
-            [0, 1, 2, 3, 4, 10]
-                .iter()
-                .all(|&n| own[n].to_string().contains("Initech"))
+    assert_acme_leaves_no_trace(&with, &without);
+    assert_eq!((index(&with), index(&without)), (json!(3), json!(2)));
+    assert_acme_leaves_no_trace(&with, &without);
+}
+
+pub fn assert_acme_leaves_no_trace(with: &Kb, without: &Kb) {
+    for caller in [
+        None,
+        Some(json!({ "subject": "bob", "tenant": "globex", "groups": ["acme"] })),
+    ] {
+        assert_eq!(
+            everything(with, caller.clone()),
+            everything(without, caller)
         );
+    }
+    let own = everything(with, Some(json!({ "subject": "alice", "tenant": "acme" })));
+    assert!(
+        [0, 1, 2, 3, 4, 10]
+            .iter()
+            .all(|&n| own[n].to_string().contains("Initech"))
+    );
+}
+
+#[test]
+fn the_access_file_at_the_top_holds_for_the_folders_that_have_none() {
+    let kb = Kb::of(&[
+        ("kb.yaml", "version: 1\ndescription: Ours\ntenants: [acme]"),
+        ("top.md", "secret"),
+        ("bare/a.md", "secret"),
+        ("open/kb.yaml", "version: 1"),
+        ("globex/kb.yaml", "version: 1\ntenants: [globex]"),
+    ]);
+    let seen = |tenant| {
+        let caller = json!({ "subject": "sam", "tenant": tenant });
+        let results = kb.ask(&caller, &[call("kb_meta", json!({}))]);
+        each(&results[0]["structuredContent"]["knowledgeBases"], "id").join(" ")
+    };
+    assert_eq!(seen("acme"), "bare open public");
+    assert_eq!(seen("globex"), "globex open");
+    kb.write("kb.yaml", "version: 1\ntenant: [acme]");
+    assert_eq!(seen("acme"), "open");
+}
+
+#[test]
+fn each_change_of_who_may_see_a_knowledge_base_is_logged() {
+    let kb = Kb::of(&[("hr/pay.md", "salaries")]);
+    let server = Program::start(kb.command("serve").arg("--stdio").env_remove("TOOLWARD_KB_LOG"));
+    let logs = |line: &str| eventually(line, || server.stderr().contains(line));
+    logs(r#""hr" is visible to everyone"#);
+    kb.write("hr/kb.yaml", "version: 1\ngroups: [hr]");
+    logs(r#""hr" is now visible to the groups ["hr"], and was to everyone"#);
+    kb.write("kb.yaml", "version: 1\ntenants: [acme]");
+    logs(r#""public" is now visible to the tenants ["acme"], and was to everyone"#);
+    std::fs::remove_file(kb.0.path("docs/hr/kb.yaml")).unwrap();
+    logs(r#""hr" is now visible to the tenants ["acme"], and was to the groups ["hr"]"#);
+}
+
+#[test]
+fn beyond_loopback_nobody_is_served_without_an_identity_unless_it_is_public() {
+    let kb = Kb::of(&[("open.md", "picnic")]);
+    let serve = |options: &[&str]| {
+        let mut command = kb.command("serve");
+        command.args(["--listen", "0.0.0.0:0"]).args(options);
+        command
+    };
+    let refused = Ran::from(&mut serve(&[]));
+    assert!(
+        refused.code == Some(1) && refused.stderr.contains("pass --jwks and --audience, or pass --public"),
+        "{refused:?}"
+    );
+    let keys = Port::default();
+    let jwks = format!("http://{}/jwks.json", keys.address());
+    for (options, status) in [
+        (&["--jwks", &jwks, "--audience", "kb"][..], 401),
+        (&["--public"], 200),
+    ] {
+        let server = Program::start(&mut serve(options));
+        let line = server.read_line("the address");
+        let address = line.split('/').nth(2).unwrap().replace("0.0.0.0", "127.0.0.1");
+        let client = Client::new(address.parse().unwrap()).speaking(MODERN);
+        let reply = client.call("keyword_search", json!({ "query": "picnic" }));
+        assert_eq!((reply.status, reply.raw.contains("open.md")), (status, status == 200));
     }
 }
 
@@ -170,7 +233,7 @@ fn a_restriction_does_not_wait_for_indexing() {
             format!("version: 1\ntenants: [{tenant}]"),
         );
         assert!(!client.read(&format!("docs://{tenant}/plan.md")).succeeded());
-        eventually("it is hidden", || find(&client, word).is_empty());
+        assert!(find(&client, word).is_empty());
     }
 }
 
@@ -233,13 +296,15 @@ fn through_the_gateway_on_http_one_tenant_reaches_nothing_of_anothers() {
     );
 }
 
-fn gateway(kb: &Kb) -> Gateway {
+pub fn gateway(kb: &Kb) -> Gateway {
     let args = json!([
         "serve",
         "--stdio",
         kb.0.path("docs"),
         "--state",
-        kb.0.path("state")
+        kb.0.path("state"),
+        "--store",
+        kb.1
     ]);
     let upstream = json!({ "command": binary("toolward-kb"), "args": args, "shared": true, "prefix": "", "identity": "meta" });
     Setup::new()
@@ -249,7 +314,7 @@ fn gateway(kb: &Kb) -> Gateway {
         .start()
 }
 
-fn assert_tenants_are_apart(gateway: &Gateway) {
+pub fn assert_tenants_are_apart(gateway: &Gateway) {
     let listed = |client: &Client| json!(client.list("resources/list", "resources"));
     for (alice, bob) in [
         (gateway.legacy("alice"), gateway.modern("bob")),

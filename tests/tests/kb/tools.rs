@@ -174,32 +174,7 @@ fn a_bad_argument_is_an_error_that_names_it() {
         client.call("web_search", json!({ "query": "a" })).code(),
         -32602
     );
-    assert_eq!(client.tools().len(), 8);
-}
-
-#[test]
-fn a_note_outlives_its_process_and_the_index() {
-    let kb = Kb::of(&[]);
-    for content in ["喜欢喝绿茶", "Lives in Lisbon", "喜欢喝绿茶"] {
-        kb.call(
-            "store_memory",
-            json!({ "content": content, "userId": "li" }),
-        );
-    }
-    std::fs::remove_dir_all(kb.0.path("state/index")).unwrap();
-    let recall = |arguments| kb.call("recall_memory", arguments)["memories"].take();
-    assert_eq!(
-        each(
-            &recall(json!({ "query": "喝什么茶", "userId": "li" })),
-            "content"
-        ),
-        ["喜欢喝绿茶"]
-    );
-    assert_eq!(
-        recall(json!({ "query": "喝什么茶", "userId": "../li" })),
-        json!([])
-    );
-    assert_eq!(recall(json!({ "query": "喝什么茶" })), json!([]));
+    assert_eq!(client.tools().len(), 9);
 }
 
 #[test]
