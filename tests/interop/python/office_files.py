@@ -9,11 +9,11 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import docx
 import openpyxl
 import pptx
-import xlsxwriter
-import xlwt
+import xlsxwriter  # type: ignore[import-untyped]
+import xlwt  # type: ignore[import-untyped]
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
-from msoffcrypto.format.ooxml import OOXMLFile
+from msoffcrypto.format.ooxml import OOXMLFile  # type: ignore[import-untyped]
 from openpyxl.styles import Font
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 from pptx.chart.data import CategoryChartData
@@ -116,9 +116,9 @@ def deck(file: BytesIO) -> None:
     draft.shapes.title.text = "Draft"
     draft.element.set("show", "0")
     growth.shapes.title.text = "Growth"
-    chart = CategoryChartData()
+    chart = CategoryChartData()  # type: ignore[no-untyped-call]
     chart.categories = ["Spring", "Summer"]
-    chart.add_series("Users", (120, 340))
+    chart.add_series("Users", (120, 340))  # type: ignore[no-untyped-call]
     growth.shapes.add_chart(XL_CHART_TYPE.COLUMN_CLUSTERED, *BOX, chart)
     untitled.shapes.add_group_shape().shapes.add_textbox(*BOX).text = "Questions?"
     opening.shapes.title.text = "Goals"
@@ -217,7 +217,10 @@ def report(file: BytesIO) -> None:
 def side_by_side(file: BytesIO) -> None:
     with xlsxwriter.Workbook(file) as workbook:
         sheet = workbook.add_worksheet("Lists")
-        tables = {"B2:C3": (["Item", "Stock"], ["Bolt", 40]), "E2:F3": (["City", "Staff"], ["Oslo", 7])}
+        tables = {
+            "B2:C3": (["Item", "Stock"], ["Bolt", 40]),
+            "E2:F3": (["City", "Staff"], ["Oslo", 7]),
+        }
         for area, (names, row) in tables.items():
             sheet.add_table(area, {"columns": [{"header": name} for name in names], "data": [row]})
 
