@@ -1,5 +1,7 @@
 //! CSV and TSV.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, Result};
 use csv::{ReaderBuilder, StringRecord, StringRecordsIntoIter};
 
@@ -7,22 +9,25 @@ use crate::Format;
 use crate::block::one_line;
 use crate::outline::Outline;
 use crate::table::grid::{self, Grid};
-use crate::table::{Cell, Row, Style};
+use crate::table::{Cell, Row, Style, is_names};
 
 /// The likeliest to be the separator comes last. A comma is often only part of a number or a name.
 const SEPARATORS: [u8; 4] = *b",|;\t";
 const SAMPLE_RECORDS: usize = 200;
+/// Enough to get past the titles to the header.
+const TITLE_RECORDS: usize = 5;
 
 pub(super) fn read(source: &str, format: Format, outline: &mut Outline) -> Result<()> {
     let (separator, text) = declared(source).unwrap_or_else(|| (separator(source, format), source));
+    let first_line = 1 + usize::from(text.len() < source.len());
+    let text = &*unspaced(text, separator);
     let line = |at: usize| {
         let record = text[at..].trim_start_matches('\n');
-        source[..source.len() - record.len()].matches('\n').count() + 1
+        first_line + text[..text.len() - record.len()].matches('\n').count()
     };
     let mut grid = Grid::new();
     let (mut number, mut start) = (0, 0);
-    // The number of fields in the header, once a row under it has had as many.
-    let (mut width, mut previous) = (None, 0);
+    let mut widths = Widths::default();
     let mut overlong = None;
     for record in records(text, separator) {
         let record = record.context("it is not valid CSV")?;
@@ -30,22 +35,16 @@ pub(super) fn read(source: &str, format: Format, outline: &mut Outline) -> Resul
             .position()
             .map_or(0, |position| position.byte() as usize);
         // The reader skips empty lines, but they are what sets two tables apart.
-        if text[start..].starts_with('\n') {
-            (number, width, previous) = (number + 1, None, 0);
-        }
-        number += 1;
+        let after_gap = text[start..].starts_with('\n');
+        number += 1 + usize::from(after_gap);
         let row = cells(&record);
-        let Some(last) = row.last() else { continue };
-        if width.is_some_and(|width| last.column >= width)
-            || width.is_none() && previous > 2 && last.column >= previous
-        {
-            overlong.get_or_insert(start);
+        if row.is_empty() || after_gap && is_names(&row) {
+            widths = Widths::default();
         }
-        if record.len() == previous && previous > 1 {
-            width.get_or_insert(previous);
+        if !row.is_empty() {
+            overlong = overlong.or(widths.overlong(&row, record.len(), start));
+            grid.insert(number, row);
         }
-        previous = record.len();
-        grid.insert(number, row);
     }
     if let Some(at) = overlong {
         outline.report(format!(
@@ -62,6 +61,55 @@ pub(super) fn read(source: &str, format: Format, outline: &mut Outline) -> Resul
         ));
     }
     grid::read(grid, outline)
+}
+
+/// Follows the numbers of fields in one table's records.
+#[derive(Default)]
+struct Widths {
+    previous: usize,
+    /// The number that two records in a row have had.
+    settled: Option<usize>,
+    /// The width and the offset of a record that may be a header under a field such as `Author,Sam`.
+    doubtful: Option<(usize, usize)>,
+}
+
+impl Widths {
+    /// Takes the record at this offset. Gives the offset of a record that is wider than its header.
+    fn overlong(&mut self, row: &[Cell], fields: usize, offset: usize) -> Option<usize> {
+        let used = row.last()?.column + 1;
+        let previous = std::mem::replace(&mut self.previous, fields);
+        match self.settled {
+            Some(width) => (used > width).then_some(offset),
+            None if fields == previous && fields > 1 => {
+                self.settled = Some(fields);
+                let (width, offset) = self.doubtful?;
+                (width > fields).then_some(offset)
+            }
+            None if used <= previous || previous < 2 => None,
+            None if previous == 2 && is_names(row) => {
+                self.doubtful = Some((used, offset));
+                None
+            }
+            None => Some(offset),
+        }
+    }
+}
+
+/// A file that is typed by hand has a space after each separator, which would hide a quote.
+fn unspaced(text: &str, separator: u8) -> Cow<'_, str> {
+    let is_spaced = |record: StringRecord| {
+        record.len() > 1 && record.iter().skip(1).all(|field| field.starts_with(' '))
+    };
+    if !records(text, separator)
+        .take(TITLE_RECORDS)
+        .flatten()
+        .any(is_spaced)
+    {
+        return text.into();
+    }
+    let separator = char::from(separator);
+    text.replace(&format!("{separator} \""), &format!("{separator}\""))
+        .into()
 }
 
 /// Excel's `sep=;` on the first line, and the text after it.

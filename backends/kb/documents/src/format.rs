@@ -35,11 +35,12 @@ pub enum Format {
     Pptx,
     Xlsx,
     Xlsm,
-    Xls,
     /// Known only so that its author can be told to save it as `.docx`.
     Doc,
     /// Likewise, as `.pptx`.
     Ppt,
+    /// Likewise, as `.xlsx`.
+    Xls,
     /// Not searched.
     Other,
 }

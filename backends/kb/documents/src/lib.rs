@@ -30,9 +30,8 @@ pub use split::pack;
 
 pub const HEADING_SEPARATOR: &str = " > ";
 
-// Below these, even a parser that takes quadratic time ends soon.
+/// Below this, even a parser that takes quadratic time ends soon.
 const ORDINARY_MARKUP_BYTES: usize = 256 << 10;
-const ORDINARY_TAGS: usize = 1000;
 /// People don't write code whose lines are this long on average.
 const MINIFIED_LINE_BYTES: usize = 1000;
 
@@ -59,10 +58,11 @@ pub fn needs_own_process(format: Format, bytes: &[u8]) -> bool {
     use Format::*;
     let large = bytes.len() > ORDINARY_MARKUP_BYTES;
     match format {
-        Text | Yaml | Code | Doc | Ppt | Other => false,
+        Text | Yaml | Code | Doc | Ppt | Xls | Other => false,
         Rst | AsciiDoc | Csv | Tsv => large,
-        Markdown | Mdx => large || bytes.iter().filter(|b| **b == b'<').count() > ORDINARY_TAGS,
-        Html | Json | Pdf | Docx | Pptx | Xlsx | Xlsm | Xls => true,
+        // A few misnested tags can make an HTML parser build millions of elements.
+        Markdown => large || bytes.contains(&b'<'),
+        Mdx | Html | Json | Pdf | Docx | Pptx | Xlsx | Xlsm => true,
     }
 }
 
@@ -120,9 +120,10 @@ fn read(format: Format, bytes: Vec<u8>, outline: &mut Outline) -> Result<()> {
         Format::Pdf => pdf::read(bytes, outline)?,
         Format::Docx => office::read_document(bytes, outline)?,
         Format::Pptx => office::read_presentation(bytes, outline)?,
-        Format::Xlsx | Format::Xlsm | Format::Xls => office::read_workbook(bytes, outline)?,
+        Format::Xlsx | Format::Xlsm => office::read_workbook(bytes, outline)?,
         Format::Doc => bail!("it is in the format of Word 97-2003: save it as .docx"),
         Format::Ppt => bail!("it is in the format of PowerPoint 97-2003: save it as .pptx"),
+        Format::Xls => bail!("it is in the format of Excel 97-2003: save it as .xlsx"),
         Format::Other => bail!("files of this kind are not searched"),
     }
     Ok(())

@@ -27,6 +27,8 @@ pub(crate) fn from_mdx(source: &str) -> Result<String> {
     let code = code(source);
     let mut markdown = String::with_capacity(source.len());
     let (mut done, mut from) = (0, 0);
+    // What a component holds is often indented, which in Markdown would make it code.
+    let mut indent = 0;
     while let Some(found) = syntax.captures_at(source, from) {
         let range = found.get_match().range();
         let next = code.partition_point(|code| code.end <= range.start);
@@ -34,7 +36,7 @@ pub(crate) fn from_mdx(source: &str) -> Result<String> {
             from = code.end;
             continue;
         }
-        markdown += &source[done..range.start];
+        push_outdented(&mut markdown, &source[done..range.start], indent);
         if found.name("hidden").is_some() {
             markdown += "hidden";
         } else if let Some(tag) = found.name("tag").map(|tag| tag.as_str()) {
@@ -45,16 +47,45 @@ pub(crate) fn from_mdx(source: &str) -> Result<String> {
                 .map(|it| it[1].to_owned())
                 .collect();
             markdown.extend(["\n", &tag, "\n", &labels.join("\n"), "\n"]);
+            let next = source[range.end..]
+                .lines()
+                .find(|line| !line.trim().is_empty());
+            indent = next.map_or(0, indent_of);
         }
         (done, from) = (range.end, range.end);
     }
-    Ok(markdown + &source[done..])
+    push_outdented(&mut markdown, &source[done..], indent);
+    Ok(markdown)
+}
+
+fn push_outdented(markdown: &mut String, text: &str, indent: usize) {
+    for line in text.split_inclusive('\n') {
+        let starts_line = markdown.ends_with('\n');
+        *markdown += &line[if starts_line {
+            indent.min(indent_of(line))
+        } else {
+            0
+        }..];
+    }
+}
+
+fn indent_of(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t']).len()
 }
 
 /// Where the code is. MDX has no indented code.
 fn code(source: &str) -> Vec<Range<usize>> {
-    // A tag would hide a fence on the next line from a Markdown parser.
-    let untagged = source.replace('<', "_");
+    // A tag above a fence, or the fence's indent, would hide the fence from a Markdown parser.
+    let mut untagged = String::with_capacity(source.len());
+    for line in source.replace('<', "_").lines() {
+        let (indent, text) = line.split_at(indent_of(line));
+        let is_fence = text.starts_with("```") || text.starts_with("~~~");
+        untagged.extend(if is_fence {
+            [text, indent, "\n"]
+        } else {
+            [indent, text, "\n"]
+        });
+    }
     let is_code = |event: &Event| {
         matches!(
             event,
@@ -63,6 +94,6 @@ fn code(source: &str) -> Vec<Range<usize>> {
     };
     super::events(&untagged)
         .filter(|(event, _)| is_code(event))
-        .map(|(_, range)| range)
+        .map(|(_, range)| range.start..range.end.min(source.len()))
         .collect()
 }

@@ -88,12 +88,18 @@ pub(crate) fn read_presentation(bytes: Vec<u8>, outline: &mut Outline) -> Result
         if slide.hidden || slide.parse_error.is_some() {
             continue;
         }
-        outline.turn_to(Place::Slide(number))?;
-        outline.extend(elements::blocks(&section.elements)?)?;
+        let mut blocks = elements::blocks(&section.elements)?;
+        // The title heads the whole slide, wherever it is drawn.
+        blocks.sort_by_key(|block| !matches!(block, Block::Heading(..)));
         let notes = elements::blocks(section.speaker_notes.as_deref().unwrap_or_default())?;
         if !notes.is_empty() {
-            outline.add(Block::Paragraph("Speaker notes:".to_owned()))?;
-            outline.extend(notes)?;
+            blocks.push(Block::Paragraph("Speaker notes:".to_owned()));
+            blocks.extend(notes);
+        }
+        if !blocks.is_empty() {
+            outline.turn_to(Place::Slide(number))?;
+            outline.heading(0, &format!("Slide {number}"))?;
+            outline.extend(blocks)?;
         }
     }
     describe(deck.core_properties.as_ref(), outline);
@@ -101,7 +107,7 @@ pub(crate) fn read_presentation(bytes: Vec<u8>, outline: &mut Outline) -> Result
 }
 
 fn open(bytes: Arc<[u8]>, format: DocumentFormat) -> Result<Document> {
-    if bytes.starts_with(COMPOUND_FILE) && format != DocumentFormat::Xls {
+    if bytes.starts_with(COMPOUND_FILE) {
         bail!("it needs a password, or is an Office 97-2003 file under a newer extension");
     }
     let mut options = ParseOptions::default();
@@ -138,7 +144,7 @@ fn content(file: &Document, outline: &mut Outline) -> DocumentIR {
 }
 
 fn report_loss(detail: &str, outline: &mut Outline) {
-    outline.report(format!("part of it can't be read, since {}", cause(detail)));
+    outline.report(format!("part of it can't be read: {detail}"));
 }
 
 fn describe(properties: Option<&CoreProperties>, outline: &mut Outline) {

@@ -36,7 +36,16 @@ impl<'a> Numbers<'a> {
             .formats
             .entry(style)
             .or_insert_with(|| NumberFormat::parse(code).ok());
-        format.as_ref()?.try_format(number, &self.options).ok()
+        let shown = format.as_ref()?.try_format(number, &self.options).ok()?;
+        // Some formats mark a loss only by its colour, which a passage doesn't have.
+        let unsigned = number < 0.0
+            && code.to_ascii_lowercase().contains("[red]")
+            && !shown.contains(['-', '−', '(']);
+        Some(if unsigned {
+            format!("-{}", shown.trim())
+        } else {
+            shown
+        })
     }
 }
 

@@ -3,14 +3,13 @@
 use std::io::Cursor;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use office_oxide::DocumentFormat;
 use office_oxide::core::opc::{OpcReader, PartName};
-use office_oxide::xls::XlsDocument;
 use office_oxide::xlsx::{self, CellRef, CellValue, SheetState, Worksheet, XlsxDocument};
 
 use super::numbers::Numbers;
-use super::{COMPOUND_FILE, describe, open, report_loss};
+use super::{describe, open, report_loss};
 use crate::block::{Block, one_line};
 use crate::outline::{MAX_TABLE_BYTES, Outline, Place};
 use crate::table::grid::{self, Grid};
@@ -19,63 +18,67 @@ use crate::table::{Cell, Style};
 /// The first and the last cell of a rectangle, each as its row and its column.
 type Area = [(usize, usize); 2];
 
+struct Reader<'a> {
+    workbook: &'a XlsxDocument,
+    numbers: Numbers<'a>,
+    awaits_calculation: bool,
+    /// Any number of cells may share one long text.
+    bytes: usize,
+}
+
 pub(crate) fn read(bytes: Vec<u8>, outline: &mut Outline) -> Result<()> {
     let bytes: Arc<[u8]> = bytes.into();
-    // Exports often have one kind of workbook under the other's extension.
-    let format = if bytes.starts_with(COMPOUND_FILE) {
-        DocumentFormat::Xls
-    } else {
-        DocumentFormat::Xlsx
-    };
-    let file = open(bytes.clone(), format)?;
-    if let Some(workbook) = file.as_xls() {
-        read_xls(workbook, outline)?;
-    } else if let Some(workbook) = file.as_xlsx() {
-        read_xlsx(workbook, awaits_calculation(&bytes), outline)?;
+    let file = open(bytes.clone(), DocumentFormat::Xlsx)?;
+    let workbook = file.as_xlsx().context("it is not a workbook")?;
+    let unread = workbook.unreadable_sheets.iter();
+    for (part, error) in unread.chain(&workbook.unreadable_parts) {
+        report_loss(&format!("{part}: {error}"), outline);
     }
+    let mut reader = Reader {
+        workbook,
+        numbers: Numbers::of(workbook),
+        awaits_calculation: awaits_calculation(&bytes),
+        bytes: 0,
+    };
+    for sheet in &workbook.worksheets {
+        if sheet.state == SheetState::Visible {
+            reader.sheet(sheet, outline)?;
+        }
+    }
+    describe(workbook.core_properties.as_ref(), outline);
     Ok(())
 }
 
-fn read_xlsx(
-    workbook: &XlsxDocument,
-    awaits_calculation: bool,
-    outline: &mut Outline,
-) -> Result<()> {
-    for (part, error) in workbook
-        .unreadable_sheets
-        .iter()
-        .chain(&workbook.unreadable_parts)
-    {
-        report_loss(&format!("{part}: {error}"), outline);
-    }
-    let mut numbers = Numbers::of(workbook);
-    let mut bytes = 0;
-    for sheet in workbook
-        .worksheets
-        .iter()
-        .filter(|sheet| sheet.state == SheetState::Visible)
-    {
+impl Reader<'_> {
+    fn sheet(&mut self, sheet: &Worksheet, outline: &mut Outline) -> Result<()> {
         if let Some(damage) = &sheet.damage {
             report_loss(&format!("{}: {damage}", sheet.name), outline);
         }
+        let mut grid = self.cells(sheet, outline)?;
+        mark_headers(sheet, &mut grid);
+        let merged = sheet.merged_cells.iter().filter_map(|range| area(range));
+        merge(&mut grid, merged);
+        if grid.is_empty() && sheet.text_shapes.is_empty() {
+            return Ok(());
+        }
+        outline.turn_to(Place::Sheet(sheet.name.clone()))?;
+        outline.heading(1, &sheet.name)?;
+        grid::read(grid, outline)?;
+        let mut text_boxes = sheet.text_shapes.iter();
+        text_boxes.try_for_each(|shape| outline.add(Block::Paragraph(shape.text.clone())))
+    }
+
+    fn cells(&mut self, sheet: &Worksheet, outline: &mut Outline) -> Result<Grid> {
         let mut grid = Grid::new();
         let mut uncalculated = Vec::new();
         for cell in sheet.rows.iter().flat_map(|row| &row.cells) {
-            let text = match cell.value {
-                CellValue::Empty if cell.formula().is_some() => None,
-                CellValue::Number(0.0) if cell.formula().is_some() && awaits_calculation => None,
-                CellValue::Number(number) => numbers
-                    .show(number, cell.style_index.unwrap_or(0))
-                    .or_else(|| Some(workbook.format_cell_value(cell))),
-                _ => Some(workbook.format_cell_value(cell)),
-            };
-            let Some(text) = text else {
+            let Some(text) = self.shown(cell) else {
                 uncalculated.push(&cell.reference);
                 continue;
             };
-            bytes += text.len();
+            self.bytes += text.len();
             ensure!(
-                bytes <= MAX_TABLE_BYTES,
+                self.bytes <= MAX_TABLE_BYTES,
                 "its cells have over {} MiB of text",
                 MAX_TABLE_BYTES >> 20
             );
@@ -83,65 +86,34 @@ fn read_xlsx(
                 &mut grid,
                 position(&cell.reference),
                 &text,
-                style(workbook, cell),
+                style(self.workbook, cell),
             );
         }
         if let Some(first) = uncalculated.first() {
             outline.report(format!(
-                "sheet {:?} has formulas with no saved result ({}, from {first}): open it in a spreadsheet program, recalculate and save it",
+                "sheet {:?} has formulas with no saved result ({}, from {first}): \
+                 open it in a spreadsheet program, recalculate and save it",
                 sheet.name,
                 uncalculated.len()
             ));
         }
-        grid.values_mut()
-            .for_each(|row| row.sort_by_key(|cell| cell.column));
-        mark_headers(sheet, &mut grid);
-        merge(
-            &mut grid,
-            sheet.merged_cells.iter().filter_map(|range| area(range)),
-        );
-        let text_boxes = sheet
-            .text_shapes
-            .iter()
-            .map(|shape| Block::Paragraph(shape.text.clone()));
-        add_sheet(&sheet.name, grid, text_boxes.collect(), outline)?;
-    }
-    describe(workbook.core_properties.as_ref(), outline);
-    Ok(())
-}
-
-fn read_xls(workbook: &XlsDocument, outline: &mut Outline) -> Result<()> {
-    if workbook.truncated() {
-        report_loss("its text is cut short", outline);
-    }
-    for sheet in workbook.sheets.iter().filter(|sheet| !sheet.hidden) {
-        let mut grid = Grid::new();
-        for (row, cells) in sheet.rows.iter().enumerate() {
-            for column in 0..cells.len() {
-                let text = sheet.display_text(row, column).unwrap_or_default();
-                put(&mut grid, (row, column), &text, Style::Plain);
-            }
+        for row in grid.values_mut() {
+            row.sort_by_key(|cell| cell.column);
         }
-        let areas = sheet
-            .merged_cells
-            .iter()
-            .map(|&(top, bottom, left, right)| {
-                [(top.into(), left.into()), (bottom.into(), right.into())]
-            });
-        merge(&mut grid, areas);
-        add_sheet(&sheet.name, grid, Vec::new(), outline)?;
+        Ok(grid)
     }
-    Ok(())
-}
 
-fn add_sheet(name: &str, grid: Grid, text_boxes: Vec<Block>, outline: &mut Outline) -> Result<()> {
-    if grid.is_empty() && text_boxes.is_empty() {
-        return Ok(());
+    /// `None` for a formula whose result was not saved.
+    fn shown(&mut self, cell: &xlsx::Cell) -> Option<String> {
+        let is_formula = cell.formula().is_some();
+        let number = match cell.value {
+            CellValue::Empty if is_formula => return None,
+            CellValue::Number(0.0) if is_formula && self.awaits_calculation => return None,
+            CellValue::Number(number) => self.numbers.show(number, cell.style_index.unwrap_or(0)),
+            _ => None,
+        };
+        Some(number.unwrap_or_else(|| self.workbook.format_cell_value(cell)))
     }
-    outline.turn_to(Place::Sheet(name.to_owned()))?;
-    outline.heading(1, name)?;
-    grid::read(grid, outline)?;
-    outline.extend(text_boxes)
 }
 
 /// A library that can't calculate saves 0 as each formula's result, and asks Excel to calculate.

@@ -21,7 +21,8 @@ pub(crate) fn read(grid: Grid, outline: &mut Outline) -> Result<()> {
         .try_for_each(|part| read_downwards(part, outline))
 }
 
-/// Divides the grid at empty columns. An empty column between the same rows is only a spacer.
+/// Divides the grid at empty columns. An empty column between the same rows is only a spacer,
+/// unless a marked header starts after it.
 fn side_by_side(grid: Grid) -> Vec<Grid> {
     let used: BTreeSet<usize> = grid.values().flatten().map(|cell| cell.column).collect();
     let after_gap = |column: &usize| {
@@ -49,7 +50,11 @@ fn side_by_side(grid: Grid) -> Vec<Grid> {
         .zip(rows)
         .filter(|(_, rows)| rows.len() > 1)
         .collect();
-    tables.dedup_by(|right, left| right.1 == left.1);
+    let is_marked = |column: usize, number: &usize| {
+        let mut row = grid[number].iter();
+        row.any(|cell| cell.column == column && cell.style == Style::Header)
+    };
+    tables.dedup_by(|right, left| right.1 == left.1 && !is_marked(right.0, &right.1[0]));
     if tables.len() < 2 {
         return vec![grid];
     }

@@ -1,6 +1,6 @@
 //! Which of a table's first rows are titles, and which name its columns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::{Cell, Row, Style};
@@ -8,6 +8,17 @@ use super::{Cell, Row, Style};
 const MAX_HEADER_ROWS: usize = 5;
 /// Enough rows to tell what a column holds.
 const SAMPLE_ROWS: usize = 50;
+/// Beside a key, one of these names the column. It is not the key's value.
+const SECOND_COLUMN_NAMES: [&str; 8] = [
+    "answer",
+    "definition",
+    "description",
+    "meaning",
+    "value",
+    "回答",
+    "答案",
+    "说明",
+];
 
 /// How many rows stand above the table proper, such as a title and `Exported on: | 1 May`.
 pub(super) fn titles(rows: &[Row]) -> usize {
@@ -15,14 +26,19 @@ pub(super) fn titles(rows: &[Row]) -> usize {
     widths.sort_unstable();
     let usual = widths.get(widths.len() * 2 / 3).copied().unwrap_or(0);
     let left = rows.iter().map(|row| row[0].column).min();
-    let is_title = |row: &&Row| match &row[..] {
+    let above_header = |index: usize| match &rows[index + 1..] {
+        [names, row, ..] => names.len() >= usual && is_names(names) && heads_values(names, row),
+        _ => false,
+    };
+    let is_title = |(index, row): &(usize, &Row)| match &row[..] {
         [only] => only.style != Style::Header || Some(only.column) == left,
         [key, value] if key.width == 1 && value.width == 1 && value.style == Style::Plain => {
-            usual > 4 || usual > 2 && (key.text.ends_with([':', '：']) || is_value(value))
+            let is_field = key.text.ends_with([':', '：']) || is_value(value);
+            usual > 4 || usual > 2 && (is_field || above_header(*index))
         }
         _ => false,
     };
-    rows.iter().take_while(is_title).count()
+    rows.iter().enumerate().take_while(is_title).count()
 }
 
 /// How many rows name the columns. It is 0 unless the header is clear and has rows under it.
@@ -33,24 +49,34 @@ pub(super) fn height(rows: &[Row], expected: bool) -> usize {
     let marked =
         usize::from(has_style(first, Style::Header)) * (1 + body.iter().take_while(marked).count());
     if (1..rows.len()).contains(&marked) && marked <= MAX_HEADER_ROWS {
-        return marked;
+        let subdivided = rows[marked - 1..].first_chunk().is_some_and(subdivides);
+        return marked + usize::from(subdivided);
     }
     let stands_out =
         has_style(first, Style::Strong) && body.iter().any(|row| !has_style(row, Style::Strong));
     // Two plain columns are as likely to be keys and values, and so is a row with one bold cell.
-    let wide = body.iter().any(|row| row.len() > 2);
+    let wide = first.len() > 2 || body.iter().any(|row| row.len() > 2);
+    let listed = wide
+        || SECOND_COLUMN_NAMES.contains(&&*first[first.len() - 1].text.to_lowercase())
+        || expected && first.iter().any(|name| heads_one_kind(name, body));
+    // Two cells above rows of more may be a title as well as a header with gaps.
+    let short = first.len() == 2
+        && body.iter().all(|row| {
+            row.len() > 2 && row[0].column == first[0].column && row[2].column >= first[1].end()
+        });
     let keyed = first[0].style > first[first.len() - 1].style;
-    let reads_as_names = wide
+    let reads_as_names = listed
         && !keyed
-        && is_names(first)
+        && !short
+        && (is_names(first) || names_years(first))
         && !recurs(first, body)
         && (expected || body.iter().any(|row| heads_values(first, row)));
     if body.is_empty() || !(stands_out || reads_as_names) {
         return 0;
     }
-    let continues = |three: &&[Row]| groups(&three[0], &three[1], &three[2]);
+    let continues = |three: &&[Row; 3]| groups(three) || subdivides(three);
     1 + rows
-        .windows(3)
+        .array_windows()
         .take(MAX_HEADER_ROWS - 1)
         .take_while(continues)
         .count()
@@ -65,7 +91,7 @@ pub(super) fn has_style(row: &[Cell], least: Style) -> bool {
     row.iter().all(|cell| cell.style >= least)
 }
 
-pub(super) fn is_names(row: &[Cell]) -> bool {
+pub(crate) fn is_names(row: &[Cell]) -> bool {
     !row.iter().any(is_value)
 }
 
@@ -78,12 +104,65 @@ pub(super) fn heads_values(names: &[Cell], row: &[Cell]) -> bool {
     row.iter().filter(|cell| is_value(cell)).any(named)
 }
 
+/// Whether the name is above mostly questions or only bare values, and is not one itself.
+fn heads_one_kind(name: &Cell, rows: &[Row]) -> bool {
+    let asks = |cell: &&Cell| cell.text.ends_with(['?', '？']);
+    let is_bare = |cell: &Cell| is_value(cell) && !cell.text.contains(' ');
+    let below = || {
+        rows.iter()
+            .flatten()
+            .filter(|cell| cell.column == name.column)
+    };
+    let count = below().count();
+    count > 1 && !asks(&name) && (below().filter(asks).count() * 2 > count || below().all(is_bare))
+}
+
 /// Whether `upper` names groups of columns, as `2024` does above `Plan` and `Actual`.
-fn groups(upper: &[Cell], lower: &[Cell], next: &[Cell]) -> bool {
+fn groups([upper, lower, next]: &[Row; 3]) -> bool {
     let merged = upper.iter().any(|cell| cell.width > 1);
     let gaps = upper.windows(2).any(|pair| pair[0].end() < pair[1].column);
     let strong = has_style(lower, Style::Strong) && !has_style(next, Style::Strong);
     (merged || gaps) && lower.len() > 1 && (strong || is_names(lower) && heads_values(lower, next))
+}
+
+/// Whether `lower` has names under a merged cell of `upper`, and no name of its own in the corner.
+fn subdivides([upper, lower, next]: &[Row; 3]) -> bool {
+    let corner = Rc::ptr_eq(&upper[0].text, &lower[0].text)
+        || next[0].column < upper[0].column.min(lower[0].column);
+    corner && upper.iter().any(|cell| cell.width > 1) && is_names(lower)
+}
+
+/// The header, with each group's name above all of its columns. CSV can't merge cells, so it has
+/// that name only above the first, as in `Revenue,,Cost,` above `Plan,Actual,Plan,Actual`.
+pub(super) fn spread(header: &[Row]) -> Vec<Row> {
+    let mut header = header.to_vec();
+    let Some((names, groups)) = header.split_last_mut() else {
+        return header;
+    };
+    let distinct: HashSet<_> = names.iter().map(|name| &name.text).collect();
+    for row in groups {
+        if distinct.len() < names.len() && row.iter().all(|group| group.width == 1) {
+            let mut end = usize::MAX;
+            for group in row.iter_mut().rev() {
+                (group.width, end) = (end - group.column, group.column);
+            }
+        }
+    }
+    header
+}
+
+/// Whether the only numbers in the row are years, one after another.
+fn names_years(row: &[Cell]) -> bool {
+    let year = |cell: &Cell| {
+        cell.text
+            .parse()
+            .ok()
+            .filter(|year| (1900..2100).contains(year))
+    };
+    let years: Option<Vec<u16>> = row.iter().filter(|cell| is_value(cell)).map(year).collect();
+    years.is_some_and(|years| {
+        years.len() > 1 && years.array_windows().all(|[a, b]| a.abs_diff(*b) == 1)
+    })
 }
 
 /// A column's name is not also one of its values, unless the whole header is repeated.

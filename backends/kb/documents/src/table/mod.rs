@@ -12,6 +12,8 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
+pub(crate) use header::is_names;
+
 use crate::outline::{HEADING_BYTES, MAX_TABLE_BYTES};
 use crate::split::{PASSAGE_BYTES, pack};
 
@@ -61,7 +63,8 @@ impl Cell {
 impl Table {
     pub fn text(&self, max_bytes: usize) -> Result<Text> {
         let (titles, rows) = self.rows.split_at(header::titles(&self.rows));
-        let (mut header, body) = rows.split_at(header::height(rows, self.expects_header));
+        let (header, body) = rows.split_at(header::height(rows, self.expects_header));
+        let mut header = &header::spread(header)[..];
         let columns = columns(rows);
         let mut text = Text::default();
         for title in titles {
@@ -113,9 +116,10 @@ fn in_order(row: &[Cell], columns: &[usize]) -> String {
     for cell in row {
         let steps = columns.partition_point(|column| *column < cell.column) - place;
         place += steps;
+        let is_paired = steps == 1 && place % 2 == 1;
         let strong = |cell: &Cell| cell.style > Style::Plain;
         match previous.replace(cell) {
-            Some(key) if columns.len() == 2 || steps == 1 && strong(key) && !strong(cell) => {
+            Some(key) if columns.len() == 2 || is_paired && strong(key) && !strong(cell) => {
                 line += if key.text.ends_with([':', '：']) {
                     " "
                 } else {
@@ -168,18 +172,21 @@ fn label(cell: &Cell, header: &[Row], columns: &[usize]) -> String {
         let above = row[first..]
             .iter()
             .take_while(|name| name.column < cell.end());
-        let names = above.map(|name| name.text.trim_end_matches([':', '：']));
+        let names = above.map(|name| shortened(&name.text).trim_end_matches([':', '：']));
         levels.push(names.collect::<Vec<_>>().join(" and "));
     }
     levels.retain(|level| !level.is_empty());
     levels.dedup();
     let name = levels.join(" / ");
     match columns.partition_point(|column| *column < cell.column) {
-        _ if !name.is_empty() => {
-            format!("{}: ", &name[..name.floor_char_boundary(PASSAGE_BYTES / 3)])
-        }
+        _ if !name.is_empty() => format!("{}: ", shortened(&name)),
         // An empty corner is above the rows' own names.
         0 => name,
         index => format!("Column {}: ", index + 1),
     }
+}
+
+/// Leaves most of a passage for the value.
+fn shortened(name: &str) -> &str {
+    &name[..name.floor_char_boundary(PASSAGE_BYTES / 3)]
 }
