@@ -174,14 +174,9 @@ def formats_by_xlsxwriter(file: BytesIO) -> None:
 
 
 @writer
-def formats_by_xlwt(file: BytesIO) -> None:
+def excel_97(file: BytesIO) -> None:
     workbook = xlwt.Workbook()
-    sheet = workbook.add_sheet("Sheet1")
-    for row, (name, (value, code)) in enumerate(FORMATTED.items()):
-        sheet.write(row, 0, name)
-        number = value / timedelta(days=1) if isinstance(value, timedelta) else value
-        style = xlwt.easyxf(num_format_str="M/D/YY" if code == "mm-dd-yy" else code)
-        sheet.write(row, 1, number, style)
+    workbook.add_sheet("Sheet1").write(0, 0, "Bolt")
     workbook.save(file)
 
 

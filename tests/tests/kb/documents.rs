@@ -1,13 +1,16 @@
 //! Formats, and files as people save them.
 
-use toolward_tests::{MODERN, json};
+mod office;
+mod text;
+
+use toolward_tests::{MODERN, Value, json};
 
 use crate::server::{Kb, Running, SAMPLES, each, find, structured};
 
 #[test]
 fn a_file_as_people_save_it_gives_the_same_passages_as_a_clean_one() {
     let clean = std::fs::read_to_string(format!("{SAMPLES}/refund-policy.zh.md")).unwrap();
-    let passages = |name: &str, bytes: &[u8]| {
+    let search = |name: &str, bytes: &[u8]| {
         let kb = Kb::of(&[]);
         kb.write(name, bytes);
         let mut found = kb.call(
@@ -18,10 +21,11 @@ fn a_file_as_people_save_it_gives_the_same_passages_as_a_clean_one() {
             .as_array_mut()
             .unwrap()
             .iter_mut()
-            .for_each(|passage| drop(passage["uri"].take()));
+            // A file's name is searched too, so it changes the scores.
+            .for_each(|passage| drop((passage["uri"].take(), passage["score"].take())));
         found
     };
-    let expected = passages("a.md", clean.as_bytes());
+    let expected = search("a.md", clean.as_bytes());
     assert_eq!(
         each(&expected["passages"], "heading")[0],
         "退款政策 > 七天无理由退货"
@@ -34,7 +38,7 @@ fn a_file_as_people_save_it_gives_the_same_passages_as_a_clean_one() {
         ("old-mac.md", clean.replace('\n', "\r").as_bytes()),
         ("spaces.md", clean.replace('\n', "  \n").as_bytes()),
     ] {
-        assert_eq!(passages(name, bytes), expected, "{name}");
+        assert_eq!(search(name, bytes), expected, "{name}");
     }
 }
 
@@ -117,7 +121,7 @@ fn a_file_that_cannot_be_read_is_named_with_its_cause_and_the_rest_are_indexed()
             format!("---\na: [{}]\n---\ntext", "a,".repeat(257)).into(),
             "over 256 values",
         ),
-        ("word.docx", b"PK".into(), "only .txt"),
+        ("word.odt", b"PK".into(), "not searched"),
     ];
     let kb = Kb::of(&[
         ("zebra.txt", "zebra"),
@@ -174,6 +178,41 @@ fn a_title_in_the_front_matter_is_the_outermost_heading() {
     let mut headings = each(&found["passages"], "heading");
     headings.sort();
     assert_eq!(headings, ["Parking", "Parking > Bikes", "Parking fees"]);
+}
+
+/// The passages of a file that has no problem. They are found by the file's name.
+#[track_caller]
+fn passages(extension: &str, contents: impl AsRef<[u8]>) -> Vec<Value> {
+    let (passages, problems) = read(extension, contents);
+    assert!(problems.is_empty(), "{problems:?}");
+    passages
+}
+
+/// A file's passages, in the order of their headings, and its problems.
+fn read(extension: &str, contents: impl AsRef<[u8]>) -> (Vec<Value>, Vec<String>) {
+    let kb = Kb::of(&[]);
+    kb.write(&format!("specimen.{extension}"), contents);
+    let server = kb.listen();
+    let client = server.client(MODERN);
+    let found = structured(
+        &client,
+        "keyword_search",
+        json!({ "query": "specimen", "topK": 10 }),
+    );
+    let mut passages = found["passages"].as_array().unwrap().clone();
+    passages.sort_by_key(|passage| passage["heading"].as_str().map(str::to_owned));
+    let meta = structured(&client, "kb_meta", json!({}));
+    let problems = each(&meta["knowledgeBases"][0]["problems"], "cause");
+    (passages, problems.into_iter().map(str::to_owned).collect())
+}
+
+/// Each passage as `[heading] text`.
+fn shown(passages: &[Value]) -> Vec<String> {
+    let show = |passage: &Value| {
+        let field = |name| passage[name].as_str().unwrap_or_default();
+        format!("[{}] {}", field("heading"), field("text"))
+    };
+    passages.iter().map(show).collect()
 }
 
 /// One page, drawn by these operators.
