@@ -193,6 +193,7 @@ def report(file: BytesIO) -> None:
             [None, 20, 24],
         ],
         "Stacked": [["Item", "Stock"], ["Bolt", 40], [], ["City", "Staff"], ["Oslo", 7]],
+        "Totals": [["Item", "Count"], ["Bolt", 4], [], ["Total", 4], ["Spare", 1]],
         "Hidden": [["Salary", 90000]],
         "Empty": [],
     }
@@ -203,7 +204,7 @@ def report(file: BytesIO) -> None:
     for area in ["A1:C1", "A2:A3", "B2:C2", "A4:A5"]:
         workbook["Merged"].merge_cells(area)
     for cell in ["A1", "B1", "A4", "B4"]:
-        workbook["Stacked"][cell].font = Font(bold=True)
+        workbook["Stacked"][cell].font = workbook["Totals"][cell].font = Font(bold=True)
     workbook["Hidden"].sheet_state = "hidden"
     workbook.save(file)
 
@@ -252,6 +253,14 @@ def sheet_cut_short(file: BytesIO) -> None:
         for name in source.namelist():
             part = source.read(name)
             target.writestr(name, part[: part.find(b'<row r="6"')] if "sheet2" in name else part)
+
+
+@writer
+def texts_lost(file: BytesIO) -> None:
+    with ZipFile(written(formulas)) as source, ZipFile(file, "w") as target:
+        for name in source.namelist():
+            if name != "xl/sharedStrings.xml":
+                target.writestr(name, source.read(name))
 
 
 sys.stdout.buffer.write(written(WRITERS[sys.argv[1]]).getvalue())

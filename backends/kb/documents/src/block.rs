@@ -37,7 +37,8 @@ pub(crate) fn one_line(text: &str) -> String {
 /// Adds a link's address after its words. A relative address would mean nothing in a passage.
 pub(crate) fn push_address(text: &mut String, address: &str) {
     let absolute = address.starts_with("https://") || address.starts_with("http://");
-    let words = text.trim_end().trim_end_matches('/');
+    let words = text.trim_end();
+    let words = words.strip_suffix('/').unwrap_or(words);
     if absolute && !words.is_empty() && !words.ends_with(address.trim_end_matches('/')) {
         text.extend([" (", address, ")"]);
     }

@@ -27,8 +27,13 @@ pub(super) fn read(source: &str, format: Format, outline: &mut Outline) -> Resul
     };
     let mut grid = Grid::new();
     let (mut number, mut start) = (0, 0);
-    let mut widths = Widths::default();
-    let mut overlong = None;
+    // The current table's records.
+    let mut shapes = Vec::new();
+    let mut overlong_at = None;
+    let mut end_table = |shapes: &mut Vec<Shape>| {
+        overlong_at = overlong_at.or(overlong(shapes).map(|shape| shape.offset));
+        shapes.clear();
+    };
     for record in records(text, separator) {
         let record = record.context("it is not valid CSV")?;
         start = record
@@ -38,15 +43,22 @@ pub(super) fn read(source: &str, format: Format, outline: &mut Outline) -> Resul
         let after_gap = text[start..].starts_with('\n');
         number += 1 + usize::from(after_gap);
         let row = cells(&record);
-        if row.is_empty() || after_gap && is_names(&row) {
-            widths = Widths::default();
+        let is_names = is_names(&row);
+        if row.is_empty() || after_gap && is_names {
+            end_table(&mut shapes);
         }
-        if !row.is_empty() {
-            overlong = overlong.or(widths.overlong(&row, record.len(), start));
+        if let Some(last) = row.last() {
+            shapes.push(Shape {
+                fields: record.len(),
+                used: last.column + 1,
+                is_names,
+                offset: start,
+            });
             grid.insert(number, row);
         }
     }
-    if let Some(at) = overlong {
+    end_table(&mut shapes);
+    if let Some(at) = overlong_at {
         outline.report(format!(
             "line {} has more fields than the lines above it, so its values may be in the wrong columns: \
              put quotes around a value that has the separator in it",
@@ -63,36 +75,29 @@ pub(super) fn read(source: &str, format: Format, outline: &mut Outline) -> Resul
     grid::read(grid, outline)
 }
 
-/// Follows the numbers of fields in one table's records.
-#[derive(Default)]
-struct Widths {
-    previous: usize,
-    /// The number that two records in a row have had.
-    settled: Option<usize>,
-    /// The width and the offset of a record that may be a header under a field such as `Author,Sam`.
-    doubtful: Option<(usize, usize)>,
+/// How wide a record is, and where it starts.
+struct Shape {
+    fields: usize,
+    /// The fields up to the last one that has text.
+    used: usize,
+    is_names: bool,
+    offset: usize,
 }
 
-impl Widths {
-    /// Takes the record at this offset. Gives the offset of a record that is wider than its header.
-    fn overlong(&mut self, row: &[Cell], fields: usize, offset: usize) -> Option<usize> {
-        let used = row.last()?.column + 1;
-        let previous = std::mem::replace(&mut self.previous, fields);
-        match self.settled {
-            Some(width) => (used > width).then_some(offset),
-            None if fields == previous && fields > 1 => {
-                self.settled = Some(fields);
-                let (width, offset) = self.doubtful?;
-                (width > fields).then_some(offset)
-            }
-            None if used <= previous || previous < 2 => None,
-            None if previous == 2 && is_names(row) => {
-                self.doubtful = Some((used, offset));
-                None
-            }
-            None => Some(offset),
-        }
-    }
+/// The first of a table's records that is wider than its header.
+fn overlong(table: &[Shape]) -> Option<&Shape> {
+    // Titles, and fields such as `Author,Sam`, may stand above a wider header.
+    let narrow = table.iter().take_while(|shape| shape.fields <= 2).count();
+    let (titles, rest) = table.split_at(narrow);
+    let is_wider_table = |header: &Shape| {
+        let wide = rest.iter().filter(|shape| shape.fields > 2).count();
+        header.is_names && wide > 1 && wide * 2 > rest.len()
+    };
+    let header = match titles.iter().find(|shape| shape.fields == 2) {
+        Some(pair) if !rest.first().is_some_and(is_wider_table) => pair,
+        _ => rest.first()?,
+    };
+    rest.iter().find(|shape| shape.used > header.fields)
 }
 
 /// A file that is typed by hand has a space after each separator, which would hide a quote.

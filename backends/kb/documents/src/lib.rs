@@ -31,7 +31,7 @@ pub use split::pack;
 pub const HEADING_SEPARATOR: &str = " > ";
 
 /// Below this, even a parser that takes quadratic time ends soon.
-const ORDINARY_MARKUP_BYTES: usize = 256 << 10;
+const ORDINARY_MARKDOWN_BYTES: usize = 256 << 10;
 /// People don't write code whose lines are this long on average.
 const MINIFIED_LINE_BYTES: usize = 1000;
 
@@ -56,13 +56,11 @@ pub struct Document {
 /// Whether parsing these bytes may loop, fill the memory or overflow the stack.
 pub fn needs_own_process(format: Format, bytes: &[u8]) -> bool {
     use Format::*;
-    let large = bytes.len() > ORDINARY_MARKUP_BYTES;
     match format {
         Text | Yaml | Code | Doc | Ppt | Xls | Other => false,
-        Rst | AsciiDoc | Csv | Tsv => large,
         // A few misnested tags can make an HTML parser build millions of elements.
-        Markdown => large || bytes.contains(&b'<'),
-        Mdx | Html | Json | Pdf | Docx | Pptx | Xlsx | Xlsm => true,
+        Markdown => bytes.len() > ORDINARY_MARKDOWN_BYTES || bytes.contains(&b'<'),
+        Mdx | Rst | AsciiDoc | Html | Json | Csv | Tsv | Pdf | Docx | Pptx | Xlsx | Xlsm => true,
     }
 }
 

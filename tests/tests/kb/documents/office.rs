@@ -111,11 +111,12 @@ fn each_shown_sheet_is_read_with_its_titles_and_its_merged_cells() {
             "[Stacked] Item: Bolt; Stock: 40\n\nCity: Oslo; Staff: 7",
             "[Titled > Price list] Valid from May\nPlan: Basic; Seats: 5; Support: Email\n\
              Plan: Pro; Seats: 50; Support: Phone",
+            "[Totals] Item: Bolt; Count: 4\n\nTotal: 4\nSpare: 1",
         ]
     );
     assert_eq!(
         each(&json!(found), "sheet"),
-        ["Merged", "Stacked", "Titled"]
+        ["Merged", "Stacked", "Titled", "Totals"]
     );
 }
 
@@ -145,7 +146,7 @@ fn a_damaged_sheet_is_reported_and_the_other_sheets_are_searched() {
     let (found, problems) = read("xlsx", written("sheet_cut_short"));
     assert_eq!(
         each(&json!(found), "sheet"),
-        ["Merged", "Stacked", "Titled"]
+        ["Merged", "Stacked", "Titled", "Totals"]
     );
     assert!(
         problems[0].starts_with("part of it can't be read: Titled"),
@@ -160,6 +161,11 @@ fn an_office_file_that_cannot_be_read_costs_only_that_file() {
         ("cut.docx", &handbook[..handbook.len() / 2], "it is damaged"),
         ("empty.pptx", &[], "it is damaged"),
         ("locked.docx", &written("locked"), "it needs a password"),
+        (
+            "lost.xlsx",
+            &written("texts_lost"),
+            "the text of its cells is missing",
+        ),
         ("old.doc", &legacy, "save it as .docx"),
         ("old.ppt", &legacy, "save it as .pptx"),
         ("old.xls", &legacy, "save it as .xlsx"),

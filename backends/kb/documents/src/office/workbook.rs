@@ -13,7 +13,7 @@ use super::{describe, open, report_loss};
 use crate::block::{Block, one_line};
 use crate::outline::{MAX_TABLE_BYTES, Outline, Place};
 use crate::table::grid::{self, Grid};
-use crate::table::{Cell, Style};
+use crate::table::{Cell, Style, at};
 
 /// The first and the last cell of a rectangle, each as its row and its column.
 type Area = [(usize, usize); 2];
@@ -72,6 +72,11 @@ impl Reader<'_> {
         let mut grid = Grid::new();
         let mut uncalculated = Vec::new();
         for cell in sheet.rows.iter().flat_map(|row| &row.cells) {
+            if let CellValue::SharedString(index) = cell.value {
+                // Without its texts, a sheet's numbers would have no names.
+                let text = self.workbook.shared_strings.get(index);
+                text.context("it is damaged: the text of its cells is missing")?;
+            }
             let Some(text) = self.shown(cell) else {
                 uncalculated.push(&cell.reference);
                 continue;
@@ -166,14 +171,13 @@ fn mark_headers(sheet: &Worksheet, grid: &mut Grid) {
 /// Widens each merged cell, and repeats it in the rows below that have text of their own.
 fn merge(grid: &mut Grid, areas: impl Iterator<Item = Area>) {
     for [(top, left), (bottom, right)] in areas.filter(|[a, b]| a.0 <= b.0 && a.1 <= b.1) {
-        let first = grid.get(&top).and_then(|row| {
-            let index = row.binary_search_by_key(&left, |cell| cell.column).ok()?;
-            Some(Cell {
-                width: right - left + 1,
-                ..row[index].clone()
-            })
-        });
-        let Some(merged) = first else { continue };
+        let Some(first) = grid.get(&top).and_then(|row| at(row, left)) else {
+            continue;
+        };
+        let merged = Cell {
+            width: right - left + 1,
+            ..first.clone()
+        };
         for (_, row) in grid.range_mut(top..=bottom) {
             let start = row.partition_point(|cell| cell.column < left);
             let end = row.partition_point(|cell| cell.column <= right);

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::header::{has_style, heads_values, height, is_names, titles};
-use super::{Row, Style, Table, columns};
+use super::header::{has_style, heads_values, height, is_names, recurs, titles};
+use super::{Row, Style, Table, at, columns, shortened};
 use crate::block::Block;
 use crate::outline::Outline;
 
@@ -51,8 +51,7 @@ fn side_by_side(grid: Grid) -> Vec<Grid> {
         .filter(|(_, rows)| rows.len() > 1)
         .collect();
     let is_marked = |column: usize, number: &usize| {
-        let mut row = grid[number].iter();
-        row.any(|cell| cell.column == column && cell.style == Style::Header)
+        at(&grid[number], column).is_some_and(|cell| cell.style == Style::Header)
     };
     tables.dedup_by(|right, left| right.1 == left.1 && !is_marked(right.0, &right.1[0]));
     if tables.len() < 2 {
@@ -91,6 +90,13 @@ fn read_downwards(grid: Grid, outline: &mut Outline) -> Result<()> {
         if let Some(open) = &mut open
             && open.is_continued_by(&rows, &used, !notes.is_empty())
         {
+            if open.may_end_before(&rows) {
+                outline.report(format!(
+                    "the row that starts with {:?} is read as data of the table before the empty row: \
+                     if it is the header of a new table, put a title above it",
+                    shortened(&rows[0][0].text)
+                ));
+            }
             for mut note in notes.drain(..).flatten() {
                 note[0].width = usize::MAX;
                 note[0].column = open.columns[0];
@@ -139,16 +145,36 @@ impl Open {
         if stands_out || !is_names(first) {
             return !stands_out;
         }
-        let above = &above[..above.len().min(NEAR_ROWS)];
-        let above = &above[titles(above)..];
-        // If the sheet's author makes headers bold, plain words are data.
-        if height(above, false) > 0 && has_style(&above[0], Style::Strong) {
+        if self.has_bold_header() {
             return true;
         }
         !titled
             && used == self.columns
             && !heads_values(first, last)
             && !heads_values(first, second)
+    }
+
+    /// Whether rows that continue the table could as well be a header and its data.
+    fn may_end_before(&self, rows: &[Row]) -> bool {
+        let (top, below) = (self.top(), &rows[1..rows.len().min(NEAR_ROWS)]);
+        !below.is_empty()
+            && height(top, self.table.expects_header) > 0
+            && is_names(&rows[0])
+            && !self.has_bold_header()
+            && !recurs(&rows[0], top)
+            && !recurs(&rows[0], below)
+    }
+
+    /// If the sheet's author makes headers bold, plain words are data.
+    fn has_bold_header(&self) -> bool {
+        let top = self.top();
+        height(top, false) > 0 && has_style(&top[0], Style::Strong)
+    }
+
+    /// The table's first rows, after its titles.
+    fn top(&self) -> &[Row] {
+        let rows = &self.table.rows[..self.table.rows.len().min(NEAR_ROWS)];
+        &rows[titles(rows)..]
     }
 }
 

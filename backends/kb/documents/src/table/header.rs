@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use super::{Cell, Row, Style};
+use super::{Cell, Row, Style, at};
 
 const MAX_HEADER_ROWS: usize = 5;
 /// Enough rows to tell what a column holds.
@@ -26,19 +26,35 @@ pub(super) fn titles(rows: &[Row]) -> usize {
     widths.sort_unstable();
     let usual = widths.get(widths.len() * 2 / 3).copied().unwrap_or(0);
     let left = rows.iter().map(|row| row[0].column).min();
-    let above_header = |index: usize| match &rows[index + 1..] {
-        [names, row, ..] => names.len() >= usual && is_names(names) && heads_values(names, row),
-        _ => false,
-    };
-    let is_title = |(index, row): &(usize, &Row)| match &row[..] {
+    let is_title = |row: &&Row| match &row[..] {
         [only] => only.style != Style::Header || Some(only.column) == left,
-        [key, value] if key.width == 1 && value.width == 1 && value.style == Style::Plain => {
-            let is_field = key.text.ends_with([':', '：']) || is_value(value);
-            usual > 4 || usual > 2 && (is_field || above_header(*index))
+        [key, value] if is_field(row) => {
+            usual > 4 || usual > 2 && (key.text.ends_with([':', '：']) || is_value(value))
         }
         _ => false,
     };
-    rows.iter().enumerate().take_while(is_title).count()
+    let plain_titles = rows.iter().take_while(is_title).count();
+    // Any fields are titles if a header for the widest rows follows them.
+    let rest = &rows[plain_titles..];
+    let fields = rest
+        .iter()
+        .take_while(|row| row.len() == 1 || is_field(row))
+        .count();
+    match &rest[fields..] {
+        [names, row, ..]
+            if Some(&names.len()) == widths.last()
+                && is_names(names)
+                && heads_values(names, row) =>
+        {
+            plain_titles + fields
+        }
+        _ => plain_titles,
+    }
+}
+
+/// Whether the row may be a key and its value.
+fn is_field(row: &[Cell]) -> bool {
+    matches!(row, [key, value] if key.width == 1 && value.width == 1 && value.style == Style::Plain)
 }
 
 /// How many rows name the columns. It is 0 unless the header is clear and has rows under it.
@@ -49,42 +65,59 @@ pub(super) fn height(rows: &[Row], expected: bool) -> usize {
     let marked =
         usize::from(has_style(first, Style::Header)) * (1 + body.iter().take_while(marked).count());
     if (1..rows.len()).contains(&marked) && marked <= MAX_HEADER_ROWS {
+        let ends_header = |count: &usize| !reaches(&rows[count - 1], &rows[*count]);
+        let marked = (2..=marked).rev().find(ends_header).unwrap_or(1);
         let subdivided = rows[marked - 1..].first_chunk().is_some_and(subdivides);
         return marked + usize::from(subdivided);
     }
-    let stands_out =
-        has_style(first, Style::Strong) && body.iter().any(|row| !has_style(row, Style::Strong));
-    // Two plain columns are as likely to be keys and values, and so is a row with one bold cell.
-    let wide = first.len() > 2 || body.iter().any(|row| row.len() > 2);
-    let listed = wide
-        || SECOND_COLUMN_NAMES.contains(&&*first[first.len() - 1].text.to_lowercase())
-        || expected && first.iter().any(|name| heads_one_kind(name, body));
-    // Two cells above rows of more may be a title as well as a header with gaps.
-    let short = first.len() == 2
-        && body.iter().all(|row| {
-            row.len() > 2 && row[0].column == first[0].column && row[2].column >= first[1].end()
-        });
-    let keyed = first[0].style > first[first.len() - 1].style;
-    let reads_as_names = listed
-        && !keyed
-        && !short
-        && (is_names(first) || names_years(first))
-        && !recurs(first, body)
-        && (expected || body.iter().any(|row| heads_values(first, row)));
-    if body.is_empty() || !(stands_out || reads_as_names) {
+    // A bold row with numbers in it may be a total.
+    let stands_out = has_style(first, Style::Strong)
+        && body.iter().any(|row| !has_style(row, Style::Strong))
+        && (expected || is_names(first));
+    if body.is_empty() || !(stands_out || reads_as_names(first, body, expected)) {
         return 0;
     }
     let continues = |three: &&[Row; 3]| groups(three) || subdivides(three);
-    1 + rows
-        .array_windows()
-        .take(MAX_HEADER_ROWS - 1)
-        .take_while(continues)
-        .count()
+    let levels = rows.array_windows().take(MAX_HEADER_ROWS - 1);
+    1 + levels.take_while(continues).count()
 }
 
-/// Whether a row in the middle of a table is a new header for the rows under it.
-pub(super) fn starts_again(row: &[Cell]) -> bool {
-    row.len() > 1 && has_style(row, Style::Header) && is_names(row)
+/// Whether a first row that looks like the others is a header, by its words and theirs.
+fn reads_as_names(first: &[Cell], body: &[Row], expected: bool) -> bool {
+    let last = &first[first.len() - 1];
+    let overhangs = |row: &&Row| {
+        row[0].column == first[0].column && row.get(2).is_some_and(|cell| cell.column >= last.end())
+    };
+    let names_columns = if first.len() > 2 {
+        true
+    } else if body.iter().any(|row| row.len() > 2) {
+        // Two cells above rows of more may be a title.
+        body.iter().filter(overhangs).count() * 2 < body.len()
+    } else {
+        // Two plain columns are as likely to be keys and values.
+        SECOND_COLUMN_NAMES.contains(&&*last.text.to_lowercase())
+            || expected && first.iter().any(|name| heads_one_kind(name, body))
+    };
+    let starts_with_key = first[0].style > last.style;
+    names_columns
+        && !starts_with_key
+        && (is_names(first) || names_years(first))
+        && !recurs(first, body)
+        && (expected || body.iter().any(|row| heads_values(first, row)))
+}
+
+/// Whether the first of these rows, from the middle of a table, is a new header for the others.
+pub(super) fn starts_again(rows: &[Row]) -> bool {
+    let [row, next, ..] = rows else { return false };
+    row.len() > 1 && has_style(row, Style::Header) && is_names(row) && !reaches(row, next)
+}
+
+/// Whether a cell spans both rows. A header cell that reaches into the data names its rows.
+fn reaches(upper: &[Cell], lower: &[Cell]) -> bool {
+    let spans = |cell: &Cell| {
+        at(upper, cell.column).is_some_and(|above| Rc::ptr_eq(&above.text, &cell.text))
+    };
+    lower.iter().any(spans)
 }
 
 pub(super) fn has_style(row: &[Cell], least: Style) -> bool {
@@ -97,10 +130,7 @@ pub(crate) fn is_names(row: &[Cell]) -> bool {
 
 /// Whether `names` has words in a column where `row` has a value.
 pub(super) fn heads_values(names: &[Cell], row: &[Cell]) -> bool {
-    let named = |value: &Cell| {
-        let above = names.binary_search_by_key(&value.column, |name| name.column);
-        above.is_ok_and(|index| !is_value(&names[index]))
-    };
+    let named = |value: &Cell| at(names, value.column).is_some_and(|name| !is_value(name));
     row.iter().filter(|cell| is_value(cell)).any(named)
 }
 
@@ -166,7 +196,7 @@ fn names_years(row: &[Cell]) -> bool {
 }
 
 /// A column's name is not also one of its values, unless the whole header is repeated.
-fn recurs(names: &[Cell], rows: &[Row]) -> bool {
+pub(super) fn recurs(names: &[Cell], rows: &[Row]) -> bool {
     let names: HashMap<_, _> = names.iter().map(|name| (name.column, &name.text)).collect();
     // A cell that is merged downwards shares its text, and is not a second cell.
     let repeats = |cell: &&Cell| {

@@ -84,7 +84,7 @@ impl Table {
                     text.header.clone_from(&line);
                 }
                 text.lines += &line;
-            } else if !names_unused && index + 1 < body.len() && header::starts_again(row) {
+            } else if !names_unused && header::starts_again(&body[index..]) {
                 (header, names_unused) = (std::slice::from_ref(row), true);
                 continue;
             } else {
@@ -100,6 +100,12 @@ impl Table {
         }
         Ok(text)
     }
+}
+
+/// The row's cell that starts in this column.
+pub(crate) fn at(row: &[Cell], column: usize) -> Option<&Cell> {
+    let index = row.binary_search_by_key(&column, |cell| cell.column).ok()?;
+    Some(&row[index])
 }
 
 /// The columns in which a cell starts, in order.

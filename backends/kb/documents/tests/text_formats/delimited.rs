@@ -133,6 +133,10 @@ fn a_row_that_may_be_misread_is_named_by_its_line() {
             "line 2 has more fields",
         ),
         ("A,B,C\n1,2,3\n\n4,5,6,7\n", "line 4 has more fields"),
+        (
+            "Q,A\nWhy?,So\nWhen?,Now, please\n",
+            "line 3 has more fields",
+        ),
         ("A,B,C\n1,\"2,3\n4,5,6\n", "line 2 opens a quote"),
     ] {
         let problem = problem("a.csv", file);
@@ -171,5 +175,37 @@ fn a_header_may_have_years_groups_or_a_title_with_a_comma_above_it() {
             ),
             ("Name,Team,City\n,Ops,Oslo", "[] Team: Ops; City: Oslo"),
         ],
+    );
+}
+
+#[test]
+fn fields_above_the_header_name_no_column() {
+    assert_read(
+        "a.csv",
+        &[
+            (
+                "By,Sam\nFor,Ops\nItem,Count,Price\nBolt,1,2",
+                "[] By: Sam\nFor: Ops\nItem: Bolt; Count: 1; Price: 2",
+            ),
+            (
+                "By,Sam\nFor,Ops\nName,Team,City\nKim,HR,Oslo",
+                "[] By | Sam\nFor | Ops\nName | Team | City\nKim | HR | Oslo",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn words_after_an_empty_row_are_reported_if_they_may_be_a_new_header() {
+    let staff = "Name,Team,City\nSam,Ops,Oslo\n\n";
+    let problem = problem("a.csv", format!("{staff}Firm,Contact,Country\nAcme,Lee,UK"));
+    assert!(
+        problem.starts_with("the row that starts with \"Firm\""),
+        "{problem}"
+    );
+    let read = passages("a.csv", format!("{staff}Kim,HR,Rome\nLee,HR,Bern"));
+    assert!(
+        read[0].ends_with("Name: Lee; Team: HR; City: Bern"),
+        "{read:?}"
     );
 }

@@ -188,3 +188,18 @@ fn the_head_gives_the_title_the_description_and_the_tags() {
         json!({ "title": "Help", "description": "All of it", "tags": ["a", "b"] })
     );
 }
+
+#[test]
+fn row_headers_that_span_their_rows_are_not_the_names_of_columns() {
+    let group = |area| format!("<tr><th rowspan=2>{area}<th rowspan=2>Q1<tr><td>7");
+    let page = format!(
+        "<table><tr><th>Area<th>Term<th>Sum{}{}",
+        group("North"),
+        group("South")
+    );
+    assert_eq!(
+        passages("a.html", page),
+        ["[] Area: North; Term: Q1\nArea: North; Term: Q1; Sum: 7\n\
+          Area: South; Term: Q1\nArea: South; Term: Q1; Sum: 7"]
+    );
+}
