@@ -35,7 +35,7 @@ rules:
     shadow: true                      # the audit log shows whom it would stop
 
 tools:
-  - match: [kb/store_memory, kb/recall_memory]
+  - match: [kb/*_memory]
     set: { userId: caller.subject }   # the model neither sees this argument nor chooses it
 
   - match: [orders/refund]

@@ -19,7 +19,7 @@ class QuestionSet:
     off_topic: list[str] = field(default_factory=list)
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path) -> Any:  # noqa: ANN401
     return json.loads(path.read_bytes())
 
 
@@ -29,7 +29,7 @@ def read_csv(path: Path) -> list[dict[str, str]]:
 
 
 def assistant_requests(data: Path, split: str) -> list[str]:
-    """CLINC150: what people ask a voice assistant. Tuning sets take `val`, and the others `test`."""
+    """CLINC150: what people ask a voice assistant. `val` is for tuning, and `test` is not."""
     splits = read_json(data / "oos-eval/data/data_full.json")
     return [text for text, _ in splits[split] + splits[f"oos_{split}"]]
 

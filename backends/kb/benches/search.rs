@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use toolward_kb::models::{Embed, Models};
+use toolward_kb::models::{Baseline, Embed, Models};
 use toolward_kb::{Extractor, Filters, Library, Method, Search, Store};
 
 const FILES: usize = 1000;
@@ -33,14 +33,21 @@ fn main() -> Result<()> {
             program: env!("CARGO_BIN_EXE_toolward-kb").into(),
             seconds: 60,
         };
-        let library = Library::open(documents.path(), Some(state.path()), Store::Embedded, extractor)?;
+        let library = Library::open(
+            documents.path(),
+            Some(state.path()),
+            Store::Embedded,
+            extractor,
+        )?;
         library.refresh(&())?;
         library.attach(Models {
             embedder: Box::new(Synthetic),
             reranker: None,
             fingerprint: "synthetic".to_owned(),
-            // Lifts random vectors over the bar of relevance.
-            baseline: -1.0,
+            baseline: Baseline {
+                cosine: 0.0,
+                log_odds: 0.0,
+            },
         })?;
         library.embed(&())?;
         anyhow::Ok(library)

@@ -109,7 +109,11 @@ pub(crate) fn remove(folder: &Path, names: &[String]) -> Result<()> {
 }
 
 /// Removes what is in the folder and isn't wanted.
-pub(crate) fn sweep(folder: &Path, wanted: &HashSet<String>, remove: fn(&Path) -> std::io::Result<()>) -> Result<()> {
+pub(crate) fn sweep(
+    folder: &Path,
+    wanted: &HashSet<String>,
+    remove: fn(&Path) -> std::io::Result<()>,
+) -> Result<()> {
     for name in names(folder)?.iter().filter(|name| !wanted.contains(*name)) {
         let path = folder.join(name);
         remove(&path).with_context(|| format!("can't remove {}", path.display()))?;

@@ -51,7 +51,12 @@ impl Progress for () {}
 impl Library {
     /// Reads no document yet. `state` holds the keyword index and the embedded store; by default it
     /// is a folder in the user's data folder, named after `root`.
-    pub fn open(root: &Path, state: Option<&Path>, store: Store, extractor: Extractor) -> Result<Self> {
+    pub fn open(
+        root: &Path,
+        state: Option<&Path>,
+        store: Store,
+        extractor: Extractor,
+    ) -> Result<Self> {
         let root = root
             .canonicalize()
             .with_context(|| format!("can't open {}", root.display()))?;
@@ -86,9 +91,9 @@ impl Library {
         }
         Ok(Self {
             root: root.into(),
- notes: memory::open(&store, &state),
- state,
- store,
+            notes: memory::open(&store, &state),
+            state,
+            store,
             extractor,
             bases: watch::Sender::default(),
             publishing: Mutex::default(),
@@ -110,8 +115,8 @@ impl Library {
     /// Every knowledge base, for someone who can read the folder anyway.
     pub fn operator_view(&self) -> View {
         View {
- root: Arc::clone(&self.root),
- store: self.store.description(),
+            root: Arc::clone(&self.root),
+            store: self.store.description(),
             bases: self.bases.borrow().clone(),
             semantic: self.semantic.get().cloned(),
         }
@@ -136,7 +141,10 @@ impl Library {
         let listings = tree.scan()?;
         let before = self.operator_view().bases;
         let folder = self.state.join("index/keywords");
-        let wanted = listings.iter().map(|listing| disk::digest([&listing.id])).collect();
+        let wanted = listings
+            .iter()
+            .map(|listing| disk::digest([&listing.id]))
+            .collect();
         disk::sweep(&folder, &wanted, |path| std::fs::remove_dir_all(path))?;
         progress.begin(listings.iter().map(|listing| listing.files.len()).sum());
         let mut bases = Vec::new();
@@ -147,7 +155,8 @@ impl Library {
                 progress.step();
                 let (bytes, stamp) = tree.read(id, path)?;
                 ensure!(stamp == listed, "it changed while it was read");
-                self.extractor.parse(toolward_documents::Format::of(path), bytes)
+                self.extractor
+                    .parse(toolward_documents::Format::of(path), bytes)
             };
             let index = match old.filter(|old| old.index.is_current(&listing)) {
                 Some(old) => Arc::clone(&old.index),
@@ -157,7 +166,9 @@ impl Library {
             };
             let base = Base::new(listing, index);
             let problems = base.problems.iter();
-            for problem in problems.filter(|problem| !old.is_some_and(|old| old.problems.contains(problem))) {
+            for problem in
+                problems.filter(|problem| !old.is_some_and(|old| old.problems.contains(problem)))
+            {
                 tracing::warn!("{:?}: {}", documents.join(&problem.file), problem.cause);
             }
             bases.push(Arc::new(base));
@@ -190,11 +201,15 @@ impl Library {
         let vectors = vectors::open(&self.store, &self.state, &models);
         let bases = self.operator_view().bases;
         // With no bases the folder hasn't been read yet. `embed` looks again in any case.
-        if !bases.is_empty() && let Err(error) = vectors.look_up(&bases) {
+        if !bases.is_empty()
+            && let Err(error) = vectors.look_up(&bases)
+        {
             tracing::warn!("can't find the stored vectors: {error:#}");
         }
         ensure!(
-            self.semantic.set(Arc::new(Semantic { models, vectors })).is_ok(),
+            self.semantic
+                .set(Arc::new(Semantic { models, vectors }))
+                .is_ok(),
             "the library has its models already"
         );
         Ok(())
@@ -216,7 +231,12 @@ impl Library {
         progress.begin(waiting.iter().map(|(_, file)| file.chunks).sum());
         let mut embedded = 0;
         for (base, file) in waiting {
-            let entry = |passage| base.index.entry(Key { document: file.id, passage });
+            let entry = |passage| {
+                base.index.entry(Key {
+                    document: file.id,
+                    passage,
+                })
+            };
             let entries = (0..file.passages).map(entry).collect::<Result<Vec<_>>>()?;
             let mut rows = chunks::rows(&*models.embedder, &entries).inspect(|_| progress.step());
             embedded += usize::from(vectors.insert(base, file, &mut rows)?);

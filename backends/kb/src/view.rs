@@ -194,14 +194,23 @@ impl View {
                 .index
                 .files
                 .keys()
-.filter(|path| now.stamp(base, path).is_some())
+                .filter(|path| now.stamp(base, path).is_some())
                 .take(NAMED)
                 .map(|path| base.uri(path))
                 .collect(),
-            problems: base.problems.iter().filter(|problem| !base.index.files.contains_key(&problem.file) || now.stamp(base, &problem.file).is_some()).take(NAMED).cloned().collect(),
+            problems: base
+                .problems
+                .iter()
+                .filter(|problem| {
+                    !base.index.files.contains_key(&problem.file)
+                        || now.stamp(base, &problem.file).is_some()
+                })
+                .take(NAMED)
+                .cloned()
+                .collect(),
         };
         let bases = self.bases.iter().filter(|base| now.has_same_access(base));
- bases.map(summary).collect()
+        bases.map(summary).collect()
     }
 
     fn files(&self) -> impl Iterator<Item = (&Base, &String, &Indexed)> {

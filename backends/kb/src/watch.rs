@@ -43,7 +43,7 @@ impl Library {
                     let _ = changes.try_recv();
                 }
                 library.close_changed();
- audiences = library.log_access(audiences);
+                audiences = library.log_access(audiences);
                 let _ = index.try_send(());
             }
         });
@@ -70,7 +70,9 @@ impl Library {
             match before.remove(&id) {
                 None => tracing::info!("the knowledge base {id:?} is visible to {audience}"),
                 Some(old) if old == audience => {}
-                Some(old) => tracing::warn!("the knowledge base {id:?} is now visible to {audience}, and was to {old}"),
+                Some(old) => tracing::warn!(
+                    "the knowledge base {id:?} is now visible to {audience}, and was to {old}"
+                ),
             }
             now.insert(id, audience);
         }

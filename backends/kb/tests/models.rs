@@ -5,8 +5,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use toolward_kb::models::{Choice, Embed, Hub, Models, Rerank};
-use toolward_kb::{Extractor, Library, Method, Search};
+use toolward_kb::models::{Baseline, Choice, Embed, Hub, Models, Prefixes, Rerank};
+use toolward_kb::{Extractor, Library, Method, Search, Store};
 
 #[test]
 fn the_models_give_the_numbers_that_sentence_transformers_publishes() {
@@ -21,19 +21,20 @@ fn the_models_give_the_numbers_that_sentence_transformers_publishes() {
             .embedder("sentence-transformers/all-MiniLM-L6-v2")
             .unwrap(),
         reranker: Some(hub.reranker("cross-encoder/ms-marco-MiniLM-L6-v2").unwrap()),
+        prefixes: Prefixes::default(),
     };
     let models = choice.load().unwrap();
 
     // From the quickstart of Sentence Transformers.
     let weather = models
         .embedder
-        .embed("The weather is lovely today.")
+        .embed_question("The weather is lovely today.")
         .unwrap();
     for (text, published) in [
         ("It's so sunny outside!", 0.6660),
         ("He drove to the stadium.", 0.1046),
     ] {
-        let other = models.embedder.embed(text).unwrap();
+        let other = models.embedder.embed_passage(text).unwrap();
         let cosine: f32 = weather.iter().zip(other).map(|(x, y)| x * y).sum();
         assert!((cosine - published).abs() < 1e-3, "{text}: {cosine}");
     }
@@ -50,41 +51,77 @@ fn the_models_give_the_numbers_that_sentence_transformers_publishes() {
 }
 
 #[test]
-fn the_reranker_orders_the_close_calls_and_no_others() {
+fn the_reranker_orders_the_top_three_and_the_close_calls_and_no_others() {
     assert_eq!(
-        ranked(&["0.9 -3", "0.85 1", "0.8 -1", "0.3 2"]),
-        ["0.85 1", "0.8 -1", "0.9 -3", "0.3 2"]
-    );
-    assert_eq!(
-        ranked(&["0.9 unasked", "0.3 unasked"]),
-        ["0.9 unasked", "0.3 unasked"]
+        ranked(&["0.9 -3", "0.85 1", "0.8 -1", "0.75 2", "0.3 unasked"]),
+        ["0.85 1", "0.75 2", "0.9 -3", "0.8 -1", "0.3 unasked"]
     );
 }
 
 #[test]
-fn the_reranker_is_asked_no_further_once_it_is_convinced() {
+fn the_reranker_is_asked_about_no_further_close_call_once_it_is_convinced() {
     assert_eq!(
-        ranked(&["0.9 -3", "0.85 5", "0.8 unasked"]),
-        ["0.85 5", "0.9 -3", "0.8 unasked"]
+        ranked(&["0.9 -3", "0.85 5", "0.8 -3", "0.79 unasked"]),
+        ["0.85 5", "0.9 -3", "0.8 -3", "0.79 unasked"]
     );
 }
 
-/// Each passage's text is its cosine with the question, then its score from the reranker.
+#[test]
+fn the_best_passage_by_keyword_is_reranked_however_far_its_meaning_is() {
+    let found = ranked(&[
+        "0.9 -5",
+        "0.85 -5",
+        "0.8 -5",
+        "0.5 unasked",
+        "0.1 8 question",
+    ]);
+    assert_eq!(found[0], "0.1 8 question");
+}
+
+#[test]
+fn a_documents_further_passages_yield_to_other_documents_that_are_nearly_as_good() {
+    let long = "0.9 1\n\n#\n\n0.89 1\n\n#\n\n0.88 1";
+    assert_eq!(
+        ranked(&[long, "0.8 1", "0.75 1", "0.1 unasked"])[..4],
+        ["0.9 1", "0.8 1", "0.75 1", "0.89 1"]
+    );
+}
+
+#[test]
+fn nothing_is_relevant_only_if_meaning_keywords_and_the_reranker_agree() {
+    assert!(ranked(&["0.3 -6", "0.2 -5"]).is_empty());
+    for relevant in ["0.8 -6", "0.3 0", "0.1 -7 question"] {
+        assert_eq!(ranked(&[relevant]), [relevant]);
+    }
+}
+
+/// Each file's passages. A passage's text is its cosine with the question, then its score from the
+/// reranker.
 fn ranked(passages: &[&str]) -> Vec<String> {
     let (documents, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     for (n, passage) in passages.iter().enumerate() {
-        std::fs::write(documents.path().join(format!("{n}.txt")), passage).unwrap();
+        std::fs::write(documents.path().join(format!("{n}.md")), passage).unwrap();
     }
     let extractor = Extractor {
         program: env!("CARGO_BIN_EXE_toolward-kb").into(),
         seconds: 60,
     };
-    let library = Library::open(documents.path(), Some(state.path()), extractor).unwrap();
+    let library = Library::open(
+        documents.path(),
+        Some(state.path()),
+        Store::Embedded,
+        extractor,
+    )
+    .unwrap();
     library.refresh(&()).unwrap();
     let models = Models {
         embedder: Box::new(Scripted),
         reranker: Some(Box::new(Scripted)),
         fingerprint: "scripted".to_owned(),
+        baseline: Baseline {
+            cosine: 0.0,
+            log_odds: -7.0,
+        },
     };
     library.attach(models).unwrap();
     library.embed(&()).unwrap();
@@ -110,10 +147,12 @@ impl Embed for Scripted {
         2
     }
 
-    fn embed(&self, text: &str) -> Result<Vec<f32>> {
-        let cosine: f32 = text
-            .split_once(' ')
-            .map_or(Ok(1.0), |(cosine, _)| cosine.parse())?;
+    fn embed_question(&self, _: &str) -> Result<Vec<f32>> {
+        Ok(vec![1.0, 0.0])
+    }
+
+    fn embed_passage(&self, text: &str) -> Result<Vec<f32>> {
+        let cosine: f32 = text.split_once(' ').unwrap().0.parse()?;
         Ok(vec![cosine, cosine.acos().sin()])
     }
 }
@@ -124,6 +163,6 @@ impl Rerank for Scripted {
     }
 
     fn score(&self, _: &str, passage: &str) -> Result<f32> {
-        Ok(passage.split_once(' ').unwrap().1.parse()?)
+        Ok(passage.split(' ').nth(1).unwrap().parse()?)
     }
 }

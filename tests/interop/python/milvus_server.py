@@ -2,7 +2,7 @@
 
 import sys
 
-from milvus_lite.adapter.grpc.server import start_server_in_thread
+from milvus_lite.adapter.grpc.server import start_server_in_thread  # type: ignore[import-untyped]
 
 
 def main() -> None:

@@ -93,5 +93,8 @@ fn a_note_can_be_forgotten() {
     let id = ask(&alice, "recall_memory", peanuts.clone())["memories"][0]["id"].take();
     assert!(alice.call("forget_memory", json!({ "id": id })).succeeded());
     assert_eq!(recall(&alice, peanuts.clone()), json!([]));
-    assert_eq!(recall(&gateway.modern("bob"), peanuts), json!(["Grows peanuts"]));
+    assert_eq!(
+        recall(&gateway.modern("bob"), peanuts),
+        json!(["Grows peanuts"])
+    );
 }

@@ -26,7 +26,15 @@ fn listed(client: &Client) -> Vec<String> {
 
 #[test]
 fn a_file_that_is_gone_changed_or_restricted_is_not_served_while_the_index_is_behind() {
-    let names = ["deleted", "moved", "edited", "ignored", "linked", "team/inner/guarded", "kept"];
+    let names = [
+        "deleted",
+        "moved",
+        "edited",
+        "ignored",
+        "linked",
+        "team/inner/guarded",
+        "kept",
+    ];
     let kb = Kb::of(&[("hr/kb.yaml", "version: 1\ngroups: [hr]")]);
     for name in names {
         kb.write(&format!("{name}.md"), format!("The salary review, {name}."));
@@ -50,14 +58,36 @@ fn a_file_that_is_gone_changed_or_restricted_is_not_served_while_the_index_is_be
         ("searchKnowledgeBase", "question"),
         ("askWithRag", "question"),
     ] {
-        let found = structured(&client, tool, json!({ argument: "salary review", "topK": 10 }));
-        assert_eq!(each(&found["passages"], "uri"), ["docs://public/kept.md"], "{tool}");
-        assert!(found["notice"].as_str().unwrap().contains("has just changed"));
+        let found = structured(
+            &client,
+            tool,
+            json!({ argument: "salary review", "topK": 10 }),
+        );
+        assert_eq!(
+            each(&found["passages"], "uri"),
+            ["docs://public/kept.md"],
+            "{tool}"
+        );
+        assert!(
+            found["notice"]
+                .as_str()
+                .unwrap()
+                .contains("has just changed")
+        );
     }
     assert_eq!(listed(&client), ["public/edited.md", "public/kept.md"]);
     let summary = structured(&client, "kb_meta", json!({})).to_string();
-    for gone in ["public/deleted", "public/moved", "public/ignored", "public/linked", "team/inner/guarded"] {
-        assert!(!client.read(&format!("docs://{gone}.md")).succeeded() && !summary.contains(gone), "{gone}");
+    for gone in [
+        "public/deleted",
+        "public/moved",
+        "public/ignored",
+        "public/linked",
+        "team/inner/guarded",
+    ] {
+        assert!(
+            !client.read(&format!("docs://{gone}.md")).succeeded() && !summary.contains(gone),
+            "{gone}"
+        );
     }
 }
 
@@ -89,12 +119,24 @@ fn a_link_is_followed_only_within_its_knowledge_base() {
     }
     let server = kb.listen();
     let client = server.client(MODERN);
-    assert_eq!(listed(&client), ["team/guide.md", "team/latest/guide.md", "team/v2/guide.md"]);
+    assert_eq!(
+        listed(&client),
+        ["team/guide.md", "team/latest/guide.md", "team/v2/guide.md"]
+    );
     assert!(find(&client, "secret").is_empty());
     let team = structured(&client, "kb_meta", json!({ "kbIds": ["team"] }));
     assert_eq!(
         each(&team["knowledgeBases"][0]["problems"], "file"),
-        ["broken.md", "env.md", "outside.md", "pay.md", "people", "shown.md", "v2/loop/"]
+        [
+            "broken.md",
+            "env.md",
+            "latest/loop/",
+            "outside.md",
+            "pay.md",
+            "people",
+            "shown.md",
+            "v2/loop/"
+        ]
     );
 }
 
@@ -104,7 +146,11 @@ fn project(kb: &Kb, volume: &str, version: &str, files: &[(&str, &str)]) {
         kb.write(&format!("{volume}{version}/{name}"), text);
     }
     link(kb, &format!("{volume}..data_tmp"), version);
-    rename(kb, &format!("{volume}..data_tmp"), &format!("{volume}..data"));
+    rename(
+        kb,
+        &format!("{volume}..data_tmp"),
+        &format!("{volume}..data"),
+    );
     for top in files.iter().filter_map(|(name, _)| name.split('/').next()) {
         if !kb.0.path(&format!("docs/{volume}{top}")).is_symlink() {
             link(kb, &format!("{volume}{top}"), &format!("..data/{top}"));
@@ -116,24 +162,44 @@ fn project(kb: &Kb, volume: &str, version: &str, files: &[(&str, &str)]) {
 fn a_config_map_is_served_and_followed_and_its_access_files_hold() {
     let closed = "version: 1\ngroups: [hr]";
     let kb = Kb::of(&[]);
-    let top = |text| [("faq.md", text), ("team/guide.md", text), ("hr/kb.yaml", closed), ("hr/pay.md", text)];
+    let top = |text| {
+        [
+            ("faq.md", text),
+            ("team/guide.md", text),
+            ("hr/kb.yaml", closed),
+            ("hr/pay.md", text),
+        ]
+    };
     project(&kb, "", "..2025_01_01", &top("first"));
     project(&kb, "mounted/", "..2025_01_01", &[("a.md", "first")]);
-    project(&kb, "legal/", "..2025_01_01", &[("kb.yaml", closed), ("case.md", "first")]);
+    project(
+        &kb,
+        "legal/",
+        "..2025_01_01",
+        &[("kb.yaml", closed), ("case.md", "first")],
+    );
     let server = kb.listen();
     let client = server.client(MODERN);
-    assert_eq!(listed(&client), ["mounted/a.md", "public/faq.md", "team/guide.md"]);
+    assert_eq!(
+        listed(&client),
+        ["mounted/a.md", "public/faq.md", "team/guide.md"]
+    );
     assert_eq!(find(&client, "first").len(), 3);
 
     project(&kb, "", "..2025_02_02", &top("second"));
     assert_eq!(find(&client, "first"), ["docs://mounted/a.md"]);
-    eventually("the new version is searched", || find(&client, "second").len() == 2);
+    eventually("the new version is searched", || {
+        find(&client, "second").len() == 2
+    });
 }
 
 #[test]
 fn what_git_ignores_is_left_out() {
     let kb = Kb::of(&[
-        (".gitignore", "\u{feff}node_modules/\r\n*.log\r\n/drafts\r\n# notes.md\r\n"),
+        (
+            ".gitignore",
+            "\u{feff}node_modules/\r\n*.log\r\n/drafts\r\n# notes.md\r\n",
+        ),
         ("notes.md", "a"),
         ("drafts/a.md", "a"),
         ("node_modules/a/README.md", "a"),
@@ -149,7 +215,12 @@ fn what_git_ignores_is_left_out() {
     ]);
     let server = kb.listen();
     let client = server.client(MODERN);
-    assert_eq!(listed(&client), ["app/drafts/a.md", "app/keep.log", "public/notes.md"]);
+    assert_eq!(
+        listed(&client),
+        ["app/drafts/a.md", "app/keep.log", "public/notes.md"]
+    );
     kb.write(".gitignore", "node_modules/\n*.log");
-    eventually("the drafts are served", || listed(&client).contains(&"drafts/a.md".to_owned()));
+    eventually("the drafts are served", || {
+        listed(&client).contains(&"drafts/a.md".to_owned())
+    });
 }

@@ -10,7 +10,9 @@ use toolward_tests::{Authority, Folder, MODERN, Port, Program, Ran, Value, event
 use crate::models::index;
 use crate::notes::assert_notes_are_their_owners;
 use crate::server::{Kb, call, each, structured};
-use crate::tenants::{assert_acme_leaves_no_trace, assert_tenants_are_apart, gateway, with_acme, without_acme};
+use crate::tenants::{
+    assert_acme_leaves_no_trace, assert_tenants_are_apart, gateway, with_acme, without_acme,
+};
 
 struct Milvus {
     address: SocketAddr,
@@ -63,7 +65,9 @@ fn two_servers_keep_tenants_apart_and_embed_each_file_once() {
     for kb in &servers {
         assert_acme_leaves_no_trace(kb, &without);
         assert_tenants_are_apart(&gateway(kb));
-        assert!(!kb.0.path("state/index/vectors").exists() && !kb.0.path("state/memories").exists());
+        assert!(
+            !kb.0.path("state/index/vectors").exists() && !kb.0.path("state/memories").exists()
+        );
     }
 }
 
@@ -91,26 +95,45 @@ fn two_servers_share_notes_and_find_them_by_meaning() {
     index(&other);
     one.call("store_memory", json!({ "content": "Allergic to peanuts" }));
     other.call("store_memory", json!({ "content": "Drives a red Volvo" }));
-    let recalled = other.call("recall_memory", json!({ "query": "food restrictions", "topK": 1 }));
-    assert_eq!(each(&recalled["memories"], "content"), ["Allergic to peanuts"]);
+    let recalled = other.call(
+        "recall_memory",
+        json!({ "query": "food restrictions", "topK": 1 }),
+    );
+    assert_eq!(
+        each(&recalled["memories"], "content"),
+        ["Allergic to peanuts"]
+    );
 }
 
 #[test]
 fn two_servers_rank_as_the_embedded_store_does() {
     let milvus = Milvus::start();
     let servers = ["embedded", &milvus.url(), &milvus.url()].map(|store| Kb::samples().on(store));
-    let questions = ["How long does a battery last?", "Can I get my money back?", "The device won't connect", "warranty"];
+    let questions = [
+        "How long does a battery last?",
+        "Can I get my money back?",
+        "The device won't connect",
+        "warranty",
+    ];
     let ask = |tool| questions.map(|question| call(tool, json!({ "question": question })));
     let requests = ["searchKnowledgeBase", "askWithRag"].map(ask).concat();
     let [embedded, shared @ ..] = servers.each_ref().map(|kb| {
         index(kb);
         let passages = |mut result: Value| result["structuredContent"]["passages"].take();
-        Vec::from_iter(kb.ask(&json!({ "subject": "sam" }), &requests).into_iter().map(passages))
+        Vec::from_iter(
+            kb.ask(&json!({ "subject": "sam" }), &requests)
+                .into_iter()
+                .map(passages),
+        )
     });
-    for (expected, found) in shared.iter().flat_map(|results| embedded.iter().zip(results)) {
+    for (expected, found) in shared
+        .iter()
+        .flat_map(|results| embedded.iter().zip(results))
+    {
         assert_eq!(each(expected, "text")[0], each(found, "text")[0]);
         for place in 0..3 {
-            let [expected, found] = [expected, found].map(|list| list[place]["score"].as_f64().unwrap());
+            let [expected, found] =
+                [expected, found].map(|list| list[place]["score"].as_f64().unwrap());
             assert!((expected - found).abs() <= 0.01, "{expected} and {found}");
         }
     }
@@ -123,14 +146,25 @@ fn a_server_follows_its_folder_and_mends_what_another_deleted() {
     assert_eq!([&one, &other].map(index), [1, 0]);
     let servers = [&one, &other].map(Kb::listen);
     let best = |server: usize, question| {
-        let found = structured(&servers[server].client(MODERN), "searchKnowledgeBase", json!({ "question": question }));
-        found["passages"][0]["text"].as_str().unwrap_or_default().to_owned()
+        let found = structured(
+            &servers[server].client(MODERN),
+            "searchKnowledgeBase",
+            json!({ "question": question }),
+        );
+        found["passages"][0]["text"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
     };
     assert!(best(0, "puppy").contains("Dogs") && best(1, "puppy").contains("Dogs"));
     one.write("pets.md", "Phone your manager when you are ill.");
-    eventually("the change is embedded", || best(0, "I caught the flu").contains("Phone"));
+    eventually("the change is embedded", || {
+        best(0, "I caught the flu").contains("Phone")
+    });
     assert_eq!(best(1, "I caught the flu"), "");
-    eventually("the other finds its own file", || best(1, "puppy").contains("Dogs"));
+    eventually("the other finds its own file", || {
+        best(1, "puppy").contains("Dogs")
+    });
 }
 
 #[test]
@@ -147,23 +181,41 @@ fn while_milvus_is_down_search_is_by_keyword_and_a_note_is_refused() {
     let late = kb.listen();
     let clients = [&early, &late].map(|server| server.client(MODERN));
     for client in &clients {
-        let found = structured(client, "askWithRag", json!({ "question": "Are dogs welcome?" }));
-        assert_eq!((&found["mode"], each(&found["passages"], "uri")), (&json!("keyword"), vec!["docs://public/pets.md"]));
-        assert!(found["notice"].as_str().unwrap().contains("Milvus"), "{found}");
+        let found = structured(
+            client,
+            "askWithRag",
+            json!({ "question": "Are dogs welcome?" }),
+        );
+        assert_eq!(
+            (&found["mode"], each(&found["passages"], "uri")),
+            (&json!("keyword"), vec!["docs://public/pets.md"])
+        );
+        assert!(
+            found["notice"].as_str().unwrap().contains("Milvus"),
+            "{found}"
+        );
         for (tool, arguments) in [
             ("store_memory", json!({ "content": "Likes gin" })),
             ("recall_memory", json!({ "query": "likes" })),
             ("forget_memory", json!({ "id": id })),
         ] {
             let reply = client.call(tool, arguments);
-            assert!(!reply.succeeded() && reply.message().contains("unavailable"), "{}", reply.raw);
+            assert!(
+                !reply.succeeded() && reply.message().contains("unavailable"),
+                "{}",
+                reply.raw
+            );
         }
     }
 
     relay.start();
     for client in &clients {
         eventually("it searches by meaning again", || {
-            let found = structured(client, "searchKnowledgeBase", json!({ "question": "puppy" }));
+            let found = structured(
+                client,
+                "searchKnowledgeBase",
+                json!({ "question": "puppy" }),
+            );
             found["passages"][0]["uri"] == "docs://public/pets.md"
         });
         let recalled = structured(client, "recall_memory", json!({ "query": "likes" }));
@@ -176,22 +228,48 @@ fn notes_move_to_milvus_and_back_whole() {
     let (milvus, nowhere) = (Milvus::start(), Port::default());
     let (here, there) = (Kb::of(&[]), Kb::of(&[]).on(&milvus.url()));
     let callers = ["alice", "bob"].map(|subject| json!({ "subject": subject }));
-    for (caller, user, content) in [(0, None, "Likes 绿茶"), (0, Some("carol"), "Likes gin"), (1, None, "Likes rum")] {
-        here.ask(&callers[caller], &[call("store_memory", json!({ "content": content, "userId": user }))]);
+    for (caller, user, content) in [
+        (0, None, "Likes 绿茶"),
+        (0, Some("carol"), "Likes gin"),
+        (1, None, "Likes rum"),
+    ] {
+        here.ask(
+            &callers[caller],
+            &[call(
+                "store_memory",
+                json!({ "content": content, "userId": user }),
+            )],
+        );
     }
     let notes = |kb: &Kb| {
-        let recalls = [None, Some("carol")].map(|user| call("recall_memory", json!({ "query": "likes", "userId": user })));
+        let recalls = [None, Some("carol")]
+            .map(|user| call("recall_memory", json!({ "query": "likes", "userId": user })));
         json!(callers.each_ref().map(|caller| kb.ask(caller, &recalls)))
     };
-    let run = |from: &str, to: &str| Ran::from(here.command("move-notes").args(["--json", "--from", from, "--to", to]));
+    let run = |from: &str, to: &str| {
+        Ran::from(
+            here.command("move-notes")
+                .args(["--json", "--from", from, "--to", to]),
+        )
+    };
     let (all, none) = (notes(&here), notes(&there));
-    assert!(["绿茶", "gin", "rum"].iter().all(|word| all.to_string().contains(word)));
+    assert!(
+        ["绿茶", "gin", "rum"]
+            .iter()
+            .all(|word| all.to_string().contains(word))
+    );
 
     let down = run("embedded", &format!("milvus://{}", nowhere.address()));
-    assert!(down.code == Some(1) && down.stderr.contains("can't be used"), "{down:?}");
+    assert!(
+        down.code == Some(1) && down.stderr.contains("can't be used"),
+        "{down:?}"
+    );
     assert_eq!(run("embedded", &milvus.url()).json()["notes"], 3);
     assert_eq!((notes(&here), notes(&there)), (none.clone(), all.clone()));
-    let same = run(&milvus.url(), &milvus.url().replace("127.0.0.1", "localhost"));
+    let same = run(
+        &milvus.url(),
+        &milvus.url().replace("127.0.0.1", "localhost"),
+    );
     assert!(same.stderr.contains("the same store"), "{same:?}");
     assert_eq!(run(&milvus.url(), "embedded").json()["notes"], 3);
     assert_eq!((notes(&here), notes(&there)), (all, none));
@@ -207,8 +285,14 @@ fn milvus_is_reached_over_tls_if_its_certificate_is_trusted() {
     let mut command = kb.command("move-notes");
     command.args(["--json", "--to", &format!("milvus+tls://127.0.0.1:{port}")]);
     let untrusted = Ran::from(&mut command);
-    assert!(untrusted.code == Some(1) && untrusted.stderr.contains("certificate"), "{untrusted:?}");
-    assert_eq!(Ran::from(command.env("SSL_CERT_FILE", authority.0.path("ca.pem"))).json()["notes"], 1);
+    assert!(
+        untrusted.code == Some(1) && untrusted.stderr.contains("certificate"),
+        "{untrusted:?}"
+    );
+    assert_eq!(
+        Ran::from(command.env("SSL_CERT_FILE", authority.0.path("ca.pem"))).json()["notes"],
+        1
+    );
 }
 
 #[test]
@@ -220,6 +304,9 @@ fn an_address_that_names_no_store_is_refused() {
         ("milvus://localhost:1/my-name", "a store's name"),
     ] {
         let ran = Ran::from(Kb::of(&[]).on(store).command("search").arg("tea"));
-        assert!(ran.code == Some(1) && ran.stderr.contains(cause) && !ran.stderr.contains("hunter2"), "{ran:?}");
+        assert!(
+            ran.code == Some(1) && ran.stderr.contains(cause) && !ran.stderr.contains("hunter2"),
+            "{ran:?}"
+        );
     }
 }

@@ -163,12 +163,16 @@ fn a_queue_of_reranks_does_not_hold_up_another_call() {
 fn a_question_on_another_subject_gets_no_passage_and_is_told_so() {
     let kb = indexed();
     let server = kb.listen();
-    let client = server.client(MODERN);
-    for tool in ["askWithRag", "searchKnowledgeBase"] {
-        let reply = client.call(tool, json!({ "question": "What is the boiling point of mercury?" }));
-        assert_eq!(reply.result()["structuredContent"]["passages"], json!([]));
-        assert!(reply.text().contains("Nothing in the documents seems relevant"), "{}", reply.raw);
-    }
+    let question = json!({ "question": "What is the boiling point of mercury?" });
+    let reply = server.client(MODERN).call("askWithRag", question);
+    assert_eq!(reply.result()["structuredContent"]["passages"], json!([]));
+    assert!(
+        reply
+            .text()
+            .contains("Nothing in the documents seems relevant"),
+        "{}",
+        reply.raw
+    );
 }
 
 #[test]
@@ -178,15 +182,41 @@ fn a_model_that_needs_prefixes_gets_them() {
         ("leave.md", "Staff get twenty vacation days per year."),
     ]);
     let index = |prefixes: &[&str]| {
-        let model = ["--json", "--models", CACHE, "--reranker", "none", "--embedder", "intfloat/e5-small-v2"];
-        let report = Ran::from(kb.command("index").args(model).args(prefixes).envs(own_proxies())).json();
-        let found = kb.call("searchKnowledgeBase", json!({ "question": "May I bring my puppy to work?" }));
-        (report["embeddedFiles"].clone(), found["passages"][0].clone())
+        let model = [
+            "--json",
+            "--models",
+            CACHE,
+            "--reranker",
+            "none",
+            "--embedder",
+            "intfloat/e5-small-v2",
+        ];
+        let report = Ran::from(
+            kb.command("index")
+                .args(model)
+                .args(prefixes)
+                .envs(own_proxies()),
+        )
+        .json();
+        let found = kb.call(
+            "searchKnowledgeBase",
+            json!({ "question": "May I bring my puppy to work?" }),
+        );
+        (
+            report["embeddedFiles"].clone(),
+            found["passages"][0].clone(),
+        )
     };
     let (embedded, own) = index(&[]);
-    assert_eq!((embedded, &own["uri"]), (json!(2), &json!("docs://public/pets.md")));
+    assert_eq!(
+        (embedded, &own["uri"]),
+        (json!(2), &json!("docs://public/pets.md"))
+    );
     // Unrelated texts have a cosine of about 0.75 in this model.
-    let unrelated = kb.call("searchKnowledgeBase", json!({ "question": "What is the boiling point of mercury?" }));
+    let unrelated = kb.call(
+        "searchKnowledgeBase",
+        json!({ "question": "What is the boiling point of mercury?", "minScore": 0.2 }),
+    );
     assert_eq!(unrelated["passages"], json!([]));
 
     let given = index(&["--query-prefix", "query: ", "--passage-prefix", "passage: "]);

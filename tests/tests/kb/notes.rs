@@ -13,8 +13,12 @@ fn a_note_is_its_owners_alone_to_recall_and_to_forget() {
 /// What is done through either server holds on the other.
 pub fn assert_notes_are_their_owners(one: &Kb, other: &Kb) {
     let alice = json!({ "subject": "alice", "tenant": "acme" });
-    let ask = |kb: &Kb, caller: &Value, tool, arguments| kb.ask(caller, &[call(tool, arguments)]).remove(0);
-    let store = |kb, arguments| ask(kb, &alice, "store_memory", arguments)["structuredContent"]["id"].take();
+    let ask = |kb: &Kb, caller: &Value, tool, arguments| {
+        kb.ask(caller, &[call(tool, arguments)]).remove(0)
+    };
+    let store = |kb, arguments| {
+        ask(kb, &alice, "store_memory", arguments)["structuredContent"]["id"].take()
+    };
     let recall = |kb, caller, user: Option<&str>| {
         let arguments = json!({ "query": "Lives in", "userId": user });
         ask(kb, caller, "recall_memory", arguments)["structuredContent"]["memories"].take()
@@ -23,21 +27,35 @@ pub fn assert_notes_are_their_owners(one: &Kb, other: &Kb) {
     let old = store(one, json!({ "content": "Lives in Lisbon" }));
     store(other, json!({ "content": new }));
     assert_eq!(store(other, json!({ "content": "Lives in Lisbon" })), old);
-    let carols = store(one, json!({ "content": "Lives in Oslo", "userId": "carol" }));
-    assert_eq!(each(&recall(other, &alice, Some("carol")), "content"), ["Lives in Oslo"]);
+    let carols = store(
+        one,
+        json!({ "content": "Lives in Oslo", "userId": "carol" }),
+    );
+    assert_eq!(
+        each(&recall(other, &alice, Some("carol")), "content"),
+        ["Lives in Oslo"]
+    );
 
     let namesake = json!({ "subject": "alice", "tenant": "globex" });
     let bob = json!({ "subject": "bob", "tenant": "acme" });
     for stranger in [&namesake, &bob] {
         assert_eq!(recall(other, stranger, Some("alice")), json!([]));
-        let refused = ask(other, stranger, "forget_memory", json!({ "id": old, "userId": "alice" }));
+        let refused = ask(
+            other,
+            stranger,
+            "forget_memory",
+            json!({ "id": old, "userId": "alice" }),
+        );
         assert!(refused["isError"] == true && refused.to_string().contains("no note with that id"));
     }
     let both = recall(one, &alice, None);
     assert!(each(&both, "id").len() == 2 && each(&both, "id").contains(&old.as_str().unwrap()));
 
     for id in [old, carols] {
-        assert_eq!(ask(other, &alice, "forget_memory", json!({ "id": id }))["isError"], false);
+        assert_eq!(
+            ask(other, &alice, "forget_memory", json!({ "id": id }))["isError"],
+            false
+        );
     }
     assert_eq!(each(&recall(one, &alice, None), "content"), [new]);
     assert_eq!(recall(one, &alice, Some("carol")), json!([]));
@@ -47,12 +65,24 @@ pub fn assert_notes_are_their_owners(one: &Kb, other: &Kb) {
 fn a_note_outlives_its_process_and_the_index() {
     let kb = Kb::of(&[]);
     for content in ["喜欢喝绿茶", "Lives in Lisbon", "喜欢喝绿茶"] {
-        kb.call("store_memory", json!({ "content": content, "userId": "li" }));
+        kb.call(
+            "store_memory",
+            json!({ "content": content, "userId": "li" }),
+        );
     }
     std::fs::remove_dir_all(kb.0.path("state/index")).unwrap();
     let recall = |arguments| kb.call("recall_memory", arguments)["memories"].take();
-    assert_eq!(each(&recall(json!({ "query": "喝什么茶", "userId": "li" })), "content"), ["喜欢喝绿茶"]);
-    assert_eq!(recall(json!({ "query": "喝什么茶", "userId": "../li" })), json!([]));
+    assert_eq!(
+        each(
+            &recall(json!({ "query": "喝什么茶", "userId": "li" })),
+            "content"
+        ),
+        ["喜欢喝绿茶"]
+    );
+    assert_eq!(
+        recall(json!({ "query": "喝什么茶", "userId": "../li" })),
+        json!([])
+    );
     assert_eq!(recall(json!({ "query": "喝什么茶" })), json!([]));
 }
 
@@ -63,12 +93,19 @@ fn a_damaged_note_costs_only_that_note() {
     store("Likes tea");
     for (content, damage) in [("Likes rum", ""), ("Likes gin", "{\"version\": 1, \"cont")] {
         let name = format!("{}.json", store(content).as_str().unwrap());
-        let list = |folder| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let list = |folder| {
+            std::fs::read_dir(folder)
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+        };
         let mut files = list(kb.0.path("state/memories")).flat_map(list);
         let file = files.find(|file| file.to_str().unwrap().ends_with(&name));
         std::fs::write(file.unwrap(), damage).unwrap();
     }
     let recalled = kb.call("recall_memory", json!({ "query": "likes" }));
     assert_eq!(each(&recalled["memories"], "content"), ["Likes tea"]);
-    assert_eq!(recalled["notice"], "Notes that are damaged, and were not searched: 2.");
+    assert_eq!(
+        recalled["notice"],
+        "Notes that are damaged, and were not searched: 2."
+    );
 }

@@ -1,6 +1,8 @@
 //! One tenant reaches nothing of another's.
 
-use toolward_tests::{Client, Gateway, MODERN, Port, Program, Ran, Setup, Value, binary, eventually, json};
+use toolward_tests::{
+    Client, Gateway, MODERN, Port, Program, Ran, Setup, Value, binary, eventually, json,
+};
 
 use crate::models::index;
 use crate::server::{Kb, Running, call, each, find, structured};
@@ -111,7 +113,11 @@ fn the_access_file_at_the_top_holds_for_the_folders_that_have_none() {
 #[test]
 fn each_change_of_who_may_see_a_knowledge_base_is_logged() {
     let kb = Kb::of(&[("hr/pay.md", "salaries")]);
-    let server = Program::start(kb.command("serve").arg("--stdio").env_remove("TOOLWARD_KB_LOG"));
+    let server = Program::start(
+        kb.command("serve")
+            .arg("--stdio")
+            .env_remove("TOOLWARD_KB_LOG"),
+    );
     let logs = |line: &str| eventually(line, || server.stderr().contains(line));
     logs(r#""hr" is visible to everyone"#);
     kb.write("hr/kb.yaml", "version: 1\ngroups: [hr]");
@@ -132,7 +138,10 @@ fn beyond_loopback_nobody_is_served_without_an_identity_unless_it_is_public() {
     };
     let refused = Ran::from(&mut serve(&[]));
     assert!(
-        refused.code == Some(1) && refused.stderr.contains("pass --jwks and --audience, or pass --public"),
+        refused.code == Some(1)
+            && refused
+                .stderr
+                .contains("pass --jwks and --audience, or pass --public"),
         "{refused:?}"
     );
     let keys = Port::default();
@@ -143,10 +152,17 @@ fn beyond_loopback_nobody_is_served_without_an_identity_unless_it_is_public() {
     ] {
         let server = Program::start(&mut serve(options));
         let line = server.read_line("the address");
-        let address = line.split('/').nth(2).unwrap().replace("0.0.0.0", "127.0.0.1");
+        let address = line
+            .split('/')
+            .nth(2)
+            .unwrap()
+            .replace("0.0.0.0", "127.0.0.1");
         let client = Client::new(address.parse().unwrap()).speaking(MODERN);
         let reply = client.call("keyword_search", json!({ "query": "picnic" }));
-        assert_eq!((reply.status, reply.raw.contains("open.md")), (status, status == 200));
+        assert_eq!(
+            (reply.status, reply.raw.contains("open.md")),
+            (status, status == 200)
+        );
     }
 }
 

@@ -7,7 +7,10 @@ use crate::server::{Kb, find};
 #[test]
 fn a_document_is_found_by_its_name_its_front_matter_and_other_spellings() {
     let kb = Kb::of(&[
-        ("a.md", "---\ntitle: Onboarding\ndescription: Your first week\ntags: [laptop, badge]\nowner: zebra\n---\nWelcome."),
+        (
+            "a.md",
+            "---\ntitle: Onboarding\ndescription: Your first week\ntags: [laptop, badge]\nowner: zebra\n---\nWelcome.",
+        ),
         ("b.md", "Join the Wi-Fi."),
         ("c.md", "運費由買家承擔。"),
         ("d.md", "Send an email. 退货"),

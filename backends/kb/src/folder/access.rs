@@ -56,7 +56,10 @@ impl Access {
 
     /// The rule without its description, which is of one knowledge base.
     pub(super) fn inherited(self) -> Self {
-        Self { description: None, ..self }
+        Self {
+            description: None,
+            ..self
+        }
     }
 
     pub(crate) fn nobody() -> Self {
@@ -88,7 +91,9 @@ impl fmt::Display for Access {
             (Some(list), _) | (_, Some(list)) if list.is_empty() => write!(f, "nobody"),
             (Some(tenants), None) => write!(f, "the tenants {tenants:?}"),
             (None, Some(groups)) => write!(f, "the groups {groups:?}"),
-            (Some(tenants), Some(groups)) => write!(f, "the groups {groups:?} of the tenants {tenants:?}"),
+            (Some(tenants), Some(groups)) => {
+                write!(f, "the groups {groups:?} of the tenants {tenants:?}")
+            }
         }
     }
 }

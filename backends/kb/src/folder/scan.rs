@@ -68,7 +68,9 @@ impl Scan<'_> {
     fn read_access(&mut self) {
         let id = &self.listing.id;
         let rules = self.tree.rules(&self.tree.folder(id));
-        let file = rules.ok().and_then(|rules| rules.access_files.first().cloned());
+        let file = rules
+            .ok()
+            .and_then(|rules| rules.access_files.first().cloned());
         self.listing.access = self.tree.try_access(id).unwrap_or_else(|error| {
             let error = error.context("nobody sees this knowledge base until it is mended");
             self.report(&file.unwrap_or_default(), &error);
@@ -118,7 +120,10 @@ impl Scan<'_> {
         if is_another_base || self.tree.is_left_out(&named, is_folder)? {
             return Ok(());
         }
-        ensure!(entry.file_name().to_str().is_some(), "its name is not UTF-8");
+        ensure!(
+            entry.file_name().to_str().is_some(),
+            "its name is not UTF-8"
+        );
         if metadata.is_symlink() {
             (_, metadata) = self.tree.resolve(id, &named)?;
         }

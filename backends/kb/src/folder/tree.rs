@@ -172,8 +172,14 @@ impl Rules {
                 Some(name) if Access::is_file_name(name) => access_files.push(name.to_owned()),
                 // Git follows no link here. A link to another tenant's text would show, by what
                 // it hides, which lines that text has.
-                Some(IGNORE_FILE) if entry.path().canonicalize().is_ok_and(|real| real.ends_with(IGNORE_FILE)) => {
-                    let bytes = read_rules(&entry.path()).context("its .gitignore can't be read")?;
+                Some(IGNORE_FILE)
+                    if entry
+                        .path()
+                        .canonicalize()
+                        .is_ok_and(|real| real.ends_with(IGNORE_FILE)) =>
+                {
+                    let bytes =
+                        read_rules(&entry.path()).context("its .gitignore can't be read")?;
                     // Git reads bytes, so a comment may be in any encoding.
                     for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
                         // A malformed pattern matches nothing in git either.
@@ -203,5 +209,8 @@ fn read_rules(path: &Path) -> Result<Vec<u8>> {
 
 /// Doesn't wait for a writer if the file is a named pipe.
 fn open(path: &Path) -> std::io::Result<File> {
-    File::options().read(true).custom_flags(O_NONBLOCK).open(path)
+    File::options()
+        .read(true)
+        .custom_flags(O_NONBLOCK)
+        .open(path)
 }

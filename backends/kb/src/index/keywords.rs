@@ -104,7 +104,10 @@ impl KeywordIndex {
     /// Brings the index in `folder` up to date. The caller must hold the index's lock.
     pub(crate) fn update(folder: &Path, listing: &Listing, read: Read) -> Result<Self> {
         let (index, mut manifest) = open(folder).or_else(|error| {
-            tracing::warn!("the index in {} is made again from the documents: {error:#}", folder.display());
+            tracing::warn!(
+                "the index in {} is made again from the documents: {error:#}",
+                folder.display()
+            );
             std::fs::remove_dir_all(folder)?;
             open(folder)
         })?;
@@ -118,7 +121,7 @@ impl KeywordIndex {
             copies.entry(file.digest.clone()).or_default().push(file.id);
         }
         Ok(Self {
- copies,
+            copies,
             searcher: searcher(&index)?,
             paths: manifest
                 .files
@@ -199,12 +202,7 @@ fn matches(indexed: &BTreeMap<String, Indexed>, listing: &Listing) -> bool {
 }
 
 impl Manifest {
-    fn apply(
-        &mut self,
-        listing: &Listing,
-        writer: &mut IndexWriter,
-        read: Read,
-    ) -> Result<()> {
+    fn apply(&mut self, listing: &Listing, writer: &mut IndexWriter, read: Read) -> Result<()> {
         self.files.retain(|path, file| {
             let unchanged = listing.files.get(path) == Some(&file.stamp) && !file.unread;
             if !unchanged {
@@ -236,22 +234,38 @@ impl Manifest {
     }
 }
 
-fn add(writer: &IndexWriter, id: u32, path: &str, stamp: Stamp, read: Result<Result<Document, String>>) -> Result<Indexed> {
+fn add(
+    writer: &IndexWriter,
+    id: u32,
+    path: &str,
+    stamp: Stamp,
+    read: Result<Result<Document, String>>,
+) -> Result<Indexed> {
     let unread = read.is_err();
     let document = read.unwrap_or_else(|error| Err(format!("{error:#}")));
-    let Document { passages, front_matter, problem } = document.unwrap_or_else(|cause| Document {
+    let Document {
+        passages,
+        front_matter,
+        problem,
+    } = document.unwrap_or_else(|cause| Document {
         problem: Some(cause),
         ..Document::default()
     });
     let field = |wanted: &str| {
-        let fields = front_matter.iter().filter(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let fields = front_matter
+            .iter()
+            .filter(|(name, _)| name.eq_ignore_ascii_case(wanted));
         Vec::from_iter(fields.flat_map(|(_, value)| scalars(value))).join(" ")
     };
     let fields = front_matter.iter();
-    let filter_terms: Vec<String> = fields.flat_map(|(name, value)| field_terms(name, value)).collect();
+    let filter_terms: Vec<String> = fields
+        .flat_map(|(name, value)| field_terms(name, value))
+        .collect();
     let (title, tags, mut description) = (field("title"), field("tags"), field("description"));
     // A title that is the outermost heading is indexed with the headings.
-    let is_heading = passages.first().is_some_and(|first| first.heading.starts_with(title.trim()));
+    let is_heading = passages
+        .first()
+        .is_some_and(|first| first.heading.starts_with(title.trim()));
     let title = if is_heading { "" } else { &title };
     let mut name_terms = document_terms(&[path, title, &tags].join(" "));
     let mut first_terms = name_terms.split_off(name_terms.len().min(MAX_NAME_TERMS));
@@ -262,14 +276,24 @@ fn add(writer: &IndexWriter, id: u32, path: &str, stamp: Stamp, read: Result<Res
         first_terms.extend(document_terms(&[start, &rest].concat()));
     }
 
-    let entry = |passage| Entry { passage, description: std::mem::take(&mut description) };
+    let entry = |passage| Entry {
+        passage,
+        description: std::mem::take(&mut description),
+    };
     let entries: Vec<Entry> = passages.into_iter().map(entry).collect();
     for (passage, entry) in (0..).zip(&entries) {
         let mut terms = document_terms(&entry.whole_text());
         terms.extend(name_terms.iter().cloned().chain(first_terms.drain(..)));
         let mut indexed = TantivyDocument::new();
         indexed.add_u64(FIELDS.document, id.into());
-        indexed.add_u64(FIELDS.key, Key { document: id, passage }.into());
+        indexed.add_u64(
+            FIELDS.key,
+            Key {
+                document: id,
+                passage,
+            }
+            .into(),
+        );
         indexed.add_text(FIELDS.passage, serde_json::to_string(entry)?);
         indexed.add_text(FIELDS.terms, terms.join(" "));
         for term in &filter_terms {
@@ -277,8 +301,13 @@ fn add(writer: &IndexWriter, id: u32, path: &str, stamp: Stamp, read: Result<Res
         }
         writer.add_document(indexed)?;
     }
-    let descriptions = entries.iter().map(|entry| &entry.description).filter(|text| !text.is_empty());
-    let texts = entries.iter().flat_map(|entry| [&entry.passage.heading, &entry.passage.text]);
+    let descriptions = entries
+        .iter()
+        .map(|entry| &entry.description)
+        .filter(|text| !text.is_empty());
+    let texts = entries
+        .iter()
+        .flat_map(|entry| [&entry.passage.heading, &entry.passage.text]);
     Ok(Indexed {
         id,
         stamp,

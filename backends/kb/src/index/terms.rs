@@ -64,16 +64,23 @@ fn tokenize(text: &str, mut emit: impl FnMut(Token)) {
             word.push(c);
         } else {
             // Inside a name an underscore joins; around a word it is Markdown's emphasis.
-            let bare = Some(word.trim_matches('_')).filter(|bare| (1..=MAX_WORD_BYTES).contains(&bare.len()));
+            let bare = Some(word.trim_matches('_'))
+                .filter(|bare| (1..=MAX_WORD_BYTES).contains(&bare.len()));
             if let Some(bare) = bare {
                 emit(Token::Word(bare));
                 // Two numbers are a date or a range, not a name.
-                if !before_hyphen.is_empty() && [&*before_hyphen, bare].iter().any(|part| part.contains(char::is_alphabetic)) {
+                if !before_hyphen.is_empty()
+                    && [&*before_hyphen, bare]
+                        .iter()
+                        .any(|part| part.contains(char::is_alphabetic))
+                {
                     emit(Token::Joined([&before_hyphen, bare].concat()));
                 }
             }
             let hyphenated = bare.filter(|_| matches!(c, '-' | '\u{2010}'));
-            hyphenated.unwrap_or_default().clone_into(&mut before_hyphen);
+            hyphenated
+                .unwrap_or_default()
+                .clone_into(&mut before_hyphen);
             word.clear();
         }
         if is_unspaced(c) {
@@ -123,12 +130,17 @@ pub(crate) fn scalars(value: &Value) -> Vec<String> {
 fn normalize(text: &str) -> String {
     static SIMPLIFIED: LazyLock<HashMap<char, char>> = LazyLock::new(|| {
         let pair = |(from, to): (&str, &str)| from.chars().next().zip(to.chars().next());
-        RawDictionary::TSCharacters.iter().filter_map(pair).collect()
+        RawDictionary::TSCharacters
+            .iter()
+            .filter_map(pair)
+            .collect()
     });
     if text.is_ascii() {
         return text.to_owned();
     }
-    text.nfkc().map(|c| SIMPLIFIED.get(&c).copied().unwrap_or(c)).collect()
+    text.nfkc()
+        .map(|c| SIMPLIFIED.get(&c).copied().unwrap_or(c))
+        .collect()
 }
 
 #[cfg(test)]
@@ -138,12 +150,16 @@ mod tests {
     #[test]
     fn mixed_text_gives_stems_characters_and_pairs() {
         let expected = ["refund", "退", "货", "退货", "api", "err_42", "款", "now"];
-        assert_eq!(question_terms("Refunds: 退\n貨ＡＰＩ ERR_42，款 _now_"), expected);
+        assert_eq!(
+            question_terms("Refunds: 退\n貨ＡＰＩ ERR_42，款 _now_"),
+            expected
+        );
     }
 
     #[test]
     fn a_document_has_the_parts_of_its_names_and_its_hyphenated_words_joined() {
-        let expected = ["wi", "fi", "wifi", "getuser", "get", "user", "2025", "01"].map(|word| document_terms(word).remove(0));
+        let expected = ["wi", "fi", "wifi", "getuser", "get", "user", "2025", "01"]
+            .map(|word| document_terms(word).remove(0));
         assert_eq!(document_terms("Wi‑Fi getUser 2025-01"), expected);
     }
 

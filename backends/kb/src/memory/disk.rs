@@ -51,7 +51,11 @@ impl NoteStore for DiskNotes {
 
     fn read(&self, notebook: &Notebook) -> Result<Notes> {
         let mut notes = Notes::default();
-        for (_, id) in self.ids(&notebook.owner)?.into_iter().filter(|(held, _)| held == notebook) {
+        for (_, id) in self
+            .ids(&notebook.owner)?
+            .into_iter()
+            .filter(|(held, _)| held == notebook)
+        {
             match disk::read_json(&self.path(notebook, &id, EXTENSION)) {
                 Ok(note) => notes.by_id.extend(note.map(|note| (id, note))),
                 Err(error) => {
@@ -64,22 +68,37 @@ impl NoteStore for DiskNotes {
     }
 
     fn write(&self, notebook: &Notebook, notes: &[(&String, &Stored)]) -> Result<()> {
-        (notes.iter()).try_for_each(|(id, note)| disk::write_json(&self.path(notebook, id, EXTENSION), note))
+        (notes.iter())
+            .try_for_each(|(id, note)| disk::write_json(&self.path(notebook, id, EXTENSION), note))
     }
 
     fn remove(&self, notebook: &Notebook, ids: &[&String], _: Option<&Models>) -> Result<()> {
         let ids: HashSet<&str> = ids.iter().map(|id| id.as_str()).collect();
         let folder = self.0.join(&notebook.owner);
         let mut names = disk::names(&folder)?;
-        names.retain(|name| parts(name).is_some_and(|(user, id, _)| user == notebook.user && ids.contains(id)));
+        names.retain(|name| {
+            parts(name).is_some_and(|(user, id, _)| user == notebook.user && ids.contains(id))
+        });
         disk::remove(&folder, &names)
     }
 
-    fn write_vectors(&self, notebook: &Notebook, id: &str, models: &Models, rows: Rows) -> Result<()> {
+    fn write_vectors(
+        &self,
+        notebook: &Notebook,
+        id: &str,
+        models: &Models,
+        rows: Rows,
+    ) -> Result<()> {
         Vectors::create(&self.path(notebook, id, &models.fingerprint), rows).map(drop)
     }
 
-    fn cosines(&self, notebook: &Notebook, notes: &Notes, models: &Models, question: &[f32]) -> Result<BTreeMap<String, f32>> {
+    fn cosines(
+        &self,
+        notebook: &Notebook,
+        notes: &Notes,
+        models: &Models,
+        question: &[f32],
+    ) -> Result<BTreeMap<String, f32>> {
         let (probe, mut cosines) = (Probe::new(question), BTreeMap::new());
         for (id, note) in &notes.by_id {
             let path = self.path(notebook, id, &models.fingerprint);

@@ -57,8 +57,13 @@ impl NoteStore for MilvusNotes {
     }
 
     fn ids(&self, owner: &str) -> Result<Vec<(Notebook, String)>> {
-        let rows = self.notes.query(one_of("owner", [owner]), ["owner", "user", "id"])?;
-        Ok(rows.into_iter().map(|[owner, user, id]| (Notebook { owner, user }, id)).collect())
+        let rows = self
+            .notes
+            .query(one_of("owner", [owner]), ["owner", "user", "id"])?;
+        Ok(rows
+            .into_iter()
+            .map(|[owner, user, id]| (Notebook { owner, user }, id))
+            .collect())
     }
 
     fn read(&self, Notebook { owner, user }: &Notebook) -> Result<Notes> {
@@ -96,19 +101,43 @@ impl NoteStore for MilvusNotes {
             let documents: Vec<_> = ids.iter().map(|id| document(notebook, id)).collect();
             MilvusRows::new(&self.milvus, models).delete(&documents)?;
         }
-        self.notes.delete(one_of("key", ids.iter().map(|id| key(notebook, id))))
+        self.notes
+            .delete(one_of("key", ids.iter().map(|id| key(notebook, id))))
     }
 
-    fn write_vectors(&self, notebook: &Notebook, id: &str, models: &Models, rows: Rows) -> Result<()> {
+    fn write_vectors(
+        &self,
+        notebook: &Notebook,
+        id: &str,
+        models: &Models,
+        rows: Rows,
+    ) -> Result<()> {
         MilvusRows::new(&self.milvus, models).insert(&document(notebook, id), rows)
     }
 
-    fn cosines(&self, notebook: &Notebook, notes: &Notes, models: &Models, question: &[f32]) -> Result<BTreeMap<String, f32>> {
+    fn cosines(
+        &self,
+        notebook: &Notebook,
+        notes: &Notes,
+        models: &Models,
+        question: &[f32],
+    ) -> Result<BTreeMap<String, f32>> {
         let rows = notes.by_id.values().map(|note| texts(&note.entry()).len());
         // A server with no model, or another one, can't delete a forgotten note's rows.
-        let documents = notes.by_id.keys().map(|id| document(notebook, id).to_string());
+        let documents = notes
+            .by_id
+            .keys()
+            .map(|id| document(notebook, id).to_string());
         let filter = Some(one_of("document", documents));
-        let found = MilvusRows::new(&self.milvus, models).search(&[scope(notebook)], filter, question, rows.sum())?;
-        Ok(found.into_iter().map(|((note, _), cosines)| (note.digest, cosines.mean())).collect())
+        let found = MilvusRows::new(&self.milvus, models).search(
+            &[scope(notebook)],
+            filter,
+            question,
+            rows.sum(),
+        )?;
+        Ok(found
+            .into_iter()
+            .map(|((note, _), cosines)| (note.digest, cosines.mean()))
+            .collect())
     }
 }

@@ -78,9 +78,21 @@ pub(crate) trait NoteStore: Send + Sync {
     fn write(&self, notebook: &Notebook, notes: &[(&String, &Stored)]) -> Result<()>;
     /// Removes the notes' vectors too.
     fn remove(&self, notebook: &Notebook, ids: &[&String], models: Option<&Models>) -> Result<()>;
-    fn write_vectors(&self, notebook: &Notebook, id: &str, models: &Models, rows: Rows) -> Result<()>;
+    fn write_vectors(
+        &self,
+        notebook: &Notebook,
+        id: &str,
+        models: &Models,
+        rows: Rows,
+    ) -> Result<()>;
     /// By id, for the notes that have vectors.
-    fn cosines(&self, notebook: &Notebook, notes: &Notes, models: &Models, question: &[f32]) -> Result<BTreeMap<String, f32>>;
+    fn cosines(
+        &self,
+        notebook: &Notebook,
+        notes: &Notes,
+        models: &Models,
+        question: &[f32],
+    ) -> Result<BTreeMap<String, f32>>;
 }
 
 pub(crate) fn open(store: &Store, state: &Path) -> Box<dyn NoteStore> {
@@ -92,7 +104,12 @@ pub(crate) fn open(store: &Store, state: &Path) -> Box<dyn NoteStore> {
 
 impl Library {
     /// Returns the note's id once the note is stored. Storing equal content again only renews its date.
-    pub fn remember(&self, caller: Option<&Caller>, user: Option<&str>, content: &str) -> Result<String, Error> {
+    pub fn remember(
+        &self,
+        caller: Option<&Caller>,
+        user: Option<&str>,
+        content: &str,
+    ) -> Result<String, Error> {
         let failure = failure("the note isn't confirmed as stored");
         let notebook = Notebook::of(caller, user)?;
         let id = digest([content]);
@@ -106,7 +123,9 @@ impl Library {
             content: content.to_owned(),
             stored_at: jiff::Timestamp::now(),
         };
-        self.notes.write(&notebook, &[(&id, &note)]).map_err(&failure)?;
+        self.notes
+            .write(&notebook, &[(&id, &note)])
+            .map_err(&failure)?;
         if let Err(error) = self.embed_note(&notebook, &id, &note) {
             tracing::warn!("a note is stored, and gets its vectors later: {error:#}");
         }
@@ -114,7 +133,12 @@ impl Library {
     }
 
     /// With no `user`, the note may be in any of the caller's notebooks.
-    pub fn forget(&self, caller: Option<&Caller>, user: Option<&str>, id: &str) -> Result<(), Error> {
+    pub fn forget(
+        &self,
+        caller: Option<&Caller>,
+        user: Option<&str>,
+        id: &str,
+    ) -> Result<(), Error> {
         let failure = failure("the note isn't confirmed as deleted");
         let named = Notebook::of(caller, user)?;
         let mut held = self.notes.ids(&named.owner).map_err(&failure)?;
@@ -123,7 +147,12 @@ impl Library {
             held.retain(|(notebook, _)| *notebook == named);
         }
         let refusal = match held.as_slice() {
-            [(notebook, id)] => return self.notes.remove(notebook, &[id], self.models()).map_err(failure),
+            [(notebook, id)] => {
+                return self
+                    .notes
+                    .remove(notebook, &[id], self.models())
+                    .map_err(failure);
+            }
             [] => "There is no note with that id. recall_memory gives each note's id.",
             _ => "Several of your users have that note. Say whose with userId.",
         };
@@ -131,18 +160,27 @@ impl Library {
     }
 
     /// The notes that fit the question best; among equal scores, the newest first.
-    pub fn recall(&self, caller: Option<&Caller>, user: Option<&str>, question: &str, limit: usize) -> Result<Recalled, Error> {
+    pub fn recall(
+        &self,
+        caller: Option<&Caller>,
+        user: Option<&str>,
+        question: &str,
+        limit: usize,
+    ) -> Result<Recalled, Error> {
         let failure = failure("no note can be recalled");
         let notebook = Notebook::of(caller, user)?;
         let notes = self.notes.read(&notebook).map_err(&failure)?;
-        let meanings = self.meanings(&notebook, &notes, question).map_err(&failure)?;
+        let meanings = self
+            .meanings(&notebook, &notes, question)
+            .map_err(&failure)?;
         let contents = notes.by_id.values().map(|note| note.content.as_str());
         let keywords = keyword_scores(question, contents);
         let score = |((id, note), keywords)| {
             let meaning = meanings.get(&id).copied();
             (Scores { keywords, meaning }.blend(), id, note)
         };
-        let mut found: Vec<(f32, String, Stored)> = notes.by_id.into_iter().zip(keywords).map(score).collect();
+        let mut found: Vec<(f32, String, Stored)> =
+            notes.by_id.into_iter().zip(keywords).map(score).collect();
         found.retain(|(score, ..)| *score > 0.0);
         found.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.2.stored_at.cmp(&a.2.stored_at)));
         let note = |(score, id, note): (f32, String, Stored)| Note {
@@ -154,25 +192,36 @@ impl Library {
         let damaged = notes.damaged;
         Ok(Recalled {
             memories: found.into_iter().take(limit).map(note).collect(),
-            notice: (damaged > 0).then(|| format!("Notes that are damaged, and were not searched: {damaged}.")),
+            notice: (damaged > 0)
+                .then(|| format!("Notes that are damaged, and were not searched: {damaged}.")),
         })
     }
 
     /// How near each note is to the question, if there is a model.
-    fn meanings(&self, notebook: &Notebook, notes: &Notes, question: &str) -> Result<BTreeMap<String, f32>> {
+    fn meanings(
+        &self,
+        notebook: &Notebook,
+        notes: &Notes,
+        question: &str,
+    ) -> Result<BTreeMap<String, f32>> {
         let Some(models) = self.models().filter(|_| !notes.by_id.is_empty()) else {
             return Ok(BTreeMap::new());
         };
         let question = models.embedder.embed_question(question)?;
         let mut cosines = self.notes.cosines(notebook, notes, models, &question)?;
         if cosines.len() < notes.by_id.len() {
-            let lacking = notes.by_id.iter().filter(|(id, _)| !cosines.contains_key(*id));
+            let lacking = notes
+                .by_id
+                .iter()
+                .filter(|(id, _)| !cosines.contains_key(*id));
             for (id, note) in lacking.take(EMBEDDED_PER_RECALL) {
                 self.embed_note(notebook, id, note)?;
             }
             cosines = self.notes.cosines(notebook, notes, models, &question)?;
         }
-        cosines.values_mut().for_each(|cosine| *cosine = models.similarity(*cosine));
+        cosines
+            .values_mut()
+            .for_each(|cosine| *cosine = models.similarity(*cosine));
         Ok(cosines)
     }
 
@@ -193,7 +242,9 @@ fn failure(outcome: &'static str) -> impl Fn(anyhow::Error) -> Error {
             return Error::Failed(error);
         }
         tracing::error!("{outcome}: {error:#}");
-        Error::Refused(format!("Milvus, which keeps the notes, is unavailable, so {outcome}. Try again later."))
+        Error::Refused(format!(
+            "Milvus, which keeps the notes, is unavailable, so {outcome}. Try again later."
+        ))
     }
 }
 

@@ -35,7 +35,10 @@ impl Library {
                 return Ok(moved);
             }
             for owner in owners {
-                let notebooks = source.ids(&owner)?.into_iter().map(|(notebook, _)| notebook);
+                let notebooks = source
+                    .ids(&owner)?
+                    .into_iter()
+                    .map(|(notebook, _)| notebook);
                 for notebook in BTreeSet::from_iter(notebooks) {
                     self.take_notebook(&*source, &notebook, &mut moved)?;
                 }
@@ -64,7 +67,12 @@ impl Library {
         Ok(())
     }
 
-    fn take_notebook(&self, source: &dyn NoteStore, notebook: &Notebook, moved: &mut Moved) -> Result<()> {
+    fn take_notebook(
+        &self,
+        source: &dyn NoteStore,
+        notebook: &Notebook,
+        moved: &mut Moved,
+    ) -> Result<()> {
         let notes = source.read(notebook)?;
         let all = Vec::from_iter(&notes.by_id);
         for batch in all.chunks(NOTES_PER_WRITE) {
@@ -72,7 +80,9 @@ impl Library {
         }
         let arrived = self.notes.read(notebook)?.by_id;
         ensure!(
-            all.iter().all(|(id, note)| arrived.get(*id).is_some_and(|copy| copy.content == note.content)),
+            all.iter().all(|(id, note)| arrived
+                .get(*id)
+                .is_some_and(|copy| copy.content == note.content)),
             "a note that was written can't be read back, so it stays where it was"
         );
         for batch in all.chunks(NOTES_PER_WRITE) {

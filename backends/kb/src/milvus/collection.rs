@@ -67,7 +67,9 @@ impl Collection {
                 }
                 Column::Number(data) => scalars.long_data = Some(LongArray { data }),
             }
-            let FieldSchema { name, data_type, .. } = field.schema();
+            let FieldSchema {
+                name, data_type, ..
+            } = field.schema();
             FieldData {
                 data_type,
                 field_name: name,
@@ -130,12 +132,21 @@ impl Collection {
             "the collection {} lacks one of the fields {fields:?}",
             self.name
         );
-        let row = |_| columns.each_mut().map(|column| column.next().unwrap_or_default());
+        let row = |_| {
+            columns
+                .each_mut()
+                .map(|column| column.next().unwrap_or_default())
+        };
         Ok((0..rows).map(row).collect())
     }
 
     /// The keys of the nearest rows that pass the filter, each with its dot product.
-    pub(crate) fn search(&self, filter: String, vector: &[f32], limit: usize) -> Result<Vec<(String, f32)>> {
+    pub(crate) fn search(
+        &self,
+        filter: String,
+        vector: &[f32],
+        limit: usize,
+    ) -> Result<Vec<(String, f32)>> {
         let limit = limit.clamp(1, MAX_ROWS);
         let request = SearchRequest {
             collection_name: self.name.clone(),
@@ -157,13 +168,27 @@ impl Collection {
             nq: 1,
         };
         let SearchResults { results, .. } = self.call("Search", request)?;
-        Ok(results.ids.str_id.data.into_iter().zip(results.scores).collect())
+        Ok(results
+            .ids
+            .str_id
+            .data
+            .into_iter()
+            .zip(results.scores)
+            .collect())
     }
 
     /// Every request here may be sent twice.
-    fn call<R: Reply>(&self, method: &str, request: impl prost::Message + Clone + 'static) -> Result<R> {
+    fn call<R: Reply>(
+        &self,
+        method: &str,
+        request: impl prost::Message + Clone + 'static,
+    ) -> Result<R> {
         match self.milvus.call(method, request.clone()) {
-            Err(error) if error.downcast_ref().is_some_and(|error: &Unavailable| error.refused) => {
+            Err(error)
+                if error
+                    .downcast_ref()
+                    .is_some_and(|error: &Unavailable| error.refused) =>
+            {
                 self.prepare()?;
                 self.milvus.call(method, request)
             }
@@ -175,7 +200,9 @@ impl Collection {
     fn prepare(&self) -> Result<()> {
         let (milvus, name) = (&self.milvus, || self.name.clone());
         let state = || {
-            let request = GetLoadStateRequest { collection_name: name() };
+            let request = GetLoadStateRequest {
+                collection_name: name(),
+            };
             let response: GetLoadStateResponse = milvus.call("GetLoadState", request)?;
             anyhow::Ok(response.state)
         };
@@ -185,8 +212,11 @@ impl Collection {
         }
         if [NOT_EXIST, NOT_LOADED].contains(&found) {
             made = made.and(self.create_index());
-            let request = LoadCollectionRequest { collection_name: name() };
-            (milvus.call::<Status>("LoadCollection", request)).map_err(|error| made.err().unwrap_or(error))?;
+            let request = LoadCollectionRequest {
+                collection_name: name(),
+            };
+            (milvus.call::<Status>("LoadCollection", request))
+                .map_err(|error| made.err().unwrap_or(error))?;
         }
         let started = Instant::now();
         while state()? != LOADED {
@@ -216,7 +246,9 @@ impl Collection {
                 fields,
             },
         };
-        self.milvus.call::<Status>("CreateCollection", request).map(drop)
+        self.milvus
+            .call::<Status>("CreateCollection", request)
+            .map(drop)
     }
 
     fn create_index(&self) -> Result<()> {
@@ -227,7 +259,11 @@ impl Collection {
         let request = CreateIndexRequest {
             collection_name: self.name.clone(),
             field_name: VECTOR.to_owned(),
-            extra_params: vec![pair("index_type", kind), pair("metric_type", "IP"), pair("params", params)],
+            extra_params: vec![
+                pair("index_type", kind),
+                pair("metric_type", "IP"),
+                pair("params", params),
+            ],
         };
         self.milvus.call::<Status>("CreateIndex", request).map(drop)
     }

@@ -34,7 +34,12 @@ macro_rules! replies {
     )*};
 }
 
-replies!(GetLoadStateResponse, MutationResult, QueryResults, SearchResults);
+replies!(
+    GetLoadStateResponse,
+    MutationResult,
+    QueryResults,
+    SearchResults
+);
 
 #[derive(Clone, Message)]
 pub(super) struct Status {

@@ -107,7 +107,9 @@ impl Milvus {
     }
 
     fn call<R: Reply>(&self, method: &str, message: impl prost::Message + 'static) -> Result<R> {
-        if let Some((since, cause)) = &*self.backing_off.lock() && since.elapsed() < BACK_OFF {
+        if let Some((since, cause)) = &*self.backing_off.lock()
+            && since.elapsed() < BACK_OFF
+        {
             return Err(self.unavailable(cause.clone(), false));
         }
         let mut request = tonic::Request::new(message);
@@ -162,8 +164,11 @@ async fn connect(uri: Uri, is_tls: bool) -> Result<TokioIo<Box<dyn Stream>>> {
     let roots = Roots::system().map_err(anyhow::Error::msg)?;
     let mut config = roots.client()?.with_no_client_auth();
     config.alpn_protocols = vec![b"h2".to_vec()];
-    let handshake = TlsConnector::from(Arc::new(config)).connect(host.to_owned().try_into()?, socket);
-    let stream = handshake.await.map_err(|error| explain_tls_io(error, false))?;
+    let handshake =
+        TlsConnector::from(Arc::new(config)).connect(host.to_owned().try_into()?, socket);
+    let stream = handshake
+        .await
+        .map_err(|error| explain_tls_io(error, false))?;
     Ok(TokioIo::new(Box::new(stream)))
 }
 

@@ -1,9 +1,16 @@
-//! Unrelated texts have a cosine near 0 in some models, and over 0.7 in others. Measuring it lets
-//! one blend, one test of relevance and a caller's `minScore` serve every model.
+//! Unrelated texts have a cosine near 0 in some models, and over 0.7 in others. Rerankers differ as
+//! much. Measuring that lets one blend, one test of relevance and a caller's `minScore` serve every model.
 
 use anyhow::{Result, ensure};
 
-use super::Embed;
+use super::{Embed, Rerank};
+
+/// What the models say of a question and a passage that have nothing in common.
+#[derive(Clone, Copy, Debug)]
+pub struct Baseline {
+    pub cosine: f32,
+    pub log_odds: f32,
+}
 
 const QUESTIONS: [&str; 6] = [
     "How do I reset a forgotten password?",
@@ -24,15 +31,40 @@ const PASSAGES: [&str; 6] = [
     "The tenant pays the rent on the first day of each month, and may not sublet the flat without written consent.",
 ];
 
-/// The mean cosine of each question with each passage.
-pub(super) fn measure(embedder: &dyn Embed) -> Result<f32> {
+impl Baseline {
+    pub(super) fn measure(embedder: &dyn Embed, reranker: Option<&dyn Rerank>) -> Result<Self> {
+        Ok(Self {
+            cosine: mean_cosine(embedder)?,
+            log_odds: reranker.map_or(Ok(0.0), mean_log_odds)?,
+        })
+    }
+}
+
+fn mean_log_odds(reranker: &dyn Rerank) -> Result<f32> {
+    let pairs = QUESTIONS.iter().zip(PASSAGES);
+    let scores = pairs.map(|(question, passage)| reranker.score(question, passage));
+    Ok(scores.sum::<Result<f32>>()? / QUESTIONS.len() as f32)
+}
+
+fn mean_cosine(embedder: &dyn Embed) -> Result<f32> {
     let mut total = 0.0;
-    let passages = PASSAGES.iter().map(|text| embedder.embed_passage(text)).collect::<Result<Vec<_>>>()?;
+    let passages = PASSAGES
+        .iter()
+        .map(|text| embedder.embed_passage(text))
+        .collect::<Result<Vec<_>>>()?;
     for question in QUESTIONS {
         let question = embedder.embed_question(question)?;
-        total += passages.iter().flat_map(|passage| passage.iter().zip(&question)).map(|(x, y)| x * y).sum::<f32>();
+        total += passages
+            .iter()
+            .flat_map(|passage| passage.iter().zip(&question))
+            .map(|(x, y)| x * y)
+            .sum::<f32>();
     }
     let baseline = total / (QUESTIONS.len() * PASSAGES.len()) as f32;
-    ensure!(baseline < 0.999, "the model {} gives every text the same vector", embedder.name());
+    ensure!(
+        baseline < 0.999,
+        "the model {} gives every text the same vector",
+        embedder.name()
+    );
     Ok(baseline)
 }

@@ -76,7 +76,12 @@ impl Hub {
                 self.url.trim_end_matches('/')
             );
             match self.download(&url, format!("{model} {file}"), &folder.join(file)) {
-                Err(error) if optional.contains(file) && matches!(error.downcast_ref(), Some(ureq::Error::StatusCode(401 | 403 | 404))) => {}
+                Err(error)
+                    if optional.contains(file)
+                        && matches!(
+                            error.downcast_ref(),
+                            Some(ureq::Error::StatusCode(401 | 403 | 404))
+                        ) => {}
                 outcome => outcome.with_context(|| format!("can't download {url}"))?,
             }
         }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use toolward_encoder::{Embedder, Reranker};
 
 use crate::{Library, disk};
+pub use baseline::Baseline;
 pub use hub::Hub;
 pub use prefixes::Prefixes;
 
@@ -25,14 +26,13 @@ pub struct Models {
     pub reranker: Option<Box<dyn Rerank>>,
     /// Tells this embedder's vectors from another's. It is used as a file name.
     pub fingerprint: String,
-    /// The cosine of a question and a passage that have nothing in common.
-    pub baseline: f32,
+    pub baseline: Baseline,
 }
 
 impl Models {
     /// About 0 for unrelated texts and 1 for equal ones, whatever the model.
     pub(crate) fn similarity(&self, cosine: f32) -> f32 {
-        (cosine - self.baseline) / (1.0 - self.baseline)
+        (cosine - self.baseline.cosine) / (1.0 - self.baseline.cosine)
     }
 }
 
@@ -92,9 +92,12 @@ impl Choice {
             query: prefixes.query.unwrap_or_default(),
             passage: prefixes.passage.unwrap_or_default(),
         };
+        let baseline =
+            Baseline::measure(&embedder, reranker.as_ref().map(|reranker| reranker as _))?;
+        tracing::debug!("unrelated texts score {baseline:?}");
         Ok(Models {
             fingerprint: self.embedder.fingerprint(&embedder.passage)?,
-            baseline: baseline::measure(&embedder)?,
+            baseline,
             embedder: Box::new(embedder),
             reranker: reranker.map(|reranker| Box::new(reranker) as _),
         })
@@ -123,7 +126,9 @@ impl Source {
         let mut sample = Vec::new();
         weights.read_to_end(&mut sample)?;
         let parts = [&sample, passage_prefix.as_bytes()];
- Ok(disk::digest(parts.into_iter().filter(|part| !part.is_empty())))
+        Ok(disk::digest(
+            parts.into_iter().filter(|part| !part.is_empty()),
+        ))
     }
 }
 
@@ -149,11 +154,19 @@ impl Embed for Prefixed {
     }
 
     fn embed_question(&self, text: &str) -> Result<Vec<f32>> {
-        Ok(self.embedder.model.embed(&[&self.query, text].concat())?.vector)
+        Ok(self
+            .embedder
+            .model
+            .embed(&[&self.query, text].concat())?
+            .vector)
     }
 
     fn embed_passage(&self, text: &str) -> Result<Vec<f32>> {
-        Ok(self.embedder.model.embed(&[&self.passage, text].concat())?.vector)
+        Ok(self
+            .embedder
+            .model
+            .embed(&[&self.passage, text].concat())?
+            .vector)
     }
 }
 

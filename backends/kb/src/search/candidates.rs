@@ -30,22 +30,42 @@ pub(super) struct Candidate<'a> {
 }
 
 impl View {
-    pub(super) fn by_keywords(&self, question: &str, filters: &Filters) -> Result<Vec<Candidate<'_>>> {
+    pub(super) fn by_keywords(
+        &self,
+        question: &str,
+        filters: &Filters,
+    ) -> Result<Vec<Candidate<'_>>> {
         let best = self.best_by_keywords(&self.ranking(question)?, filters)?;
-        let scores = |(place, keywords)| (place, Scores { keywords, meaning: None });
+        let scores = |(place, keywords)| {
+            (
+                place,
+                Scores {
+                    keywords,
+                    meaning: None,
+                },
+            )
+        };
         self.candidates(best.into_iter().map(scores), Scores::blend)
     }
 
     /// The best passages by keyword and the best by meaning, each scored by both, in the order
     /// of `score`.
-    pub(super) fn by_both(&self, question: &str, semantic: &Semantic, score: fn(Scores) -> f32) -> Result<Vec<Candidate<'_>>> {
+    pub(super) fn by_both(
+        &self,
+        question: &str,
+        semantic: &Semantic,
+        score: fn(Scores) -> f32,
+    ) -> Result<Vec<Candidate<'_>>> {
         let Semantic { models, vectors } = semantic;
         let ranking = self.ranking(question)?;
         let mut found = BTreeMap::<Place, Scores>::new();
         for (place, keywords) in self.best_by_keywords(&ranking, &Filters::new())? {
             found.entry(place).or_default().keywords = keywords;
         }
-        let (vector, also) = (models.embedder.embed_question(question)?, Vec::from_iter(found.keys().copied()));
+        let (vector, also) = (
+            models.embedder.embed_question(question)?,
+            Vec::from_iter(found.keys().copied()),
+        );
         let mut unscored = BTreeMap::<usize, Vec<Key>>::new();
         for (place, cosine) in vectors.nearest(&self.bases, &vector, CANDIDATES, &also)? {
             if !found.contains_key(&place) {
@@ -76,12 +96,24 @@ impl View {
         Ok(found)
     }
 
-    fn candidates(&self, scored: impl IntoIterator<Item = (Place, Scores)>, score: fn(Scores) -> f32) -> Result<Vec<Candidate<'_>>> {
+    fn candidates(
+        &self,
+        scored: impl IntoIterator<Item = (Place, Scores)>,
+        score: fn(Scores) -> f32,
+    ) -> Result<Vec<Candidate<'_>>> {
         let mut found = Vec::new();
         for (Place { base, key }, scores) in scored {
             let base = &*self.bases[base];
             let (path, file) = base.index.file(key)?;
-            found.push(Candidate { base, path, file, key, scores, score: score(scores), log_odds: None });
+            found.push(Candidate {
+                base,
+                path,
+                file,
+                key,
+                scores,
+                score: score(scores),
+                log_odds: None,
+            });
         }
         found.retain(|candidate| candidate.score > 0.0);
         found.sort_by(|a, b| b.score.total_cmp(&a.score));

@@ -15,9 +15,12 @@ use crate::{Error, View};
 use candidates::Candidate;
 use score::{Scores, shown};
 
-const NO_VECTORS: &str = "Searched by keyword only: there are no vectors. `toolward-kb index` makes them.";
-const STORE_DOWN: &str = "Searched by keyword only: Milvus, which keeps the vectors, is unavailable.";
-const JUST_CHANGED: &str = "A document has just changed, and is left out until it is indexed again.";
+const NO_VECTORS: &str =
+    "Searched by keyword only: there are no vectors. `toolward-kb index` makes them.";
+const STORE_DOWN: &str =
+    "Searched by keyword only: Milvus, which keeps the vectors, is unavailable.";
+const JUST_CHANGED: &str =
+    "A document has just changed, and is left out until it is indexed again.";
 const NOTHING_RELEVANT: &str = "Nothing in the documents seems relevant to this question. keyword_search lists whatever shares a word with it.";
 
 /// Front matter fields, each with the value, or any of the list of values, that it must have.
@@ -83,10 +86,10 @@ impl View {
             let models = self.semantic.as_ref().map(|semantic| &semantic.models);
             let reranker = models.and_then(|models| models.reranker.as_deref());
             rerank::reorder(reranker, search.question, &mut found)?;
-        }
-        if !matches!(search.method, Method::Keywords(_)) && !relevance::any_is_relevant(&found) {
-            found.clear();
-            notices.insert(0, NOTHING_RELEVANT.to_owned());
+            if models.is_some_and(|models| !relevance::any_is_relevant(&found, models.baseline)) {
+                found.clear();
+                notices.insert(0, NOTHING_RELEVANT.to_owned());
+            }
         }
         found.retain(|candidate| shown(candidate.score) as f32 >= search.min_score);
         found.truncate(search.limit);
@@ -100,7 +103,11 @@ impl View {
     }
 
     /// The mode that ran, and its candidates, best first.
-    fn gather(&self, search: &Search, notices: &mut Vec<String>) -> Result<(&'static str, Vec<Candidate<'_>>)> {
+    fn gather(
+        &self,
+        search: &Search,
+        notices: &mut Vec<String>,
+    ) -> Result<(&'static str, Vec<Candidate<'_>>)> {
         let by_keywords = |filters| Ok(("keyword", self.by_keywords(search.question, filters)?));
         let unfiltered = Filters::new();
         let semantic = match (search.method, &self.semantic) {
@@ -111,16 +118,25 @@ impl View {
                 return by_keywords(&unfiltered);
             }
         };
-        let waiting = || -> usize { self.bases.iter().map(|base| semantic.vectors.waiting(base).len()).sum() };
+        let waiting = || -> usize {
+            self.bases
+                .iter()
+                .map(|base| semantic.vectors.waiting(base).len())
+                .sum()
+        };
         let (mode, score): (_, fn(Scores) -> f32) = match search.method {
-            Method::Meaning if waiting() == 0 => ("vector", |scores| scores.meaning.unwrap_or(scores.keywords)),
+            Method::Meaning if waiting() == 0 => {
+                ("vector", |scores| scores.meaning.unwrap_or(scores.keywords))
+            }
             _ => ("hybrid", Scores::blend),
         };
         match self.by_both(search.question, semantic, score) {
             Ok(found) => {
                 // The search may have found that some vectors are gone.
                 if let count @ 1.. = waiting() {
-                    notices.push(format!("Documents searched by keyword only, until they are embedded: {count}."));
+                    notices.push(format!(
+                        "Documents searched by keyword only, until they are embedded: {count}."
+                    ));
                 }
                 Ok((mode, found))
             }

@@ -1,6 +1,7 @@
 //! The order of `askWithRag`'s passages.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use anyhow::Result;
 
@@ -11,35 +12,53 @@ use crate::models::Rerank;
 /// passages within this much of the best score, and at most [`MAX_RERANKED`] of them.
 const CLOSE_CALL: f32 = 0.16;
 const MAX_RERANKED: usize = 10;
-/// How many passages a caller gets by default. These are reranked in any case.
+/// How many passages a caller gets by default. These are reranked in any case, and so is the best
+/// passage by keyword.
 const TOP: usize = 3;
+/// The log odds of 90%. Once a passage has these, no further close call is reranked.
+const CONVINCED: f32 = 2.2;
 /// What one unit of the reranker's log odds is worth in score. On text unlike its training the
 /// reranker alone orders worse than the scores do, and the two together order better than either.
 const RERANKER_WEIGHT: f32 = 0.04;
 /// What a passage loses for each better one of the same document.
-const REPEAT_PENALTY: f32 = 0.1;
+const REPEAT_PENALTY: f32 = 0.2;
 
 /// Takes the candidates best first. Their scores stay in their places, so that the scores still
 /// descend, and mean the same whether or not the reranker ran.
-pub(super) fn reorder(reranker: Option<&dyn Rerank>, question: &str, found: &mut [Candidate]) -> Result<()> {
+pub(super) fn reorder(
+    reranker: Option<&dyn Rerank>,
+    question: &str,
+    found: &mut [Candidate],
+) -> Result<()> {
     let scores: Vec<f32> = found.iter().map(|candidate| candidate.score).collect();
-    let floor = scores.first().map_or(0.0, |best| best - CLOSE_CALL);
     sort_across_documents(found, |candidate| candidate.score);
-    let by_keywords = |found: &[Candidate]| (0..found.len()).rev().max_by(|&a, &b| found[a].scores.keywords.total_cmp(&found[b].scores.keywords));
     if let Some(reranker) = reranker {
-        let best = by_keywords(found).filter(|&best| found[best].scores.keywords > 0.0);
-        for (place, candidate) in found.iter_mut().enumerate() {
-            if place < TOP || Some(place) == best || place < MAX_RERANKED && (candidate.score >= floor || std::env::var("WIDE").is_ok()) {
-                candidate.log_odds = Some(reranker.score(question, &candidate.text_to_rerank()?)?);
-            }
-        }
-        tracing::debug!("DUMP {}", serde_json::json!({"q": question, "c": found.iter().map(|c| serde_json::json!([c.path, c.scores.meaning, c.scores.keywords, c.log_odds])).collect::<Vec<_>>()}));
+        judge(reranker, question, found)?;
         found.sort_by_key(|candidate| candidate.log_odds.is_none());
         let judged = found.partition_point(|candidate| candidate.log_odds.is_some());
-        sort_across_documents(&mut found[..judged], |candidate| candidate.score + RERANKER_WEIGHT * candidate.log_odds.unwrap_or_default());
+        sort_across_documents(&mut found[..judged], |candidate| {
+            candidate.score + RERANKER_WEIGHT * candidate.log_odds.unwrap_or_default()
+        });
     }
     for (candidate, score) in found.iter_mut().zip(scores) {
         candidate.score = score;
+    }
+    Ok(())
+}
+
+fn judge(reranker: &dyn Rerank, question: &str, found: &mut [Candidate]) -> Result<()> {
+    let floor = found.first().map_or(0.0, |best| best.score - CLOSE_CALL);
+    let keywords = |place: &usize| found[*place].scores.keywords;
+    let matching = (0..found.len()).filter(|place| keywords(place) > 0.0);
+    let best_by_keywords = matching.min_by(|a, b| keywords(b).total_cmp(&keywords(a)));
+    let mut is_convinced = false;
+    for (place, candidate) in found.iter_mut().enumerate() {
+        let is_close = place < MAX_RERANKED && candidate.score >= floor;
+        if place < TOP || Some(place) == best_by_keywords || is_close && !is_convinced {
+            let log_odds = reranker.score(question, &candidate.text_to_rerank()?)?;
+            is_convinced |= log_odds >= CONVINCED;
+            candidate.log_odds = Some(log_odds);
+        }
     }
     Ok(())
 }
@@ -65,9 +84,13 @@ impl Candidate<'_> {
     /// A file's name may be its only title.
     fn text_to_rerank(&self) -> Result<String> {
         let entry = self.base.index.entry(self.key)?;
-        let name = std::path::Path::new(self.path).file_stem().unwrap_or_default();
+        let name = Path::new(self.path).file_stem().unwrap_or_default();
         Ok(match entry.passage.heading.is_empty() {
-            true => format!("{}\n{}", name.to_string_lossy().replace(['-', '_'], " "), entry.whole_text()),
+            true => format!(
+                "{}\n{}",
+                name.to_string_lossy().replace(['-', '_'], " "),
+                entry.whole_text()
+            ),
             false => entry.whole_text(),
         })
     }

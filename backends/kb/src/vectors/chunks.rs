@@ -30,7 +30,11 @@ pub(crate) fn texts(entry: &Entry) -> Vec<String> {
     let heading = headings.next().unwrap_or_default();
     let chunk = |text| format!("{heading}\n{text}").trim_start().to_owned();
     let mut texts = vec![entry.whole_text()];
-    texts.extend(pack(&entry.passage.text, CHUNK_BYTES).into_iter().map(chunk));
+    texts.extend(
+        pack(&entry.passage.text, CHUNK_BYTES)
+            .into_iter()
+            .map(chunk),
+    );
     if matches!(texts.as_slice(), [whole, only] if whole == only) {
         texts.pop();
     }
@@ -43,10 +47,17 @@ pub(crate) fn rows<'a>(
     entries: &'a [Entry],
 ) -> impl Iterator<Item = Result<Row>> + 'a {
     (0..).zip(entries).flat_map(move |(passage, entry)| {
-        texts(entry).into_iter().enumerate().map(move |(chunk, text)| {
-            let vector = embedder.embed_passage(&text)?;
-            Ok(Row { passage, chunk, vector })
-        })
+        texts(entry)
+            .into_iter()
+            .enumerate()
+            .map(move |(chunk, text)| {
+                let vector = embedder.embed_passage(&text)?;
+                Ok(Row {
+                    passage,
+                    chunk,
+                    vector,
+                })
+            })
     })
 }
 
@@ -59,7 +70,11 @@ pub(crate) struct Cosines {
 
 impl Cosines {
     pub(crate) fn add(&mut self, chunk: usize, cosine: f32) {
-        let known = if chunk == 0 { &mut self.whole } else { &mut self.best_chunk };
+        let known = if chunk == 0 {
+            &mut self.whole
+        } else {
+            &mut self.best_chunk
+        };
         *known = Some(known.map_or(cosine, |other| other.max(cosine)));
     }
 

@@ -49,7 +49,9 @@ impl VectorStore for DiskVectors {
     fn waiting<'a>(&self, base: &'a Base) -> Vec<&'a Indexed> {
         let loaded = self.loaded.read();
         let files = base.files_with_text();
-        files.filter(|file| !loaded.contains_key(&file.digest)).collect()
+        files
+            .filter(|file| !loaded.contains_key(&file.digest))
+            .collect()
     }
 
     fn look_up(&self, bases: &[Arc<Base>]) -> Result<()> {
@@ -70,7 +72,9 @@ impl VectorStore for DiskVectors {
     fn sweep(&self, bases: &[Arc<Base>]) -> Result<()> {
         let files = bases.iter().flat_map(|base| base.files_with_text());
         let wanted: HashSet<_> = files.map(|file| file.digest.clone()).collect();
-        self.loaded.write().retain(|digest, _| wanted.contains(digest));
+        self.loaded
+            .write()
+            .retain(|digest, _| wanted.contains(digest));
         let _lock = disk::lock(&self.lock)?;
         disk::sweep(&self.folder, &wanted, |path| std::fs::remove_file(path))
     }
@@ -89,7 +93,10 @@ impl VectorStore for DiskVectors {
                 let vectors = loaded.get(&file.digest).into_iter();
                 let cosines = vectors.flat_map(|vectors| vectors.cosines(&probe));
                 all.extend(cosines.map(|(passage, cosine)| {
-                    let key = Key { document: file.id, passage };
+                    let key = Key {
+                        document: file.id,
+                        passage,
+                    };
                     (Place { base, key }, cosine)
                 }));
             }
@@ -99,7 +106,9 @@ impl VectorStore for DiskVectors {
             let mut also = also.to_vec();
             also.sort_unstable();
             let mut places = 0..;
-            all.retain(|(place, _)| places.next() < Some(limit) || also.binary_search(place).is_ok());
+            all.retain(|(place, _)| {
+                places.next() < Some(limit) || also.binary_search(place).is_ok()
+            });
         }
         Ok(all)
     }

@@ -68,13 +68,17 @@ impl MilvusVectors {
 
     fn listed(&self, filter: String) -> Result<Vec<DocumentId>> {
         let rows = self.documents.query(filter, ["id"])?;
-        Ok(rows.iter().filter_map(|[id]| DocumentId::parse(id)).collect())
+        Ok(rows
+            .iter()
+            .filter_map(|[id]| DocumentId::parse(id))
+            .collect())
     }
 
     fn claim(&self, documents: &[DocumentId]) -> Result<()> {
         let ids = documents.iter().map(DocumentId::to_string).collect();
         let now = vec![jiff::Timestamp::now().as_second(); documents.len()];
-        self.documents.upsert(vec![Column::Text(ids), Column::Number(now)], None)
+        self.documents
+            .upsert(vec![Column::Text(ids), Column::Number(now)], None)
     }
 
     fn set_held(&self, documents: &[DocumentId], is_held: impl Fn(&DocumentId) -> bool) {
@@ -129,8 +133,11 @@ impl MilvusVectors {
     ) -> Result<Passages> {
         let (mut unknown, mut found) = (BTreeSet::new(), Passages::new());
         for _ in 0..MAX_SEARCHES {
-            let filter = (!unknown.is_empty()).then(|| format!("not ({})", one_of("document", &unknown)));
-            found = self.rows.search(scopes, filter, question, limit * USUAL_ROWS)?;
+            let filter =
+                (!unknown.is_empty()).then(|| format!("not ({})", one_of("document", &unknown)));
+            found = self
+                .rows
+                .search(scopes, filter, question, limit * USUAL_ROWS)?;
             let before = found.len();
             let others = found.extract_if(.., |(document, _), _| !is_known(document));
             unknown.extend(others.map(|((document, _), _)| document.to_string()));
@@ -147,7 +154,9 @@ impl VectorStore for MilvusVectors {
         let held = self.held.read();
         let digests = held.get(&scope(base));
         let is_held = |file: &Indexed| digests.is_some_and(|all| all.contains(&file.digest));
-        base.files_with_text().filter(|file| !is_held(file)).collect()
+        base.files_with_text()
+            .filter(|file| !is_held(file))
+            .collect()
     }
 
     fn look_up(&self, bases: &[Arc<Base>]) -> Result<()> {
@@ -186,7 +195,8 @@ impl VectorStore for MilvusVectors {
         let mut gone = Vec::new();
         for (scope, digests) in self.held.read().iter() {
             let base = by_scope.get(scope);
-            let is_gone = |digest: &&String| base.is_none_or(|base| base.index.copies(digest).is_empty());
+            let is_gone =
+                |digest: &&String| base.is_none_or(|base| base.index.copies(digest).is_empty());
             gone.extend(digests.iter().filter(is_gone).map(|digest| DocumentId {
                 scope: scope.clone(),
                 digest: digest.clone(),
@@ -224,19 +234,35 @@ impl VectorStore for MilvusVectors {
             let (_, file) = bases[*base].index.file(*key)?;
             wanted.insert((id(&scopes[*base], file), key.passage));
         }
-        let names = wanted.iter().map(|(document, passage)| format!("{document}:{passage}"));
+        let names = wanted
+            .iter()
+            .map(|(document, passage)| format!("{document}:{passage}"));
         let (filter, rows) = (one_of("passage", names), wanted.len() * MOST_ROWS);
-        let found = self.rows.search(&scopes, Some(filter), question, rows.min(MAX_ROWS))?;
+        let found = self
+            .rows
+            .search(&scopes, Some(filter), question, rows.min(MAX_ROWS))?;
 
         // Another server, whose folder lacks a document, may have deleted its rows.
-        let missing = wanted.into_iter().filter(|passage| !found.contains_key(passage));
-        let missing = missing.map(|(document, _)| document).filter(|id| self.is_held(id));
+        let missing = wanted
+            .into_iter()
+            .filter(|passage| !found.contains_key(passage));
+        let missing = missing
+            .map(|(document, _)| document)
+            .filter(|id| self.is_held(id));
         self.delete(&Vec::from_iter(BTreeSet::from_iter(missing)))?;
 
         let mut places = Vec::new();
         for ((document, passage), cosines) in found {
             let (base, copies) = copies(&document).unwrap_or_default();
-            let passages = |id| bases[base].index.file(Key { document: id, passage }).map_or(0, |(_, file)| file.passages);
+            let passages = |id| {
+                bases[base]
+                    .index
+                    .file(Key {
+                        document: id,
+                        passage,
+                    })
+                    .map_or(0, |(_, file)| file.passages)
+            };
             let copies = copies.iter().filter(|&&id| passage < passages(id));
             places.extend(copies.map(|&document| {
                 let key = Key { document, passage };

@@ -45,8 +45,12 @@ impl MilvusRows {
             if batch.is_empty() {
                 return Ok(());
             }
-            let ids = batch.iter().map(|row| format!("{document}:{}:{}", row.passage, row.chunk));
-            let passages = batch.iter().map(|row| format!("{document}:{}", row.passage));
+            let ids = batch
+                .iter()
+                .map(|row| format!("{document}:{}:{}", row.passage, row.chunk));
+            let passages = batch
+                .iter()
+                .map(|row| format!("{document}:{}", row.passage));
             let columns = [
                 ids.collect(),
                 vec![document.scope.clone(); batch.len()],
@@ -54,12 +58,16 @@ impl MilvusRows {
                 passages.collect(),
             ];
             let vectors = batch.into_iter().flat_map(|row| row.vector).collect();
-            self.0.upsert(columns.map(Column::Text).into(), Some(vectors))?;
+            self.0
+                .upsert(columns.map(Column::Text).into(), Some(vectors))?;
         }
     }
 
     pub(crate) fn delete(&self, documents: &[DocumentId]) -> Result<()> {
-        self.0.delete(one_of("document", documents.iter().map(DocumentId::to_string)))
+        self.0.delete(one_of(
+            "document",
+            documents.iter().map(DocumentId::to_string),
+        ))
     }
 
     /// The passages of the `limit` nearest rows in these scopes that pass the `filter`.

@@ -69,7 +69,8 @@ impl Vectors {
             let (passage, _) = *rows.peek()?;
             let own = std::iter::from_fn(|| rows.next_if(|(number, _)| *number == passage));
             let mut cosines = Cosines::default();
-            own.enumerate().for_each(|(chunk, (_, cosine))| cosines.add(chunk, cosine));
+            own.enumerate()
+                .for_each(|(chunk, (_, cosine))| cosines.add(chunk, cosine));
             Some((passage, cosines.mean()))
         })
     }

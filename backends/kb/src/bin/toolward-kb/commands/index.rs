@@ -82,7 +82,9 @@ fn fetch(options: &Options, library: &Library) -> Result<Choice> {
         query: options.query_prefix.clone(),
         passage: options.passage_prefix.clone(),
     };
-    let same = saved.as_ref().filter(|saved| saved.embedder.origin == embedder.origin);
+    let same = saved
+        .as_ref()
+        .filter(|saved| saved.embedder.origin == embedder.origin);
     Ok(Choice {
         prefixes: given.or(same.map(|saved| saved.prefixes.clone()).unwrap_or_default()),
         embedder,

@@ -12,9 +12,9 @@ use std::path::PathBuf;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use toolward_kb::{Extractor, Library, Store};
 
-const STORE_HELP: &str = "Set MILVUS_TOKEN to USER:PASSWORD, or to an API key, for a Milvus that needs a sign-in.";
+const STORE_HELP: &str =
+    "Set MILVUS_TOKEN to USER:PASSWORD, or to an API key, for a Milvus that needs a sign-in.";
 const EMBEDDER: &str = "ibm-granite/granite-embedding-107m-multilingual";
-
 
 #[derive(clap::Args)]
 struct Folders {
@@ -39,7 +39,12 @@ struct LibraryOptions {
     #[command(flatten)]
     folders: Folders,
     /// Where vectors and notes are kept: `embedded`, in the state folder, or milvus://HOST:PORT
-    #[arg(long, env = "TOOLWARD_KB_STORE", value_name = "STORE", default_value = "embedded")]
+    #[arg(
+        long,
+        env = "TOOLWARD_KB_STORE",
+        value_name = "STORE",
+        default_value = "embedded"
+    )]
     store: String,
 }
 
@@ -49,7 +54,12 @@ impl Folders {
             program: std::env::current_exe()?,
             seconds: self.parse_seconds,
         };
-        Library::open(&self.dir, self.state.as_deref(), open_store(store)?, extractor)
+        Library::open(
+            &self.dir,
+            self.state.as_deref(),
+            open_store(store)?,
+            extractor,
+        )
     }
 }
 
@@ -57,7 +67,9 @@ impl LibraryOptions {
     fn open(&self) -> anyhow::Result<Library> {
         let library = self.folders.open(&self.store)?;
         if library.has_notes_to_move()? {
-            tracing::warn!("the state folder has notes that aren't in Milvus, so no caller finds them: `toolward-kb move-notes` moves them");
+            tracing::warn!(
+                "the state folder has notes that aren't in Milvus, so no caller finds them: `toolward-kb move-notes` moves them"
+            );
         }
         Ok(library)
     }

@@ -29,9 +29,17 @@ pub fn run(options: Options) -> Result<()> {
     let moved = library.take_notes(&source)?;
     let text = match options.json {
         true => serde_json::to_string_pretty(&moved)?,
-        false => format!("Notes moved: {}. The state folder is {}.", moved.notes, library.state().display()),
+        false => format!(
+            "Notes moved: {}. The state folder is {}.",
+            moved.notes,
+            library.state().display()
+        ),
     };
     writeln!(std::io::stdout(), "{text}")?;
-    ensure!(moved.damaged == 0, "notes that can't be read, and stay where they are: {}", moved.damaged);
+    ensure!(
+        moved.damaged == 0,
+        "notes that can't be read, and stay where they are: {}",
+        moved.damaged
+    );
     Ok(())
 }

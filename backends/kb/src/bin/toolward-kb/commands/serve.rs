@@ -63,10 +63,21 @@ async fn serve(options: Options) -> Result<()> {
             "anyone who can reach {address} could search and store notes: listen on 127.0.0.1, pass --jwks and --audience, or pass --public"
         );
         if options.public {
-            tracing::warn!("anyone who can reach {address} may search the unrestricted knowledge bases");
+            tracing::warn!(
+                "anyone who can reach {address} may search the unrestricted knowledge bases"
+            );
         }
-        let verifier = options.jwks.zip(options.audience).map(|(url, audience)| Verifier::new(url, &audience));
-        http = Some((listener, Admission { verifier, serves_anonymous }));
+        let verifier = options
+            .jwks
+            .zip(options.audience)
+            .map(|(url, audience)| Verifier::new(url, &audience));
+        http = Some((
+            listener,
+            Admission {
+                verifier,
+                serves_anonymous,
+            },
+        ));
     }
     let library = Arc::new(options.library.open()?);
     let key = std::env::var("TAVILY_API_KEY")
@@ -84,7 +95,9 @@ async fn serve(options: Options) -> Result<()> {
     };
     let serving = async {
         match http {
-            Some((listener, admission)) => mcp::http::serve(service, listener, options.allow_host, admission).await,
+            Some((listener, admission)) => {
+                mcp::http::serve(service, listener, options.allow_host, admission).await
+            }
             None => mcp::stdio::serve(service).await,
         }
     };

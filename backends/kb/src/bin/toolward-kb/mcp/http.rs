@@ -25,7 +25,12 @@ pub struct Admission {
     pub serves_anonymous: bool,
 }
 
-pub async fn serve(service: Arc<Service>, listener: TcpListener, hosts: Vec<String>, admission: Admission) -> Result<()> {
+pub async fn serve(
+    service: Arc<Service>,
+    listener: TcpListener,
+    hosts: Vec<String>,
+    admission: Admission,
+) -> Result<()> {
     let address = listener.local_addr()?;
     // No web page should call this server, and an unknown Host is a sign of DNS rebinding.
     let mut config = StreamableHttpServerConfig::default().enforce_origin_validation();

@@ -35,7 +35,10 @@ impl Reply for Found {
             let source = format!("{} (score {:.2}) {place}", hit.uri, hit.score);
             format!("{}\n{}", source.trim_end(), hit.text)
         });
-        with_notice(numbered(passages, "No passage matches."), self.notice.as_deref())
+        with_notice(
+            numbered(passages, "No passage matches."),
+            self.notice.as_deref(),
+        )
     }
 }
 

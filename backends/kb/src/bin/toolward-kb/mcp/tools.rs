@@ -16,8 +16,8 @@ use toolward_kb::web::Tavily;
 use toolward_kb::{Caller, Error, Found, Library, Method, Search, View};
 
 use super::arguments::{
-    DocSearch, ForgetMemory, KbIds, KbMeta, KeywordSearch, Nothing, Question, RecallMemory, StoreMemory,
-    WebSearch,
+    DocSearch, ForgetMemory, KbIds, KbMeta, KeywordSearch, Nothing, Question, RecallMemory,
+    StoreMemory, WebSearch,
 };
 use super::replies::{Bases, Forgotten, Remembered, Reply};
 use super::{Answer, blocking};
@@ -149,8 +149,14 @@ impl Tools {
                  forget. Example: {\"id\": \"9f2c41d07be35a68c0d1e4f7a2b39c85\"}",
                 Effect::DeletesNote,
                 |call, asked: ForgetMemory| {
-                    call.library.forget(call.caller.as_ref(), asked.user_id.as_deref(), &asked.id)?;
-                    Ok(Forgotten { id: asked.id.to_string() })
+                    call.library.forget(
+                        call.caller.as_ref(),
+                        asked.user_id.as_deref(),
+                        &asked.id,
+                    )?;
+                    Ok(Forgotten {
+                        id: asked.id.to_string(),
+                    })
                 },
             ),
         ];
