@@ -3,10 +3,9 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::Path;
 
 use crate::base::Base;
-use crate::folder::{Stamp, Tree};
+use crate::folder::{Root, Stamp, Tree};
 
 /// Remembers what it has read, so make one for each request.
 pub(crate) struct Freshness<'a> {
@@ -15,7 +14,7 @@ pub(crate) struct Freshness<'a> {
 }
 
 impl<'a> Freshness<'a> {
-    pub(crate) fn new(root: &'a Path) -> Self {
+    pub(crate) fn new(root: &'a Root) -> Self {
         Self {
             tree: Tree::new(root),
             same_access: RefCell::default(),

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::base::Base;
-use crate::folder::{Access, Tree};
+use crate::folder::{Access, Root, Tree};
 use crate::freshness::Freshness;
 use crate::index::Key;
 use crate::index::keywords::KeywordIndex;
@@ -23,7 +23,7 @@ use crate::vectors::{self, VectorStore, chunks};
 use crate::{Caller, Extractor, Store, View, disk};
 
 pub struct Library {
-    pub(crate) root: Arc<Path>,
+    pub(crate) root: Arc<Root>,
     pub(crate) state: PathBuf,
     pub(crate) store: Store,
     pub(crate) notes: Box<dyn NoteStore>,
@@ -90,7 +90,7 @@ impl Library {
             )?;
         }
         Ok(Self {
-            root: root.into(),
+            root: Arc::new(Root::new(root)),
             notes: memory::open(&store, &state),
             state,
             store,

@@ -1,7 +1,6 @@
 //! What one caller may see: lists, reads and counts. Its searches are in [`crate::search`].
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -10,7 +9,7 @@ use serde::Serialize;
 use toolward_documents::{Format, source_text};
 
 use crate::base::Base;
-use crate::folder::Tree;
+use crate::folder::{Root, Tree};
 use crate::freshness::Freshness;
 use crate::index::keywords::Indexed;
 use crate::library::Semantic;
@@ -28,7 +27,7 @@ const NAMED: usize = 20;
 
 /// A snapshot of some knowledge bases. A view treats every other knowledge base as nonexistent.
 pub struct View {
-    pub(crate) root: Arc<Path>,
+    pub(crate) root: Arc<Root>,
     pub(crate) store: &'static str,
     /// In the order of their ids.
     pub(crate) bases: Vec<Arc<Base>>,
@@ -168,10 +167,7 @@ impl View {
         Stats {
             knowledge_bases: self.bases.len(),
             documents: self.files().count(),
-            passages: self
-                .files()
-                .map(|(_, _, file)| file.passages as usize)
-                .sum(),
+            passages: self.passages(),
             chunks,
             embedded_chunks: chunks - waiting,
             problems: self.bases.iter().map(|base| base.problems.len()).sum(),
@@ -211,6 +207,12 @@ impl View {
         };
         let bases = self.bases.iter().filter(|base| now.has_same_access(base));
         bases.map(summary).collect()
+    }
+
+    pub(crate) fn passages(&self) -> usize {
+        self.files()
+            .map(|(_, _, file)| file.passages as usize)
+            .sum()
     }
 
     fn files(&self) -> impl Iterator<Item = (&Base, &String, &Indexed)> {

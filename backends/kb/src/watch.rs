@@ -93,7 +93,7 @@ impl Library {
             on_event,
             notify::Config::default().with_follow_symlinks(false),
         )?;
-        watcher.watch(&self.root, RecursiveMode::Recursive)?;
+        watcher.watch(&self.root.path, RecursiveMode::Recursive)?;
         // Watch the state folder too, to notice when `index` records its models.
         watcher.watch(&self.state, RecursiveMode::NonRecursive)?;
         Ok(watcher)

@@ -80,7 +80,7 @@ fn the_best_passage_by_keyword_is_reranked_however_far_its_meaning_is() {
 
 #[test]
 fn a_documents_further_passages_yield_to_other_documents_that_are_nearly_as_good() {
-    let long = "0.9 1\n\n#\n\n0.89 1\n\n#\n\n0.88 1";
+    let long = "# a\n0.9 1\n# b\n0.89 1\n# c\n0.88 1";
     assert_eq!(
         ranked(&[long, "0.8 1", "0.75 1", "0.1 unasked"])[..4],
         ["0.9 1", "0.8 1", "0.75 1", "0.89 1"]
@@ -89,10 +89,16 @@ fn a_documents_further_passages_yield_to_other_documents_that_are_nearly_as_good
 
 #[test]
 fn nothing_is_relevant_only_if_meaning_keywords_and_the_reranker_agree() {
-    assert!(ranked(&["0.3 -6", "0.2 -5"]).is_empty());
-    for relevant in ["0.8 -6", "0.3 0", "0.1 -7 question"] {
+    assert!(ranked(&["0.2 -7", "0.1 -6"]).is_empty());
+    for relevant in ["0.5 -7", "0.1 0", "0.1 -7 question"] {
         assert_eq!(ranked(&[relevant]), [relevant]);
     }
+}
+
+#[test]
+fn a_passage_among_many_must_be_nearer_to_count_as_relevant() {
+    assert_eq!(ranked(&["0.5 -7"; 3]).len(), 3);
+    assert!(ranked(&["0.5 -7"; 30]).is_empty());
 }
 
 /// Each file's passages. A passage's text is its cosine with the question, then its score from the
@@ -138,6 +144,12 @@ fn ranked(passages: &[&str]) -> Vec<String> {
 
 struct Scripted;
 
+/// A number of the passage's own line, which follows any heading.
+fn field(text: &str, place: usize) -> Result<f32> {
+    let line = text.lines().last().unwrap();
+    Ok(line.split(' ').nth(place).unwrap().parse()?)
+}
+
 impl Embed for Scripted {
     fn name(&self) -> &str {
         "scripted"
@@ -152,7 +164,7 @@ impl Embed for Scripted {
     }
 
     fn embed_passage(&self, text: &str) -> Result<Vec<f32>> {
-        let cosine: f32 = text.split_once(' ').unwrap().0.parse()?;
+        let cosine: f32 = field(text, 0)?;
         Ok(vec![cosine, cosine.acos().sin()])
     }
 }
@@ -163,6 +175,6 @@ impl Rerank for Scripted {
     }
 
     fn score(&self, _: &str, passage: &str) -> Result<f32> {
-        Ok(passage.split(' ').nth(1).unwrap().parse()?)
+        field(passage, 1)
     }
 }

@@ -138,6 +138,8 @@ fn a_link_is_followed_only_within_its_knowledge_base() {
             "v2/loop/"
         ]
     );
+    let causes = each(&team["knowledgeBases"][0]["problems"], "cause");
+    assert_eq!(causes[0], causes[4], "it tells a hidden file from none");
 }
 
 /// Lays the files out as the kubelet does, and swaps them in at once.
@@ -198,10 +200,11 @@ fn what_git_ignores_is_left_out() {
     let kb = Kb::of(&[
         (
             ".gitignore",
-            "\u{feff}node_modules/\r\n*.log\r\n/drafts\r\n# notes.md\r\n",
+            "\u{feff}node_modules/\r\n*.log\r\n/drafts\r\n# notes.md\r\n{{name}}/\r\n{notes,b}.md\r\n",
         ),
         ("notes.md", "a"),
         ("drafts/a.md", "a"),
+        ("app/{{name}}/a.md", "a"),
         ("node_modules/a/README.md", "a"),
         ("app/.gitignore", "!keep.log\nsecrets.*"),
         ("app/drafts/a.md", "a"),

@@ -49,7 +49,7 @@ fn exercise(kb: &Kb, server: Value) {
         )
         .json()
     };
-    assert_eq!(each(&inspect("tools/list")["tools"], "name").len(), 8);
+    assert_eq!(each(&inspect("tools/list")["tools"], "name").len(), 9);
     let found =
         inspect("tools/call --tool-name askWithRag --tool-arg question=七天无理由退货的条件是什么");
     let uri = each(&found["structuredContent"]["passages"], "uri")[0];

@@ -62,6 +62,22 @@ pub fn assert_notes_are_their_owners(one: &Kb, other: &Kb) {
 }
 
 #[test]
+fn forgetting_a_note_twice_leaves_another_users_equal_note() {
+    let kb = Kb::of(&[]);
+    let note = |user| json!({ "content": "Prefers English", "userId": user });
+    let [id, _] = [None, Some("li")].map(|user| kb.call("store_memory", note(user))["id"].take());
+    let forget = |user: Option<&str>| {
+        kb.pipe(&[call("forget_memory", json!({ "id": id, "userId": user }))])[0]["result"]["isError"].clone()
+    };
+    assert_eq!([Some("li"), None, None].map(forget), [true, false, true]);
+    let recalled = kb.call(
+        "recall_memory",
+        json!({ "query": "English", "userId": "li" }),
+    );
+    assert_eq!(each(&recalled["memories"], "content"), ["Prefers English"]);
+}
+
+#[test]
 fn a_note_outlives_its_process_and_the_index() {
     let kb = Kb::of(&[]);
     for content in ["喜欢喝绿茶", "Lives in Lisbon", "喜欢喝绿茶"] {
@@ -92,14 +108,14 @@ fn a_damaged_note_costs_only_that_note() {
     let store = |content| kb.call("store_memory", json!({ "content": content }))["id"].take();
     store("Likes tea");
     for (content, damage) in [("Likes rum", ""), ("Likes gin", "{\"version\": 1, \"cont")] {
-        let name = format!("{}.json", store(content).as_str().unwrap());
+        store(content);
         let list = |folder| {
             std::fs::read_dir(folder)
                 .unwrap()
                 .map(|entry| entry.unwrap().path())
         };
         let mut files = list(kb.0.path("state/memories")).flat_map(list);
-        let file = files.find(|file| file.to_str().unwrap().ends_with(&name));
+        let file = files.find(|file| std::fs::read_to_string(file).unwrap().contains(content));
         std::fs::write(file.unwrap(), damage).unwrap();
     }
     let recalled = kb.call("recall_memory", json!({ "query": "likes" }));

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use toolward_search::parts;
 
 const CODE_EXTENSIONS: &str = "bash bat c cc cjs clj cmake cmd cpp cs css cts cxx dart dockerfile \
     erl ex exs fish fs go gql gradle graphql groovy h hcl hh hpp hs java jl js jsx kt kts less lua m \
@@ -14,8 +15,7 @@ const CODE_NAMES: &str = "containerfile dockerfile gemfile gnumakefile jenkinsfi
 const TEXT_NAMES: &str = "authors changelog contributing copying license notice readme";
 const GENERATED_ENDINGS: &str = "-lock.json -lock.yaml -lock.yml -shrinkwrap.json .bundle.js \
     .chunk.js .lock.hcl .lock.json .min.css .min.js .min.mjs";
-/// Settings with one of these in their name hold secrets. A page or a program is only about them.
-const SECRET_WORDS: &str = "credential credentials password passwords secret secrets";
+const SECRET_WORDS: &str = "credential credentials secret secrets";
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Format {
@@ -41,6 +41,8 @@ pub enum Format {
     Ppt,
     /// Likewise, as `.xlsx`.
     Xls,
+    /// Not searched, so that no question comes upon it.
+    Secrets,
     /// Not searched.
     Other,
 }
@@ -55,12 +57,8 @@ impl Format {
         if generated || name.starts_with("~$") {
             return Self::Other;
         }
-        let is_settings = has(SETTINGS_EXTENSIONS, extension);
-        let mut words = name.split(['.', '-', '_', ' ']);
-        if (is_settings || has("json yaml yml", extension))
-            && words.any(|word| has(SECRET_WORDS, word))
-        {
-            return Self::Other;
+        if holds_secrets(Path::new(path), extension) {
+            return Self::Secrets;
         }
         match extension {
             "txt" | "text" => Self::Text,
@@ -81,7 +79,9 @@ impl Format {
             "ppt" => Self::Ppt,
             "json" => Self::Json,
             "yaml" | "yml" => Self::Yaml,
-            _ if is_settings || has(CODE_EXTENSIONS, extension) => Self::Code,
+            _ if has(SETTINGS_EXTENSIONS, extension) || has(CODE_EXTENSIONS, extension) => {
+                Self::Code
+            }
             _ if has(CODE_NAMES, &name) || name.starts_with("dockerfile.") => Self::Code,
             _ if has(TEXT_NAMES, &name) => Self::Text,
             _ => Self::Other,
@@ -90,7 +90,7 @@ impl Format {
 
     pub fn media_type(self) -> &'static str {
         match self {
-            Self::Text | Self::Code => "text/plain",
+            Self::Text | Self::Code | Self::Secrets => "text/plain",
             Self::Markdown => "text/markdown",
             Self::Mdx => "text/mdx",
             Self::Rst => "text/x-rst",
@@ -113,6 +113,30 @@ impl Format {
             Self::Other => "application/octet-stream",
         }
     }
+}
+
+/// Settings and exported tables hold secrets. A page or a program is only about them.
+fn holds_secrets(path: &Path, extension: &str) -> bool {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let words = stem
+        .split(|c: char| !c.is_ascii_alphabetic())
+        .flat_map(parts);
+    let words: Vec<_> = words.map(str::to_ascii_lowercase).collect();
+    let joined = words.concat();
+    let ends_in = |list: &str| list.split(' ').any(|word| joined.ends_with(word));
+    if has("csv tsv", extension) {
+        return ends_in("accesskeys credentials passwords secrets");
+    }
+    let is_secret = |word: &str| has(SECRET_WORDS, &word.to_ascii_lowercase());
+    let mut folders = path
+        .parent()
+        .into_iter()
+        .flatten()
+        .filter_map(|name| name.to_str());
+    (has(SETTINGS_EXTENSIONS, extension) || has("json yaml yml", extension))
+        && (words.iter().any(|word| is_secret(word))
+            || ends_in("password passwords")
+            || folders.any(is_secret))
 }
 
 fn has(list: &str, word: &str) -> bool {

@@ -16,11 +16,16 @@ pub(super) fn split(text: &str) -> Result<(Fields, &str), String> {
     if yaml.len() > MAX_BYTES {
         return Err(format!("it is over {} KiB", MAX_BYTES >> 10));
     }
-    let fields = serde_saphyr::from_str::<Option<Fields>>(yaml).map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().next().unwrap_or_default();
-        format!("it is not a YAML mapping: {cause}")
-    })?;
+    // Each alias is a copy, so a few lines could fill the memory.
+    let options = serde_saphyr::options! {
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_VALUES },
+    };
+    let fields =
+        serde_saphyr::from_str_with_options::<Option<Fields>>(yaml, options).map_err(|error| {
+            let error = error.to_string();
+            let cause = error.lines().next().unwrap_or_default();
+            format!("it is not a YAML mapping: {cause}")
+        })?;
     let fields = fields.unwrap_or_default();
     if fields.values().map(count).sum::<usize>() > MAX_VALUES {
         return Err(format!("it has over {MAX_VALUES} values"));

@@ -31,7 +31,9 @@ pub use split::pack;
 pub const HEADING_SEPARATOR: &str = " > ";
 
 /// Below this, even a parser that takes quadratic time ends soon.
-const ORDINARY_MARKDOWN_BYTES: usize = 256 << 10;
+const ORDINARY_BYTES: usize = 256 << 10;
+const SECRETS_ADVICE: &str =
+    "so it isn't searched. Callers can still read it: to hide it, list it in .gitignore";
 /// People don't write code whose lines are this long on average.
 const MINIFIED_LINE_BYTES: usize = 1000;
 
@@ -57,9 +59,11 @@ pub struct Document {
 pub fn needs_own_process(format: Format, bytes: &[u8]) -> bool {
     use Format::*;
     match format {
-        Text | Yaml | Code | Doc | Ppt | Xls | Other => false,
-        // A few misnested tags can make an HTML parser build millions of elements.
-        Markdown => bytes.len() > ORDINARY_MARKDOWN_BYTES || bytes.contains(&b'<'),
+        Doc | Ppt | Xls | Secrets | Other => false,
+        Text | Yaml | Code => bytes.len() > ORDINARY_BYTES,
+        // A few misnested tags can make an HTML parser build millions of elements, and each short
+        // row of a table is filled up to the width of its header.
+        Markdown => bytes.len() > ORDINARY_BYTES || bytes.contains(&b'<') || bytes.contains(&b'|'),
         Mdx | Rst | AsciiDoc | Html | Json | Csv | Tsv | Pdf | Docx | Pptx | Xlsx | Xlsm => true,
     }
 }
@@ -105,7 +109,12 @@ fn read(format: Format, bytes: Vec<u8>, outline: &mut Outline) -> Result<()> {
         Format::AsciiDoc => asciidoc::read(&body(&bytes, outline)?, outline)?,
         Format::Html => html::read(&html::decode(&bytes)?, outline)?,
         Format::Json => outline.prose(&json::text(&decode(&bytes)?)?),
-        Format::Yaml => outline.lines(&decode(&bytes)?, ""),
+        Format::Yaml => {
+            let yaml = decode(&bytes)?;
+            let is_secret = yaml.lines().any(|line| line.trim_end() == "kind: Secret");
+            ensure!(!is_secret, "it has a Kubernetes Secret, {SECRETS_ADVICE}");
+            outline.lines(&yaml, "");
+        }
         Format::Code => {
             let code = decode(&bytes)?;
             ensure!(
@@ -122,6 +131,7 @@ fn read(format: Format, bytes: Vec<u8>, outline: &mut Outline) -> Result<()> {
         Format::Doc => bail!("it is in the format of Word 97-2003: save it as .docx"),
         Format::Ppt => bail!("it is in the format of PowerPoint 97-2003: save it as .pptx"),
         Format::Xls => bail!("it is in the format of Excel 97-2003: save it as .xlsx"),
+        Format::Secrets => bail!("its name says that it holds secrets, {SECRETS_ADVICE}"),
         Format::Other => bail!("files of this kind are not searched"),
     }
     Ok(())

@@ -45,7 +45,12 @@ impl Access {
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
         let text = toolward_documents::decode(bytes)?;
-        let access: Self = serde_saphyr::from_str(&text).map_err(|error| anyhow!("{error}"))?;
+        // Each alias is a copy, so a few lines could fill the memory.
+        let options = serde_saphyr::options! {
+            alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 256 },
+        };
+        let access: Self = serde_saphyr::from_str_with_options(&text, options)
+            .map_err(|error| anyhow!("{error}"))?;
         ensure!(
             access.version == VERSION,
             "it has version {}, and this toolward-kb reads {VERSION}",

@@ -2,12 +2,14 @@
 //! knowledge base.
 
 mod access;
+mod gitignore;
 mod scan;
 mod tree;
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,22 @@ pub(crate) use tree::Tree;
 /// The id of the knowledge base that holds the top-level files.
 const PUBLIC: &str = "public";
 const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// The documents folder.
+pub(crate) struct Root {
+    /// Has no link in it.
+    pub(crate) path: PathBuf,
+    gitignores: gitignore::Gitignores,
+}
+
+impl Root {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            gitignores: gitignore::Gitignores::default(),
+        }
+    }
+}
 
 /// A file that is not searched, or not fully.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize, schemars::JsonSchema)]

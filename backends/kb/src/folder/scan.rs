@@ -22,6 +22,7 @@ struct Scan<'a> {
 impl Tree<'_> {
     /// The knowledge bases, in the order of their ids.
     pub(crate) fn scan(&self) -> Result<Vec<Listing>> {
+        self.gitignores.forget_deleted_folders();
         let ids = self.ids()?;
         let scan = |id: &String| {
             let mut scan = Scan {

@@ -9,20 +9,22 @@ use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 use nix::libc::O_NONBLOCK;
 
-use super::{Access, MAX_FILE_BYTES, PUBLIC, Stamp};
+use super::gitignore::Gitignores;
+use super::{Access, MAX_FILE_BYTES, PUBLIC, Root, Stamp};
 
 const IGNORE_FILE: &str = ".gitignore";
 const MAX_RULES_BYTES: u64 = 1 << 20;
 
 /// Reads each folder's `kb.yaml` and `.gitignore` once, so make one for each scan or request.
 pub(crate) struct Tree<'a> {
-    /// Has no link in it.
     pub(super) root: &'a Path,
+    pub(super) gitignores: &'a Gitignores,
     rules: RefCell<HashMap<PathBuf, Result<Rc<Rules>, String>>>,
 }
 
@@ -30,13 +32,14 @@ pub(crate) struct Tree<'a> {
 pub(super) struct Rules {
     /// The names of its `kb.yaml`, of which there should be one at most.
     pub(super) access_files: Vec<String>,
-    ignore: Gitignore,
+    ignore: Option<Arc<Gitignore>>,
 }
 
 impl<'a> Tree<'a> {
-    pub(crate) fn new(root: &'a Path) -> Self {
+    pub(crate) fn new(root: &'a Root) -> Self {
         Self {
-            root,
+            root: &root.path,
+            gitignores: &root.gitignores,
             rules: RefCell::default(),
         }
     }
@@ -85,16 +88,19 @@ impl<'a> Tree<'a> {
 
     /// Where a file or folder really is. Both that place and `named` must be served by `base`.
     pub(super) fn resolve(&self, base: &str, named: &Path) -> Result<(PathBuf, Metadata)> {
-        let real = named.canonicalize().context("it leads to no file")?;
-        let metadata = real.symlink_metadata()?;
+        let found = || {
+            let real = named.canonicalize()?;
+            let metadata = real.symlink_metadata()?;
+            if real != named {
+                self.check(base, &real, metadata.is_dir())?;
+            }
+            anyhow::Ok((real, metadata))
+        };
+        // The cause would tell of files that this knowledge base's callers may not know of.
+        let (real, metadata) = found()
+            .ok()
+            .context("it is gone, or is a link to nothing that this knowledge base serves")?;
         self.check(base, named, metadata.is_dir())?;
-        if real != named {
-            // The cause would tell of folders that this knowledge base's callers may not know of.
-            ensure!(
-                self.check(base, &real, metadata.is_dir()).is_ok(),
-                "it is a link that leads out of this knowledge base, or to something that is left out"
-            );
-        }
         Ok((real, metadata))
     }
 
@@ -147,8 +153,11 @@ impl<'a> Tree<'a> {
         let folders = path.ancestors().skip(1);
         for folder in folders.take_while(|folder| folder.starts_with(self.root)) {
             let rules = self.rules(folder)?;
-            let verdict = rules.ignore.matched(path, is_folder);
-            if !verdict.is_none() {
+            let verdict = rules
+                .ignore
+                .as_ref()
+                .map(|ignore| ignore.matched(path, is_folder));
+            if let Some(verdict) = verdict.filter(|verdict| !verdict.is_none()) {
                 return Ok(verdict.is_ignore());
             }
         }
@@ -157,15 +166,18 @@ impl<'a> Tree<'a> {
 
     pub(super) fn rules(&self, folder: &Path) -> Result<Rc<Rules>> {
         let mut known = self.rules.borrow_mut();
-        let read = || (Rules::read(folder).map(Rc::new)).map_err(|error| format!("{error:#}"));
+        let read = || {
+            (Rules::read(folder, self.gitignores).map(Rc::new))
+                .map_err(|error| format!("{error:#}"))
+        };
         let rules = known.entry(folder.to_owned()).or_insert_with(read);
         rules.clone().map_err(anyhow::Error::msg)
     }
 }
 
 impl Rules {
-    fn read(folder: &Path) -> Result<Self> {
-        let (mut access_files, mut ignore) = (Vec::new(), GitignoreBuilder::new(folder));
+    fn read(folder: &Path, gitignores: &Gitignores) -> Result<Self> {
+        let (mut access_files, mut ignore) = (Vec::new(), None);
         for entry in folder.read_dir()? {
             let entry = entry?;
             match entry.file_name().to_str() {
@@ -180,18 +192,15 @@ impl Rules {
                 {
                     let bytes =
                         read_rules(&entry.path()).context("its .gitignore can't be read")?;
-                    // Git reads bytes, so a comment may be in any encoding.
-                    for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
-                        // A malformed pattern matches nothing in git either.
-                        let _ = ignore.add_line(None, line);
-                    }
+                    let compiled = gitignores.compile(folder, bytes);
+                    ignore = Some(compiled.context("its .gitignore can't be used")?);
                 }
                 _ => {}
             }
         }
         Ok(Self {
             access_files,
-            ignore: ignore.build().context("its .gitignore can't be used")?,
+            ignore,
         })
     }
 }

@@ -129,7 +129,7 @@ impl Library {
         if let Err(error) = self.embed_note(&notebook, &id, &note) {
             tracing::warn!("a note is stored, and gets its vectors later: {error:#}");
         }
-        Ok(id)
+        Ok(notebook.public_id(&id))
     }
 
     /// With no `user`, the note may be in any of the caller's notebooks.
@@ -142,21 +142,16 @@ impl Library {
         let failure = failure("the note isn't confirmed as deleted");
         let named = Notebook::of(caller, user)?;
         let mut held = self.notes.ids(&named.owner).map_err(&failure)?;
-        held.retain(|(_, held)| held == id.trim());
-        if user.is_some() || held.iter().any(|(notebook, _)| *notebook == named) {
-            held.retain(|(notebook, _)| *notebook == named);
-        }
-        let refusal = match held.as_slice() {
-            [(notebook, id)] => {
-                return self
-                    .notes
-                    .remove(notebook, &[id], self.models())
-                    .map_err(failure);
-            }
-            [] => "There is no note with that id. recall_memory gives each note's id.",
-            _ => "Several of your users have that note. Say whose with userId.",
+        held.retain(|(notebook, _)| user.is_none() || *notebook == named);
+        let is_meant =
+            |(notebook, held): &(Notebook, String)| notebook.public_id(held) == id.trim();
+        let Some((notebook, id)) = held.into_iter().find(is_meant) else {
+            let cause = "There is no note with that id. recall_memory gives each note's id.";
+            return Err(Error::Refused(cause.to_owned()));
         };
-        Err(Error::Refused(refusal.to_owned()))
+        self.notes
+            .remove(&notebook, &[&id], self.models())
+            .map_err(failure)
     }
 
     /// The notes that fit the question best; among equal scores, the newest first.
@@ -184,7 +179,7 @@ impl Library {
         found.retain(|(score, ..)| *score > 0.0);
         found.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.2.stored_at.cmp(&a.2.stored_at)));
         let note = |(score, id, note): (f32, String, Stored)| Note {
-            id,
+            id: notebook.public_id(&id),
             content: note.content,
             stored_at: format!("{:.0}", note.stored_at),
             score: shown(score),
@@ -249,6 +244,12 @@ fn failure(outcome: &'static str) -> impl Fn(anyhow::Error) -> Error {
 }
 
 impl Notebook {
+    /// The id that callers know a note by. Two users may have equal notes, and forgetting one must
+    /// leave the other.
+    fn public_id(&self, id: &str) -> String {
+        digest([self.user.as_str(), id])
+    }
+
     fn of(caller: Option<&Caller>, user: Option<&str>) -> Result<Self> {
         let owner = caller.map(|caller| (&caller.issuer, &caller.tenant, &caller.subject));
         Ok(Self {

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::freshness::Freshness;
 use crate::milvus::Unavailable;
+use crate::models::Models;
 use crate::{Error, View};
 use candidates::Candidate;
 use score::{Scores, shown};
@@ -86,7 +87,10 @@ impl View {
             let models = self.semantic.as_ref().map(|semantic| &semantic.models);
             let reranker = models.and_then(|models| models.reranker.as_deref());
             rerank::reorder(reranker, search.question, &mut found)?;
-            if models.is_some_and(|models| !relevance::any_is_relevant(&found, models.baseline)) {
+            let is_relevant = |models: &Models| {
+                relevance::any_is_relevant(&found, self.passages(), models.baseline)
+            };
+            if !models.map_or(!found.is_empty(), is_relevant) {
                 found.clear();
                 notices.insert(0, NOTHING_RELEVANT.to_owned());
             }

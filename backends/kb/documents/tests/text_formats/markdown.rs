@@ -112,5 +112,7 @@ fn only_short_markdown_with_no_html_is_parsed_in_the_server() {
     assert!(!needs_own_process(Format::Markdown, b"# A"));
     assert!(needs_own_process(Format::Markdown, b"<b>"));
     assert!(needs_own_process(Format::Markdown, &vec![b'a'; 1 << 20]));
+    assert!(needs_own_process(Format::Markdown, b"a|b\n-|-"));
+    assert!(needs_own_process(Format::Text, &vec![b'a'; 1 << 20]));
     assert!(needs_own_process(Format::Mdx, b"# A"));
 }

@@ -80,14 +80,38 @@ fn yaml_is_searched_as_written_with_all_its_documents() {
 }
 
 #[test]
-fn generated_files_and_settings_named_as_secrets_are_not_searched() {
+fn files_that_hold_secrets_are_not_searched() {
     for name in [
-        "package-lock.json",
-        "a.min.js",
-        "~$a.docx",
         "db-secret.yaml",
-        "a.pem",
+        "dbSecret2.yml",
+        "client_secret_12.apps.json",
+        "Secrets/prod.toml",
+        "smtp_password.conf",
+        "Chrome Passwords.csv",
+        "ci_accessKeys.csv",
     ] {
+        assert!(problem(name, "a: b").contains("holds secrets"), "{name}");
+    }
+    assert!(problem("db.yaml", "apiVersion: v1\r\nkind: Secret\r\n").contains("Kubernetes Secret"));
+    for name in [
+        "password-policy.yaml",
+        "secretary.json",
+        "secrets/guide.md",
+        "password-resets.csv",
+    ] {
+        assert_ne!(Format::of(name), Format::Secrets, "{name}");
+    }
+}
+
+#[test]
+fn front_matter_that_aliases_would_multiply_is_searched_as_text() {
+    let copies: String = (0..300).map(|n| format!("  k{n}: *a\n")).collect();
+    assert!(problem("a.txt", format!("---\na: &a long\nb:\n{copies}---\n")).contains("alias"));
+}
+
+#[test]
+fn generated_files_are_not_searched() {
+    for name in ["package-lock.json", "a.min.js", "~$a.docx", "a.pem"] {
         assert_eq!(Format::of(name), Format::Other, "{name}");
     }
     assert_eq!(Format::of("ops/Dockerfile"), Format::Code);

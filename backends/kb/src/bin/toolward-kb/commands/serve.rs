@@ -64,7 +64,7 @@ async fn serve(options: Options) -> Result<()> {
         );
         if options.public {
             tracing::warn!(
-                "anyone who can reach {address} may search the unrestricted knowledge bases"
+                "anyone who can reach {address} may search the unrestricted knowledge bases, and use the notes of callers who have no identity"
             );
         }
         let verifier = options

@@ -73,7 +73,7 @@ pub(super) struct RecallMemory {
 pub(super) struct ForgetMemory {
     /// The note's id, from store_memory or recall_memory.
     pub id: Text,
-    /// The same as when the note was stored.
+    /// If given, the note must be this user's.
     pub user_id: Option<Text>,
 }
 
