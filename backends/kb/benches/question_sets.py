@@ -16,7 +16,10 @@ class QuestionSet:
     """Each file's text, by its name."""
     questions: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The files that answer each question."""
-    off_topic: list[str] = field(default_factory=list)
+    requests: list[str] = field(default_factory=list)
+    """Off-topic: what people ask a voice assistant."""
+    trivia: list[str] = field(default_factory=list)
+    """Off-topic: questions about Wikipedia articles."""
 
 
 def read_json(path: Path) -> Any:  # noqa: ANN401
@@ -28,10 +31,14 @@ def read_csv(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def assistant_requests(data: Path, split: str) -> list[str]:
-    """CLINC150: what people ask a voice assistant. `val` is for tuning, and `test` is not."""
+def off_topic(data: Path, split: str) -> QuestionSet:
+    """Requests from CLINC150, whose `val` is for tuning and `test` is not, and XQuAD's trivia."""
     splits = read_json(data / "oos-eval/data/data_full.json")
-    return [text for text, _ in splits[split] + splits[f"oos_{split}"]]
+    articles = read_json(data / "xquad/xquad.en.json")["data"]
+    return QuestionSet(
+        requests=[text for text, _ in splits[split] + splits[f"oos_{split}"]],
+        trivia=[part["qas"][0]["question"] for each in articles for part in each["paragraphs"]],
+    )
 
 
 def chinese_trivia(data: Path) -> list[str]:
@@ -42,22 +49,19 @@ def chinese_trivia(data: Path) -> list[str]:
 def xquad(languages: tuple[str, ...], data: Path) -> QuestionSet:
     """With two languages, articles alternate, and each question is asked in the other one."""
     editions = [read_json(data / f"xquad/xquad.{name}.json")["data"] for name in languages]
-    found = QuestionSet()
+    found = QuestionSet(requests=off_topic(data, "val").requests, trivia=chinese_trivia(data))
     for a, articles in enumerate(zip(*editions, strict=True)):
         written, asked = (articles[(a + n) % len(articles)]["paragraphs"] for n in (0, 1))
         for p, (paragraph, questions) in enumerate(zip(written, asked, strict=True)):
             found.documents[f"{a}-{p}.txt"] = paragraph["context"]
             for question in questions["qas"]:
                 found.questions[question["question"]].add(f"{a}-{p}.txt")
-    english, chinese = assistant_requests(data, "val"), chinese_trivia(data)
-    for name in languages:
-        found.off_topic += chinese if name == "zh" else english[:: len(english) // len(chinese)]
     return found
 
 
 def covid_faq(data: Path) -> QuestionSet:
     """A file holds an answer without its question."""
-    found, names = QuestionSet(off_topic=assistant_requests(data, "val")), defaultdict(set)
+    found, names = off_topic(data, "val"), defaultdict(set)
     for n, entry in enumerate(read_csv(data / "COVID-QA/data/faqs/faq_covidbert.csv")):
         found.documents[f"{n}.txt"] = entry["answer"]
         names[entry["question"].strip()].add(f"{n}.txt")
@@ -69,7 +73,7 @@ def covid_faq(data: Path) -> QuestionSet:
 
 def covid_chat(data: Path) -> QuestionSet:
     """A file holds an answer without its question."""
-    found = QuestionSet(off_topic=assistant_requests(data, "val"))
+    found = off_topic(data, "val")
     names: dict[str, str] = {}
     for pair in read_json(data / "BERT-FAQ/data/CovidFAQ/query_answer_pairs.json"):
         name = names.setdefault(pair["answer"], f"{len(names)}.txt")
@@ -81,7 +85,7 @@ def covid_chat(data: Path) -> QuestionSet:
 
 def aws(data: Path) -> QuestionSet:
     """The pages that answer a question, and one whole guide."""
-    found = QuestionSet(off_topic=assistant_requests(data, "val"))
+    found = off_topic(data, "val")
     pages = data / "aws-documentation/documents"
     guide = pages / "amazon-forecast-developer-guide/doc_source"
     names = {f"{guide.parent.name}/{path.name}" for path in guide.glob("*.md")}
@@ -94,7 +98,7 @@ def aws(data: Path) -> QuestionSet:
 
 def stackfaq(layout: Callable[[str, list[str]], list[str]], data: Path) -> QuestionSet:
     """`layout` makes a thread's files of its title and answers. The questions reword the title."""
-    found = QuestionSet(off_topic=assistant_requests(data, "test"))
+    found = off_topic(data, "test")
     threads = read_json(data / "BERT-FAQ/data/StackFAQ/stackExchange-FAQ.json")["root"]["qapair"]
     for t, thread in enumerate(threads):
         answers = thread["answer"] if isinstance(thread["answer"], list) else [thread["answer"]]
@@ -110,7 +114,7 @@ def stackfaq(layout: Callable[[str, list[str]], list[str]], data: Path) -> Quest
 def api_docs(data: Path) -> QuestionSet:
     """The set has sections, which are joined into their pages again."""
     folder = data / "anthropic-cookbook/skills/retrieval_augmented_generation"
-    found = QuestionSet(off_topic=assistant_requests(data, "test"))
+    found = off_topic(data, "test")
 
     def page(link: str) -> str:
         return link.partition("#")[0].partition("/en/")[2] + ".md"

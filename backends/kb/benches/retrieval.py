@@ -52,11 +52,11 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--limit", type=int, help="ask a seeded random sample of this size")
-    parser.add_argument("--off-topic", type=int, default=200, help="how many of those to ask")
+    parser.add_argument("--off-topic", type=int, default=100, help="how many of each kind")
     parser.add_argument("--index", nargs=argparse.REMAINDER, default=[], help="options of `index`")
     options = parser.parse_args()
 
-    columns = "questions recall@1 recall@3 refused off-topic-refused one-document CPU-ms"
+    columns = "questions recall@1 recall@3 refused requests-refused trivia-refused one-document CPU-ms"
     print(f"{'set':16} {'tool':20} {columns}")
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.sets:
@@ -100,12 +100,13 @@ def evaluate(
     )
     refused = share([not found for found, _ in results])
     repeated = share([len(found) == 3 and len(set(found)) == 1 for found, _ in results])
-    turned_away = share(
-        [not server.search(tool, text) for text in sample(questions.off_topic, off_topic)]
+    requests, trivia = (
+        share([not server.search(tool, text) for text in sample(texts, off_topic)])
+        for texts in (questions.requests, questions.trivia)
     )
     return (
         f"{len(asked):9} {first:8.3f} {top_three:8.3f} {refused:7.3f} "
-        f"{turned_away:17.3f} {repeated:12.3f} {milliseconds:6.0f}"
+        f"{requests:16.3f} {trivia:14.3f} {repeated:12.3f} {milliseconds:6.0f}"
     )
 
 

@@ -90,15 +90,15 @@ fn a_documents_further_passages_yield_to_other_documents_that_are_nearly_as_good
 #[test]
 fn nothing_is_relevant_only_if_meaning_keywords_and_the_reranker_agree() {
     assert!(ranked(&["0.2 -7", "0.1 -6"]).is_empty());
-    for relevant in ["0.5 -7", "0.1 0", "0.1 -7 question"] {
+    for relevant in ["0.5 -7", "0.2 0", "0.1 -7 question"] {
         assert_eq!(ranked(&[relevant]), [relevant]);
     }
 }
 
 #[test]
 fn a_passage_among_many_must_be_nearer_to_count_as_relevant() {
-    assert_eq!(ranked(&["0.5 -7"; 3]).len(), 3);
-    assert!(ranked(&["0.5 -7"; 30]).is_empty());
+    assert_eq!(ranked(&["0.45 -7"; 3]).len(), 3);
+    assert!(ranked(&["0.45 -7"; 150]).is_empty());
 }
 
 /// Each file's passages. A passage's text is its cosine with the question, then its score from the

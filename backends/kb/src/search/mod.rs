@@ -87,12 +87,13 @@ impl View {
             let models = self.semantic.as_ref().map(|semantic| &semantic.models);
             let reranker = models.and_then(|models| models.reranker.as_deref());
             rerank::reorder(reranker, search.question, &mut found)?;
-            let is_relevant = |models: &Models| {
-                relevance::any_is_relevant(&found, self.passages(), models.baseline)
+            let is_off_topic = |models: &Models| {
+                relevance::is_off_topic(search.question, &found, self.passages(), models.baseline)
             };
-            if !models.map_or(!found.is_empty(), is_relevant) {
+            // A notice means that some of the documents were not searched by meaning.
+            if notices.is_empty() && models.is_some_and(is_off_topic) {
                 found.clear();
-                notices.insert(0, NOTHING_RELEVANT.to_owned());
+                notices.push(NOTHING_RELEVANT.to_owned());
             }
         }
         found.retain(|candidate| shown(candidate.score) as f32 >= search.min_score);
