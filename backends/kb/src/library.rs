@@ -155,8 +155,10 @@ impl Library {
                 progress.step();
                 let (bytes, stamp) = tree.read(id, path)?;
                 ensure!(stamp == listed, "it changed while it was read");
-                self.extractor
-                    .parse(toolward_documents::Format::of(path), bytes)
+                self.extractor.parse(
+                    toolward_documents::Format::of(&format!("{id}/{path}")),
+                    bytes,
+                )
             };
             let index = match old.filter(|old| old.index.is_current(&listing)) {
                 Some(old) => Arc::clone(&old.index),

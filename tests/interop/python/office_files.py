@@ -129,6 +129,36 @@ def deck(file: BytesIO) -> None:
     presentation.save(file)
 
 
+@writer
+def charts(file: BytesIO) -> None:
+    presentation = pptx.Presentation()
+    gaps, dates, levels = (CategoryChartData() for _ in range(3))  # type: ignore[no-untyped-call]
+    gaps.categories = ["EU", "US", "Asia"]
+    gaps.add_series("Q3", (0.9995, None, 0.9989), "0.00%")  # type: ignore[no-untyped-call]
+    gaps.add_series("Q4", (None, None, 1), "0.00%")  # type: ignore[no-untyped-call]
+    dates.categories = [date(2026, 7, 1), date(2026, 8, 1)]
+    dates.add_series("Spend", (7, 8.5))  # type: ignore[no-untyped-call]
+    for name in ("EU", "US"):
+        region = levels.add_category(name)  # type: ignore[no-untyped-call]
+        region.add_sub_category("Q1")
+        region.add_sub_category("Q2")
+    levels.add_series("Sales", (1, 2, 3, 4))  # type: ignore[no-untyped-call]
+    for title, data in {"Uptime": gaps, "Cloud": dates, "Regions": levels}.items():
+        shapes = presentation.slides.add_slide(presentation.slide_layouts[6]).shapes
+        frame = shapes.add_chart(XL_CHART_TYPE.COLUMN_CLUSTERED, *BOX, data)
+        frame.chart.chart_title.text_frame.text = title
+    presentation.save(file)
+
+
+@writer
+def struck(file: BytesIO) -> None:
+    with xlsxwriter.Workbook(file) as workbook:
+        sheet = workbook.add_worksheet("Prices")
+        sheet.write_row(0, 0, ["Plan", "Before", "Now"])
+        sheet.write_row(1, 0, ["Pro", 9, 7])
+        sheet.write(1, 1, 9, workbook.add_format({"font_strikeout": True}))
+
+
 # A value, and the code of its format.
 FORMATTED: dict[str, tuple[object, str]] = {
     "Date": (date(2024, 3, 1), "d mmm yyyy"),
@@ -229,6 +259,13 @@ def formulas(file: BytesIO) -> None:
         sheet.write_row(1, 0, ["Bolt", 4])
         sheet.write_formula(1, 2, "=B2*3", None, 12)
         sheet.write_row(2, 0, ["Nut", 5, "=B3*3"])
+
+
+@writer
+def formulas_by_openpyxl(file: BytesIO) -> None:
+    workbook = openpyxl.Workbook()
+    workbook.worksheets[0].append(["Bolt", 4, "=B1*3"])
+    workbook.save(file)
 
 
 @writer

@@ -227,3 +227,15 @@ fn what_git_ignores_is_left_out() {
         listed(&client).contains(&"drafts/a.md".to_owned())
     });
 }
+
+#[test]
+fn settings_in_a_folder_of_secrets_are_not_searched_and_office_lock_files_are_left_out() {
+    let kb = Kb::of(&[
+        ("secrets/prod.json", r#"{"key": "canary"}"#),
+        ("~$plan.docx", "canary"),
+    ]);
+    let server = kb.listen();
+    let client = server.client(MODERN);
+    assert!(find(&client, "canary").is_empty());
+    assert_eq!(listed(&client), ["secrets/prod.json"]);
+}

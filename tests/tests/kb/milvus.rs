@@ -140,7 +140,7 @@ fn two_servers_rank_as_the_embedded_store_does() {
 }
 
 #[test]
-fn a_server_follows_its_folder_and_mends_what_another_deleted() {
+fn each_server_follows_its_own_folder() {
     let milvus = Milvus::start();
     let [one, other] = [(); 2].map(|()| pets().on(&milvus.url()));
     assert_eq!([&one, &other].map(index), [1, 0]);
@@ -161,10 +161,13 @@ fn a_server_follows_its_folder_and_mends_what_another_deleted() {
     eventually("the change is embedded", || {
         best(0, "I caught the flu").contains("Phone")
     });
-    assert_eq!(best(1, "I caught the flu"), "");
-    eventually("the other finds its own file", || {
-        best(1, "puppy").contains("Dogs")
+    assert!(!best(0, "puppy").contains("Dogs") && !best(1, "I caught the flu").contains("Phone"));
+    // This waits until the first server has given up the old vectors.
+    one.write("more.md", "Book flights in economy class.");
+    eventually("the next is embedded", || {
+        best(0, "airplane").contains("flights")
     });
+    assert!(best(1, "puppy").contains("Dogs"));
 }
 
 #[test]
@@ -263,6 +266,15 @@ fn notes_move_to_milvus_and_back_whole() {
     assert!(
         down.code == Some(1) && down.stderr.contains("can't be used"),
         "{down:?}"
+    );
+    let mistyped = Ran::from(
+        here.command("move-notes")
+            .args(["--to", &milvus.url(), "--state"])
+            .arg(here.0.path("stat")),
+    );
+    assert!(
+        mistyped.stderr.contains("there is no state folder"),
+        "{mistyped:?}"
     );
     assert_eq!(run("embedded", &milvus.url()).json()["notes"], 3);
     assert_eq!((notes(&here), notes(&there)), (none.clone(), all.clone()));

@@ -53,8 +53,7 @@ impl Format {
         let name = name.to_string_lossy().to_ascii_lowercase();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
         let generated = GENERATED_ENDINGS.split(' ').any(|end| name.ends_with(end));
-        // Office keeps `~$name.docx` beside a file that is open, to say who has it.
-        if generated || name.starts_with("~$") {
+        if generated {
             return Self::Other;
         }
         if holds_secrets(Path::new(path), extension) {
@@ -90,7 +89,7 @@ impl Format {
 
     pub fn media_type(self) -> &'static str {
         match self {
-            Self::Text | Self::Code | Self::Secrets => "text/plain",
+            Self::Text | Self::Code => "text/plain",
             Self::Markdown => "text/markdown",
             Self::Mdx => "text/mdx",
             Self::Rst => "text/x-rst",
@@ -110,7 +109,7 @@ impl Format {
             Self::Xls => "application/vnd.ms-excel",
             Self::Doc => "application/msword",
             Self::Ppt => "application/vnd.ms-powerpoint",
-            Self::Other => "application/octet-stream",
+            Self::Secrets | Self::Other => "application/octet-stream",
         }
     }
 }
@@ -124,8 +123,8 @@ fn holds_secrets(path: &Path, extension: &str) -> bool {
     let words: Vec<_> = words.map(str::to_ascii_lowercase).collect();
     let joined = words.concat();
     let ends_in = |list: &str| list.split(' ').any(|word| joined.ends_with(word));
-    if has("csv tsv", extension) {
-        return ends_in("accesskeys credentials passwords secrets");
+    if has("csv tsv xlsm xlsx", extension) {
+        return ends_in("accesskeys credentials passwords secrets") || stem.ends_with("密码");
     }
     let is_secret = |word: &str| has(SECRET_WORDS, &word.to_ascii_lowercase());
     let mut folders = path

@@ -99,7 +99,7 @@ impl<'a> Tree<'a> {
         // The cause would tell of files that this knowledge base's callers may not know of.
         let (real, metadata) = found()
             .ok()
-            .context("it is gone, or is a link to nothing that this knowledge base serves")?;
+            .context("it is gone, or is a link that is broken, leads out of this knowledge base or leads to something that is left out")?;
         self.check(base, named, metadata.is_dir())?;
         Ok((real, metadata))
     }
@@ -146,7 +146,8 @@ impl<'a> Tree<'a> {
     /// Judges the last name of the path alone.
     pub(super) fn is_left_out(&self, path: &Path, is_folder: bool) -> Result<bool> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if name.starts_with('.') || Access::is_file_name(&name) {
+        // Office keeps `~$name.docx` beside a file that is open, to say who has it.
+        if name.starts_with('.') || name.starts_with("~$") || Access::is_file_name(&name) {
             return Ok(true);
         }
         // As in git, the nearest file that has a pattern for the path decides.

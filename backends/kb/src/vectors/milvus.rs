@@ -1,14 +1,15 @@
 //! Documents' vectors in Milvus.
 //!
-//! A second collection lists the documents whose rows are all there. Servers may see different
-//! files at one moment, so a server deletes only what it saw vanish, and what no server has claimed
-//! for a week.
+//! A second collection lists the documents whose rows are all there, each with the time until which
+//! some server claims it. Servers may see different files at one moment. So one that sees a file
+//! vanish only shortens the claim, and any server that still has the file renews it in time.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::{Mutex, RwLock};
 
 use super::VectorStore;
@@ -21,10 +22,13 @@ use crate::index::keywords::Indexed;
 use crate::milvus::{Collection, Column, Field, MAX_ROWS, Milvus, one_of};
 use crate::models::Models;
 
-const FIELDS: &[Field] = &[Field::Text("id", 128), Field::Number("claimed")];
-const DAY: i64 = 24 * 60 * 60;
-const UNCLAIMED_FOR: i64 = 7 * DAY;
-/// How often a server checks that Milvus still has all that it had.
+const FIELDS: &[Field] = &[Field::Text("id", 128), Field::Number("expires")];
+const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// A claim is renewed once it has less than this left.
+const RENEW_WITHIN: SignedDuration = SignedDuration::from_hours(6 * 24);
+/// What is left of the claim of a file that vanished: time for a few of [`RECHECK`].
+const GRACE: SignedDuration = SignedDuration::from_mins(15);
+/// How often a server renews its claims, and checks that Milvus still has all that it had.
 const RECHECK: Duration = Duration::from_secs(300);
 const IDS_PER_FILTER: usize = 1000;
 /// More than a passage has on average, and more than nearly any has.
@@ -55,6 +59,10 @@ fn ids(documents: &[DocumentId]) -> String {
     one_of("id", documents.iter().map(DocumentId::to_string))
 }
 
+fn from_now(time: SignedDuration) -> i64 {
+    Timestamp::now().as_second() + time.as_secs()
+}
+
 impl MilvusVectors {
     pub(super) fn new(milvus: &Arc<Milvus>, models: &Models) -> Self {
         let name = format!("documents_v1_{}", models.fingerprint);
@@ -74,11 +82,11 @@ impl MilvusVectors {
             .collect())
     }
 
-    fn claim(&self, documents: &[DocumentId]) -> Result<()> {
+    fn claim(&self, documents: &[DocumentId], time: SignedDuration) -> Result<()> {
         let ids = documents.iter().map(DocumentId::to_string).collect();
-        let now = vec![jiff::Timestamp::now().as_second(); documents.len()];
+        let expires = vec![from_now(time); documents.len()];
         self.documents
-            .upsert(vec![Column::Text(ids), Column::Number(now)], None)
+            .upsert(vec![Column::Text(ids), Column::Number(expires)], None)
     }
 
     fn set_held(&self, documents: &[DocumentId], is_held: impl Fn(&DocumentId) -> bool) {
@@ -116,11 +124,12 @@ impl MilvusVectors {
     }
 
     fn renew_claims(&self, documents: &[DocumentId]) -> Result<()> {
-        let now = jiff::Timestamp::now().as_second();
+        let expiring = |time| format!("expires < {}", from_now(time));
         for batch in documents.chunks(IDS_PER_FILTER) {
-            self.claim(&self.listed(format!("{} and claimed < {}", ids(batch), now - DAY))?)?;
+            let filter = format!("{} and {}", ids(batch), expiring(RENEW_WITHIN));
+            self.claim(&self.listed(filter)?, WEEK)?;
         }
-        self.delete(&self.listed(format!("claimed < {}", now - UNCLAIMED_FOR))?)
+        self.delete(&self.listed(expiring(SignedDuration::ZERO))?)
     }
 
     /// Searches again, without them, if documents that this server doesn't have took up places.
@@ -185,7 +194,7 @@ impl VectorStore for MilvusVectors {
             return Ok(false);
         }
         self.rows.insert(&document[0], rows)?;
-        self.claim(&document)?;
+        self.claim(&document, WEEK)?;
         self.set_held(&document, |_| true);
         Ok(true)
     }
@@ -202,7 +211,12 @@ impl VectorStore for MilvusVectors {
                 digest: digest.clone(),
             }));
         }
-        self.delete(&gone)
+        for batch in gone.chunks(IDS_PER_FILTER) {
+            // One that another server has deleted must not be listed again.
+            self.claim(&self.listed(ids(batch))?, GRACE)?;
+            self.set_held(batch, |_| false);
+        }
+        Ok(())
     }
 
     /// One search finds the nearest rows, and a second gets every row of their passages.
@@ -242,7 +256,7 @@ impl VectorStore for MilvusVectors {
             .rows
             .search(&scopes, Some(filter), question, rows.min(MAX_ROWS))?;
 
-        // Another server, whose folder lacks a document, may have deleted its rows.
+        // A server may have deleted a document's rows while this one couldn't renew its claim.
         let missing = wanted
             .into_iter()
             .filter(|passage| !found.contains_key(passage));

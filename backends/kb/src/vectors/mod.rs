@@ -28,7 +28,7 @@ pub(crate) trait VectorStore: Send + Sync {
     /// Stores the rows, and returns true. If the file has vectors by now, it reads no row.
     fn insert(&self, base: &Base, file: &Indexed, rows: Rows) -> Result<bool>;
 
-    /// Removes the vectors of documents that are gone. `bases` is all that there are.
+    /// Gives up the vectors of documents that are gone. `bases` is all that there are.
     fn sweep(&self, bases: &[Arc<Base>]) -> Result<()>;
 
     /// The cosines of about `limit` nearest passages of these bases, and of those in `also` that

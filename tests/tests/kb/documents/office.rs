@@ -79,12 +79,32 @@ fn slides_are_numbered_as_they_are_shown_and_have_their_tables_and_notes() {
             "[Slide 1 > Goals] - Ship in May\n- Hire two people",
             "[Slide 2 > Pricing] Plan: Basic; Seats: 5; Support: Email\n\
              Plan: Pro; Seats: 50; Support: Email\n\nSpeaker notes:\n\nMention the discount.",
-            "[Slide 4 > Growth] Categories: Spring, Summer\n\nUsers: 120, 340",
+            "[Slide 4 > Growth] Spring; Users: 120\nSummer; Users: 340",
             "[Slide 5] Questions?",
         ]
     );
     let slides = Vec::from_iter(found.iter().map(|passage| &passage["slide"]));
     assert_eq!(json!(slides), json!([1, 2, 4, 5]));
+}
+
+#[test]
+fn each_value_of_a_chart_is_beside_its_category() {
+    assert_eq!(
+        shown(&passages("pptx", written("charts"))),
+        [
+            "[Slide 1] Uptime\nEU; Q3: 99.95%\nAsia; Q3: 99.89%; Q4: 100.00%",
+            "[Slide 2] Cloud\n2026-07-01; Spend: 7\n2026-08-01; Spend: 8.5",
+            "[Slide 3] Regions\nEU / Q1; Sales: 1\nEU / Q2; Sales: 2\nUS / Q1; Sales: 3\nUS / Q2; Sales: 4",
+        ]
+    );
+}
+
+#[test]
+fn a_struck_out_cell_is_marked() {
+    assert_eq!(
+        shown(&passages("xlsx", written("struck"))),
+        ["[Prices] Plan: Pro; Before: ~~9~~; Now: 7"]
+    );
 }
 
 #[test]
@@ -139,6 +159,8 @@ fn a_formula_gives_its_saved_result_and_one_with_none_is_reported() {
         problems[0].contains("no saved result (1, from C3)"),
         "{problems:?}"
     );
+    let (_, problems) = read("xlsx", written("formulas_by_openpyxl"));
+    assert!(problems[0].contains("no saved result (1, from C1)"));
 }
 
 #[test]

@@ -77,6 +77,22 @@ pub(super) fn verbatim(node: &Handle) -> String {
     }
 }
 
+/// What a screen reader says for an element that has no text.
+fn text_alternative(node: &Handle) -> Option<String> {
+    let kind = attribute(node, "type")
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    if name(node) == "input" && ["checkbox", "radio"].contains(&&*kind) {
+        return Some(
+            attribute(node, "checked")
+                .map_or("[ ]", |_| "[x]")
+                .to_owned(),
+        );
+    }
+    let is_control = matches!(name(node), "a" | "button" | "input");
+    attribute(node, "alt").or(attribute(node, "aria-label").filter(|_| !is_control))
+}
+
 fn is_bold(node: &Handle) -> bool {
     let bold =
         |style: String| declares(&style, "font-weight", &["bold", "600", "700", "800", "900"]);
@@ -138,6 +154,10 @@ impl Flow {
         let start = self.paragraph.len();
         self.children(node)?;
         if self.paragraph.len() <= start {
+            // In a table, an icon is often the whole answer.
+            if let Some(text) = text_alternative(node).filter(|_| !self.in_heading) {
+                self.words(&format!(" {text} "));
+            }
             return Ok(());
         }
         // Without its mark, a struck-out price would read as current, and 10³ as 103.

@@ -131,7 +131,7 @@ impl<'a> Reader<'a> {
                     let was_hidden = hidden.is_open();
                     hidden.follow(&tag, tags::is_hidden_in_prose);
                     if !was_hidden && !hidden.is_open() {
-                        text += tags::as_text(&tag);
+                        text += &tags::as_text(&tag);
                     }
                 }
                 _ if hidden.is_open() => {}

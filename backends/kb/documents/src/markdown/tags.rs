@@ -57,11 +57,15 @@ pub(super) fn is_hidden_in_prose(_name: &str, attributes: &[Attribute]) -> bool 
 }
 
 /// What stands for a tag in a heading or a cell. An unknown one, as in `Vec<String>`, is text.
-pub(super) fn as_text(html: &str) -> &str {
-    match tags(html).first().map(|tag| &*tag.name) {
-        Some("br" | "li" | "ol" | "p" | "ul") => " ",
-        Some(name) if !FORMATTING.contains(&name) => html,
-        _ => "",
+pub(super) fn as_text(html: &str) -> String {
+    let Some(tag) = tags(html).into_iter().next() else {
+        return String::new();
+    };
+    let alt = tag.attrs.iter().find(|it| &*it.name.local == "alt");
+    match &*tag.name {
+        "br" | "li" | "ol" | "p" | "ul" => " ".to_owned(),
+        name if !FORMATTING.contains(&name) => html.to_owned(),
+        _ => alt.map(|alt| alt.value.to_string()).unwrap_or_default(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Word, PowerPoint and Excel, which `office_oxide` parses.
 
+mod charts;
 mod elements;
 mod numbers;
 mod workbook;
@@ -34,8 +35,7 @@ const DEFAULT_PROPERTIES: [&str; 8] = [
 ];
 
 pub(crate) fn read_document(bytes: Vec<u8>, outline: &mut Outline) -> Result<()> {
-    let file = open(bytes.into(), DocumentFormat::Docx)?;
-    let content = content(&file, outline);
+    let (file, content) = content(bytes.into(), DocumentFormat::Docx, outline)?;
     let mut notes = Vec::new();
     for element in content
         .sections
@@ -78,8 +78,7 @@ pub(crate) fn read_document(bytes: Vec<u8>, outline: &mut Outline) -> Result<()>
 }
 
 pub(crate) fn read_presentation(bytes: Vec<u8>, outline: &mut Outline) -> Result<()> {
-    let file = open(bytes.into(), DocumentFormat::Pptx)?;
-    let content = content(&file, outline);
+    let (file, content) = content(bytes.into(), DocumentFormat::Pptx, outline)?;
     let Some(deck) = file.as_pptx() else {
         bail!("it is not a presentation")
     };
@@ -131,8 +130,14 @@ fn cause(error: &str) -> String {
     }
 }
 
-fn content(file: &Document, outline: &mut Outline) -> DocumentIR {
-    let content = file.to_ir();
+fn content(
+    bytes: Arc<[u8]>,
+    format: DocumentFormat,
+    outline: &mut Outline,
+) -> Result<(Document, DocumentIR)> {
+    let file = open(bytes.clone(), format)?;
+    let mut content = file.to_ir();
+    charts::rewrite(&bytes, &mut content, outline)?;
     if content.metadata.text_truncated {
         let warning = content.metadata.warnings.first();
         report_loss(
@@ -140,7 +145,7 @@ fn content(file: &Document, outline: &mut Outline) -> DocumentIR {
             outline,
         );
     }
-    content
+    Ok((file, content))
 }
 
 fn report_loss(detail: &str, outline: &mut Outline) {

@@ -27,26 +27,38 @@ impl<'a> Numbers<'a> {
 
     /// `None` if the format's code is invalid, or can't show this number.
     pub fn show(&mut self, number: f64, style: u32) -> Option<String> {
-        // Excel keeps 15 digits, which is why it shows 0.1 + 0.2 as 0.3.
-        let number: f64 = format!("{number:.14e}").parse().ok()?;
         let Some(code) = code(self.workbook, style) else {
-            return Some(number.to_string());
+            return show(number, None, &self.options);
         };
         let format = self
             .formats
             .entry(style)
             .or_insert_with(|| NumberFormat::parse(code).ok());
-        let shown = format.as_ref()?.try_format(number, &self.options).ok()?;
-        // Some formats mark a loss only by its colour, which a passage doesn't have.
-        let unsigned = number < 0.0
-            && code.to_ascii_lowercase().contains("[red]")
-            && !shown.contains(['-', '−', '(']);
-        Some(if unsigned {
-            format!("-{}", shown.trim())
-        } else {
-            shown
-        })
+        show(number, Some((code, format.as_ref()?)), &self.options)
     }
+}
+
+/// Takes a format with its code, or `None` for the General format.
+pub(super) fn show(
+    number: f64,
+    format: Option<(&str, &NumberFormat)>,
+    options: &FormatOptions,
+) -> Option<String> {
+    // Excel keeps 15 digits, which is why it shows 0.1 + 0.2 as 0.3.
+    let number: f64 = format!("{number:.14e}").parse().ok()?;
+    let Some((code, format)) = format else {
+        return Some(number.to_string());
+    };
+    let shown = format.try_format(number, options).ok()?;
+    // Some formats mark a loss only by its colour, which a passage doesn't have.
+    let unsigned = number < 0.0
+        && code.to_ascii_lowercase().contains("[red]")
+        && !shown.contains(['-', '−', '(']);
+    Some(if unsigned {
+        format!("-{}", shown.trim())
+    } else {
+        shown
+    })
 }
 
 /// `None` for the General format, whose digits depend on the column's width.

@@ -114,14 +114,24 @@ impl Reader<'_> {
         let number = match cell.value {
             CellValue::Empty if is_formula => return None,
             CellValue::Number(0.0) if is_formula && self.awaits_calculation => return None,
+            CellValue::String(ref text)
+                if text.is_empty() && is_formula && self.awaits_calculation =>
+            {
+                return None;
+            }
             CellValue::Number(number) => self.numbers.show(number, cell.style_index.unwrap_or(0)),
             _ => None,
         };
-        Some(number.unwrap_or_else(|| self.workbook.format_cell_value(cell)))
+        let text = number.unwrap_or_else(|| self.workbook.format_cell_value(cell));
+        let is_struck = font(self.workbook, cell).is_some_and(|font| font.strike);
+        Some(match is_struck && !text.trim().is_empty() {
+            true => format!("~~{}~~", text.trim()),
+            false => text,
+        })
     }
 }
 
-/// A library that can't calculate saves 0 as each formula's result, and asks Excel to calculate.
+/// A library that can't calculate saves 0 or nothing as each formula's result, and asks Excel to calculate.
 fn awaits_calculation(bytes: &[u8]) -> bool {
     let part = || {
         let name = PartName::new("/xl/workbook.xml").ok()?;
@@ -134,9 +144,12 @@ fn awaits_calculation(bytes: &[u8]) -> bool {
     part().is_some_and(|xml| xml.contains(r#"fullCalcOnLoad="1""#))
 }
 
+fn font<'a>(workbook: &'a XlsxDocument, cell: &xlsx::Cell) -> Option<&'a xlsx::styles::Font> {
+    workbook.styles.as_ref()?.font_for(cell.style_index?)
+}
+
 fn style(workbook: &XlsxDocument, cell: &xlsx::Cell) -> Style {
-    let font = || workbook.styles.as_ref()?.font_for(cell.style_index?);
-    if font().is_some_and(|font| font.bold) {
+    if font(workbook, cell).is_some_and(|font| font.bold) {
         Style::Strong
     } else {
         Style::Plain

@@ -28,7 +28,7 @@ pub(super) fn titles(rows: &[Row]) -> usize {
     let left = rows.iter().map(|row| row[0].column).min();
     let is_title = |row: &&Row| match &row[..] {
         [only] => only.style != Style::Header || Some(only.column) == left,
-        [key, value] if is_field(row) => {
+        [key, value] if is_field(row) && !names_years(row) => {
             usual > 4 || usual > 2 && (key.text.ends_with([':', '：']) || is_value(value))
         }
         _ => false,
@@ -38,7 +38,7 @@ pub(super) fn titles(rows: &[Row]) -> usize {
     let rest = &rows[plain_titles..];
     let fields = rest
         .iter()
-        .take_while(|row| row.len() == 1 || is_field(row))
+        .take_while(|row| row.len() == 1 || is_field(row) && !names_years(row))
         .count();
     match &rest[fields..] {
         [names, row, ..]
@@ -103,7 +103,22 @@ fn reads_as_names(first: &[Cell], body: &[Row], expected: bool) -> bool {
         && !starts_with_key
         && (is_names(first) || names_years(first))
         && !recurs(first, body)
-        && (expected || body.iter().any(|row| heads_values(first, row)))
+        && (expected
+            || body.iter().any(|row| heads_values(first, row)) && !may_be_form(first, body))
+}
+
+/// Whether the rows may be `label, value, label, value`: numbers are only in the values' places,
+/// and no column is a long run of them.
+fn may_be_form(first: &[Cell], body: &[Row]) -> bool {
+    let in_value_place = |row: &Row| row.iter().step_by(2).all(|cell| !is_value(cell));
+    let has_only_values = |name: &Cell| {
+        body.iter()
+            .all(|row| at(row, name.column).is_none_or(is_value))
+    };
+    first.len() > 2
+        && first.len().is_multiple_of(2)
+        && body.iter().all(in_value_place)
+        && (body.len() < 4 || !first.iter().any(has_only_values))
 }
 
 /// Whether the first of these rows, from the middle of a table, is a new header for the others.

@@ -209,3 +209,14 @@ fn words_after_an_empty_row_are_reported_if_they_may_be_a_new_header() {
         "{read:?}"
     );
 }
+
+#[test]
+fn years_above_a_header_name_its_columns() {
+    assert_read(
+        "a.csv",
+        &[(
+            ",2025,,2026,\nTeam,Plan,Actual,Plan,Actual\nSRE,1,2,3,4",
+            "[] Team: SRE; 2025 / Plan: 1; 2025 / Actual: 2; 2026 / Plan: 3; 2026 / Actual: 4",
+        )],
+    );
+}

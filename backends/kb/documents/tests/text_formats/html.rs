@@ -203,3 +203,26 @@ fn row_headers_that_span_their_rows_are_not_the_names_of_columns() {
           Area: South; Term: Q1\nArea: South; Term: Q1; Sum: 7"]
     );
 }
+
+#[test]
+fn an_icon_in_a_cell_is_read_as_its_text_alternative() {
+    let cells = "<td><img alt=Yes><td><i aria-label=No></i><td><input type=checkbox checked><td><input type=checkbox>";
+    let table = format!("<table><tr><th>A<th>B<th>C<th>D<tr>{cells}</table>");
+    assert_read("a.html", &[(&table, "[] A: Yes; B: No; C: [x]; D: [ ]")]);
+    assert_read(
+        "a.md",
+        &[("A|B\n-|-\nSSO|<img alt=\"Yes\">", "[] A: SSO; B: Yes")],
+    );
+}
+
+#[test]
+fn the_first_row_of_a_form_is_not_taken_for_a_header() {
+    let form = "<table><tr><td>Project<td>Falcon<td>Owner<td>Sales<tr><td>Start<td>2026-03-01<td>Budget<td>40k<tr><td>Code<td>1234<td>Lead<td>Ops</table>";
+    assert_read(
+        "a.html",
+        &[(
+            form,
+            "[] Project | Falcon | Owner | Sales\nStart | 2026-03-01 | Budget | 40k\nCode | 1234 | Lead | Ops",
+        )],
+    );
+}

@@ -89,6 +89,8 @@ fn files_that_hold_secrets_are_not_searched() {
         "smtp_password.conf",
         "Chrome Passwords.csv",
         "ci_accessKeys.csv",
+        "passwords.xlsx",
+        "账号密码.csv",
     ] {
         assert!(problem(name, "a: b").contains("holds secrets"), "{name}");
     }
@@ -111,7 +113,7 @@ fn front_matter_that_aliases_would_multiply_is_searched_as_text() {
 
 #[test]
 fn generated_files_are_not_searched() {
-    for name in ["package-lock.json", "a.min.js", "~$a.docx", "a.pem"] {
+    for name in ["package-lock.json", "a.min.js", "a.pem"] {
         assert_eq!(Format::of(name), Format::Other, "{name}");
     }
     assert_eq!(Format::of("ops/Dockerfile"), Format::Code);

@@ -21,6 +21,18 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<()> {
+    if let Some(state) = options
+        .folders
+        .state
+        .as_ref()
+        .filter(|_| options.from == "embedded")
+    {
+        ensure!(
+            state.is_dir(),
+            "there is no state folder {}",
+            state.display()
+        );
+    }
     let source = open_store(&options.from)?;
     let library = options.folders.open(&options.to)?;
     if let Err(error) = library.attach_chosen() {
