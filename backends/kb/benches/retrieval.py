@@ -56,7 +56,9 @@ def main() -> None:
     parser.add_argument("--index", nargs=argparse.REMAINDER, default=[], help="options of `index`")
     options = parser.parse_args()
 
-    columns = "questions recall@1 recall@3 refused requests-refused trivia-refused one-document CPU-ms"
+    columns = (
+        "questions recall@1 recall@3 refused requests-refused trivia-refused one-document CPU-ms"
+    )
     print(f"{'set':16} {'tool':20} {columns}")
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.sets:
