@@ -93,16 +93,23 @@ impl Kb {
             .collect()
     }
 
-    /// The results of these requests of one caller, in their order, from a process of their own.
-    pub fn ask(&self, caller: &Value, requests: &[Value]) -> Vec<Value> {
+    /// The replies to these requests of one caller, in their order, from a process of their own.
+    pub fn pipe_as(&self, caller: Option<&Value>, requests: &[Value]) -> Vec<Value> {
         let mut requests = requests.to_vec();
-        for request in &mut requests {
-            request[1]["_meta"] = json!({ "toolward/caller": caller });
+        if let Some(caller) = caller {
+            for request in &mut requests {
+                request[1]["_meta"] = json!({ "toolward/caller": caller });
+            }
         }
         let mut replies = self.pipe(&requests);
         replies.sort_by_key(|reply| reply["id"].as_u64());
-        let result = |mut reply: Value| reply["result"].take();
-        replies.into_iter().map(result).collect()
+        replies
+    }
+
+    /// The results of [`Self::pipe_as`].
+    pub fn ask(&self, caller: &Value, requests: &[Value]) -> Vec<Value> {
+        let replies = self.pipe_as(Some(caller), requests).into_iter();
+        replies.map(|mut reply| reply["result"].take()).collect()
     }
 
     /// A tool's structured result, from a process of its own.

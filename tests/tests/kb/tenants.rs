@@ -27,7 +27,7 @@ pub fn with_acme() -> Kb {
 
 /// Every way to ask, answered on stdio for this caller.
 fn everything(kb: &Kb, caller: Option<Value>) -> Vec<Value> {
-    let mut requests = [
+    let requests = [
         call(
             "searchKnowledgeBase",
             json!({ "question": "merger plan", "topK": 10 }),
@@ -54,14 +54,7 @@ fn everything(kb: &Kb, caller: Option<Value>) -> Vec<Value> {
         json!(["resources/read", { "uri": "docs://public/acme/plan.md" }]),
         json!(["resources/subscribe", { "uri": SECRET }]),
     ];
-    if let Some(caller) = caller {
-        requests
-            .iter_mut()
-            .for_each(|request| request[1]["_meta"] = json!({ "toolward/caller": caller }));
-    }
-    let mut replies = kb.pipe(&requests);
-    replies.sort_by_key(|reply| reply["id"].as_u64());
-    replies
+    kb.pipe_as(caller.as_ref(), &requests)
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! much. Measuring that lets one blend, one test of relevance and a caller's `minScore` serve every model.
 
 use anyhow::Result;
+use toolward_search::similarity;
 
 use super::{Embed, Rerank};
 
@@ -56,8 +57,7 @@ fn mean_cosine(embedder: &dyn Embed) -> Result<f32> {
         let question = embedder.embed_question(question)?;
         total += passages
             .iter()
-            .flat_map(|passage| passage.iter().zip(&question))
-            .map(|(x, y)| x * y)
+            .map(|passage| similarity(passage, &question))
             .sum::<f32>();
     }
     // Scores are divided by what is left up to 1.
