@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::header::{has_style, heads_values, height, is_names, recurs, titles};
+use super::header::{has_style, heads_values, height, is_names, recurs, second_header, titles};
 use super::{Row, Style, Table, at, columns, shortened};
 use crate::block::Block;
 use crate::outline::Outline;
@@ -180,6 +180,13 @@ impl Open {
 
 fn close(open: Option<Open>, notes: Vec<Vec<Row>>, outline: &mut Outline) -> Result<()> {
     if let Some(open) = open {
+        if let Some(row) = second_header(open.top(), open.table.expects_header) {
+            outline.report(format!(
+                "the row that starts with {:?} is read as data: \
+                 if it is the header, put the title above it in one cell",
+                shortened(&row[0].text)
+            ));
+        }
         outline.add(Block::Table(open.table))?;
     }
     notes.into_iter().try_for_each(|rows| {

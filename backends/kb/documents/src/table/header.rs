@@ -121,6 +121,25 @@ fn may_be_form(first: &[Cell], body: &[Row]) -> bool {
         && (body.len() < 4 || !first.iter().any(has_only_values))
 }
 
+/// The row under a plain header, if it is all words and stands above a column of numbers. The
+/// header may then be a title that fills every column.
+pub(super) fn second_header(rows: &[Row], expected: bool) -> Option<&Row> {
+    let [first, second, body @ ..] = rows else {
+        return None;
+    };
+    let heads_numbers = |name: &Cell| {
+        body.iter()
+            .all(|row| at(row, name.column).is_some_and(is_value))
+    };
+    let is_doubtful = !body.is_empty()
+        && height(rows, expected) == 1
+        && !has_style(first, Style::Header)
+        && second.len() >= first.len()
+        && is_names(second)
+        && second.iter().any(heads_numbers);
+    is_doubtful.then_some(second)
+}
+
 /// Whether the first of these rows, from the middle of a table, is a new header for the others.
 pub(super) fn starts_again(rows: &[Row]) -> bool {
     let [row, next, ..] = rows else { return false };

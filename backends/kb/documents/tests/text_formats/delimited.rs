@@ -220,3 +220,9 @@ fn years_above_a_header_name_its_columns() {
         )],
     );
 }
+
+#[test]
+fn a_title_that_fills_every_column_is_reported() {
+    let csv = "ACME Ltd,Phone list,May 2026\nName,Team,Extension\nAnn,SRE,11\nBo,Data,12";
+    assert!(problem("a.csv", csv).contains("starts with \"Name\" is read as data"));
+}
