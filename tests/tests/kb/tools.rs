@@ -40,6 +40,11 @@ fn without_a_model_both_languages_are_searched_by_keyword_and_it_says_so() {
                 "docs://public/product-faq.en.md",
                 "eighteen months",
             ),
+            (
+                "When can I get a refund?",
+                "docs://public/refund-policy.en.md",
+                "refund",
+            ),
         ] {
             let reply = client.call("searchKnowledgeBase", json!({ "question": question }));
             let found = &reply.result()["structuredContent"];

@@ -46,7 +46,7 @@ pub(crate) fn question_terms(text: &str) -> Vec<String> {
     let (mut stem, mut terms, mut stop_words) = (stemmer(), Vec::new(), Vec::new());
     let is_acronym = |word: &str| word.len() > 1 && !word.contains(char::is_lowercase);
     tokenize(text, |token| match token {
-        Token::Word(word) if is_stop_word(&word.to_lowercase()) && !is_acronym(word) => {
+        Token::Word(word) if says_little(&word.to_lowercase()) && !is_acronym(word) => {
             stop_words.extend(stem(word));
         }
         Token::Word(word) => terms.extend(stem(word)),
@@ -54,6 +54,11 @@ pub(crate) fn question_terms(text: &str) -> Vec<String> {
         Token::Characters(characters) => terms.push(characters),
     });
     if terms.is_empty() { stop_words } else { terms }
+}
+
+/// The stop words are those of tool search, where "get" tells one tool from another.
+fn says_little(word: &str) -> bool {
+    is_stop_word(word) || word == "get"
 }
 
 fn tokenize(text: &str, mut emit: impl FnMut(Token)) {
